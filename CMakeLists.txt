@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(omforge VERSION 0.1.0 DESCRIPTION "ONNX to signed, encrypted INT8 containers" LANGUAGES C CXX)
+
+option(OMFORGE_TOOLS "Build the converter and the command, not only the runtime" ON)
+option(OMFORGE_TESTS "Build the tests" ON)
+option(OMFORGE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Components.cmake)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+# Each component may use only the ones above it.
+add_subdirectory(format)
+add_subdirectory(runtime-lite)
+if(OMFORGE_TOOLS)
+  add_subdirectory(optimizer)
+  add_subdirectory(calibration)
+  add_subdirectory(quantizer)
+  add_subdirectory(converter)
+  add_subdirectory(cli)
+endif()
+
+if(OMFORGE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

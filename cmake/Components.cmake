@@ -1,0 +1,35 @@
+# Gives `target` the project's warnings and floating-point rules.
+function(omforge_compile_options target standard)
+  set_target_properties(${target} PROPERTIES CXX_STANDARD ${standard} CXX_STANDARD_REQUIRED ON)
+  # Contraction into fused multiply-adds would make INT8 results depend on the CPU.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+                                           -ffunction-sections -fdata-sections)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    target_compile_options(${target} PRIVATE -Wno-restrict) # It misfires inside std::string.
+  endif()
+  if(OMFORGE_WERROR)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+endfunction()
+
+# Declares the current folder as a library. Its headers are reachable only through a link of their own, so including
+# a component that a target does not depend on fails to compile.
+function(omforge_component target)
+  cmake_parse_arguments(ARG "" "STANDARD" "SOURCES" ${ARGN})
+  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  set(include_root ${CMAKE_CURRENT_BINARY_DIR}/include)
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${folder} SYMBOLIC)
+  add_library(${target} STATIC ${ARG_SOURCES})
+  target_include_directories(${target} PUBLIC ${include_root})
+  omforge_compile_options(${target} ${ARG_STANDARD})
+endfunction()
+
+# Makes the text of `file` available to `target` as a string literal: #include "<file name>.inc".
+function(omforge_embed target file)
+  get_filename_component(name ${file} NAME)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+endfunction()

@@ -1,0 +1,153 @@
+#include "format/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "format/error.h"
+
+namespace omf {
+namespace {
+
+[[noreturn]] void fail_with_errno(const char* action, const std::string& path) {
+  fail("cannot ", action, " ", path, ": ", std::generic_category().message(errno));
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+Bytes read_descriptor(int descriptor, const std::string& path) {
+  struct stat status {};
+  if (descriptor < 0 || ::fstat(descriptor, &status) != 0) fail_with_errno("read", path);
+  if (S_ISREG(status.st_mode) && status.st_size > 0) {
+    const auto size = static_cast<size_t>(status.st_size);
+    void* mapping = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (mapping != MAP_FAILED) {
+      return {{static_cast<const uint8_t*>(mapping), [=](const uint8_t*) { ::munmap(mapping, size); }}, size};
+    }
+  }
+  std::string content;
+  std::array<char, 4096> chunk;
+  while (const ssize_t count = ::read(descriptor, chunk.data(), chunk.size())) {
+    if (count < 0 && errno != EINTR) fail_with_errno("read", path);
+    if (count > 0) content.append(chunk.data(), count);
+  }
+  return Bytes::copy_of(content.data(), content.size());
+}
+
+bool write_all(int descriptor, std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t count = ::write(descriptor, content.data(), content.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) content.remove_prefix(count);
+  }
+  return true;
+}
+
+std::string folder_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
+}
+
+std::string temporary_name_beside(const std::string& path) {
+  static std::atomic<unsigned> serial{0};
+  std::array<char, 64> host{};  // Process ids repeat among the machines that share a folder.
+  ::gethostname(host.data(), host.size() - 1);
+  return cat(folder_of(path), ".omforge-", host.data(), "-", ::getpid(), "-", serial++, ".tmp");
+}
+
+bool is_special_file(const std::string& path) {
+  struct stat status {};
+  return ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
+}
+
+}  // namespace
+
+Bytes read_file(const std::string& path) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return read_descriptor(file.get(), path);
+}
+
+StagedFile::StagedFile(std::string path, std::string_view content, unsigned mode) : path_(std::move(path)) {
+  require(!is_special_file(path_), "cannot write ", path_, ": it is not a regular file");
+#ifdef O_TMPFILE
+  // A file without a name leaves nothing behind, even when the process is killed.
+  if (::access("/proc/self/fd", F_OK) == 0) {
+    descriptor_ = ::open(folder_of(path_).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+  }
+#endif
+  if (descriptor_ < 0) {
+    temporary_path_ = temporary_name_beside(path_);
+    descriptor_ = ::open(temporary_path_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+  }
+  if (descriptor_ < 0) fail_with_errno("write", path_);
+  if (!write_all(descriptor_, content) || ::fsync(descriptor_) != 0) {
+    const int cause = errno;
+    discard();
+    errno = cause;
+    fail_with_errno("write", path_);
+  }
+}
+
+StagedFile::~StagedFile() { discard(); }
+
+void StagedFile::discard() {
+  ::close(descriptor_);
+  if (!temporary_path_.empty()) ::unlink(temporary_path_.c_str());
+}
+
+Bytes StagedFile::read_back() const {
+  ::lseek(descriptor_, 0, SEEK_SET);
+  return read_descriptor(descriptor_, path_);
+}
+
+void StagedFile::commit() {
+  if (temporary_path_.empty()) {
+    const std::string name = temporary_name_beside(path_);
+    if (::linkat(AT_FDCWD, cat("/proc/self/fd/", descriptor_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) !=
+        0) {
+      fail_with_errno("write", path_);
+    }
+    temporary_path_ = name;
+  }
+  if (::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_with_errno("write", path_);
+  temporary_path_.clear();
+}
+
+void write_file(const std::string& path, std::string_view content) {
+  if (!is_special_file(path) && path.rfind("/dev/std", 0) != 0) return StagedFile(path, content).commit();
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (file.get() < 0 || !write_all(file.get(), content)) fail_with_errno("write", path);
+}
+
+void create_file(const std::string& path, std::string_view content, unsigned mode) {
+  const Descriptor file(::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
+  if (file.get() < 0 && errno == EEXIST) fail(path, " exists and is never overwritten; choose another folder");
+  if (file.get() < 0) fail_with_errno("create", path);
+  if (!write_all(file.get(), content) || ::fsync(file.get()) != 0) {
+    const int cause = errno;
+    ::unlink(path.c_str());
+    errno = cause;
+    fail_with_errno("write", path);
+  }
+}
+
+}  // namespace omf

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "format/bytes.h"
+
+namespace omf {
+
+/// Maps a regular file read-only, or reads a pipe to its end.
+Bytes read_file(const std::string& path);
+
+/// A complete file beside its final path, which it takes only on commit(). Otherwise it is removed.
+class StagedFile {
+ public:
+  StagedFile(std::string path, std::string_view content, unsigned mode = 0666);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile();
+
+  /// The bytes as the file system gives them back.
+  Bytes read_back() const;
+  /// Atomically takes the final path, replacing any file there.
+  void commit();
+
+ private:
+  void discard();
+
+  std::string path_, temporary_path_;
+  int descriptor_ = -1;
+};
+
+/// Replaces `path` atomically. Devices and pipes, such as /dev/stdout, are written in place.
+void write_file(const std::string& path, std::string_view content);
+/// Writes a file that must not exist yet.
+void create_file(const std::string& path, std::string_view content, unsigned mode);
+
+}  // namespace omf

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "format/crypto.h"
+
+namespace omf {
+
+/// What a writer protects a container with.
+struct SealKeys {
+  std::optional<crypto::SigningKey> sign;
+  std::optional<crypto::EncryptionKey> encrypt;
+};
+
+/// What a reader brings. Giving `verify` makes a signature by that key required.
+struct OpenKeys {
+  std::optional<crypto::VerifyKey> verify;
+  std::optional<crypto::EncryptionKey> decrypt;
+};
+
+/// The keys that open what `keys` seal.
+OpenKeys matching_keys(const SealKeys& keys);
+
+/// Reads 64 hexadecimal digits, with any white space or byte order mark around them.
+crypto::EncryptionKey parse_encryption_key(std::string_view text);
+std::string to_hex(std::string_view bytes);
+
+/// Writes new sign.pem, verify.pem and encrypt.key into an existing folder. Never replaces a file.
+void generate_key_files(const std::string& folder);
+
+}  // namespace omf

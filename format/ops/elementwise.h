@@ -1,0 +1,136 @@
+#pragma once
+
+#include <limits>
+
+#include "format/ops/common.h"
+
+namespace omf {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+enum class UnaryKind : uint8_t {
+  kIdentity,
+  kClip,         ///< min(max(x, alpha), beta)
+  kLeakyRelu,    ///< x < 0 ? alpha * x : x
+  kHardSigmoid,  ///< clip(alpha * x + beta, 0, 1)
+  kHardSwish,
+  kSigmoid,
+  kSilu,
+  kTanh,
+  kGelu,
+  kGeluTanh,
+  kErf,
+  kExp,
+  kSqrt,
+  kReciprocal,
+  kNeg,
+  kAbs,
+  kElu,  ///< x < 0 ? alpha * (exp(x) - 1) : x
+  kSoftplus,
+  kLog,
+  kSin,
+  kCos,
+  kFloor,
+  kCeil,
+  kRound,
+  kSign,
+  kLast = kSign,
+};
+
+const char* name_of(UnaryKind kind);
+
+/// A function of one number, alone in a Unary or fused behind another operator.
+struct Activation {
+  UnaryKind kind = UnaryKind::kIdentity;
+  float alpha = 0, beta = 0;
+
+  static Activation clip(float lowest, float highest) { return {UnaryKind::kClip, lowest, highest}; }
+  static Activation relu() { return clip(0, kInfinity); }
+
+  bool is_identity() const { return kind == UnaryKind::kIdentity; }
+  /// Whether a layer or a Binary may carry it.
+  bool fusable() const { return kind <= UnaryKind::kGeluTanh; }
+  /// Whether f(s * x) == s * f(x) for every s > 0.
+  bool commutes_with_scaling() const;
+
+  template <class Self, class Visit>
+  static void attributes(Self& self, Visit& visit) {
+    visit("kind", self.kind)("alpha", self.alpha)("beta", self.beta);
+  }
+};
+
+struct Unary {
+  static constexpr const char* kName = "Unary";
+  static constexpr QuantRule kQuant = QuantRule::kAny;
+  Activation function;
+
+  template <class Self, class Visit>
+  static void attributes(Self& self, Visit& visit) {
+    visit("function", self.function);
+  }
+  Types infer(const Operands& in) const;
+};
+
+enum class BinaryKind : uint8_t {
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,  ///< Integers round toward zero.
+  kMin,
+  kMax,
+  kPRelu,  ///< a < 0 ? a * b : a
+  kPow,
+  kMod,   ///< Takes the sign of b.
+  kFmod,  ///< Takes the sign of a.
+  kEqual,
+  kLess,
+  kLessOrEqual,
+  kLast = kLessOrEqual,
+};
+
+const char* name_of(BinaryKind kind);
+
+/// activation(a op b), with NumPy broadcasting. On bool, Min is "and" and Max is "or".
+struct Binary {
+  static constexpr const char* kName = "Binary";
+  static constexpr QuantRule kQuant = QuantRule::kAny;
+  BinaryKind kind = BinaryKind::kAdd;
+  Activation activation;
+
+  bool compares() const { return kind >= BinaryKind::kEqual; }
+
+  template <class Self, class Visit>
+  static void attributes(Self& self, Visit& visit) {
+    visit("kind", self.kind)("activation", self.activation);
+  }
+  Types infer(const Operands& in) const;
+};
+
+/// condition ? a : b, with NumPy broadcasting.
+struct Where : NoAttributes {
+  static constexpr const char* kName = "Where";
+  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static Types infer(const Operands& in);
+};
+
+/// Changes the element type.
+struct Cast {
+  static constexpr const char* kName = "Cast";
+  static constexpr QuantRule kQuant = QuantRule::kNever;
+  DType to = DType::kFloat32;
+
+  template <class Self, class Visit>
+  static void attributes(Self& self, Visit& visit) {
+    visit("to", self.to);
+  }
+  Types infer(const Operands& in) const { return {{to, in.only().shape}}; }
+};
+
+/// Keeps the values and changes the encoding to that of its result: quantizes, dequantizes or requantizes.
+struct Convert : NoAttributes {
+  static constexpr const char* kName = "Convert";
+  static constexpr QuantRule kQuant = QuantRule::kAny;
+  static Types infer(const Operands& in);
+};
+
+}  // namespace omf

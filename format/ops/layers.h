@@ -1,0 +1,92 @@
+#pragma once
+
+#include "format/ops/common.h"
+#include "format/ops/elementwise.h"
+
+namespace omf {
+
+/// What convolutions and fully connected layers share. With channels last, each computes
+///
+///     activation(input * weights + bias + residual) * gain + shift
+struct Layer {
+  static constexpr QuantRule kQuant = QuantRule::kLayer;
+
+  /// Operand positions. All from kResidual on are optional, and all but the input and residual are constant.
+  enum Operand : size_t {
+    kInput,
+    kWeights,   ///< Output channels first, input channels of one group last.
+    kBias,      ///< [output channels]
+    kResidual,  ///< The shape of the result.
+    kSlope,     ///< [output channels]: replaces alpha of a LeakyRelu, which makes it a PRelu.
+    kGain,      ///< [output channels]
+    kShift,     ///< [output channels]
+    kOperandCount,
+  };
+
+  Activation activation;
+};
+
+/// Every layer described as a convolution.
+struct LayerGeometry {
+  int64_t batch = 1, in_height = 1, in_width = 1, in_channels = 1;
+  int64_t out_height = 1, out_width = 1, out_channels = 1;
+  int64_t groups = 1;
+  Window rows, cols;
+  bool transposed = false;
+
+  int64_t group_inputs() const { return in_channels / groups; }
+  int64_t group_outputs() const { return out_channels / groups; }
+  int64_t taps() const { return rows.size * cols.size; }
+  /// Weights per output channel.
+  int64_t depth() const { return taps() * group_inputs(); }
+  int64_t out_pixels() const { return batch * out_height * out_width; }
+  bool depthwise() const { return groups == in_channels && groups == out_channels && groups > 1 && !transposed; }
+  int64_t multiply_accumulates() const {
+    return (transposed ? batch * in_height * in_width : out_pixels()) * out_channels * depth();
+  }
+};
+
+struct Convolution : Layer {
+  Window rows, cols;
+  int64_t groups = 1;
+
+  template <class Self, class Visit>
+  static void attributes(Self& self, Visit& visit) {
+    visit("activation", self.activation)("rows", self.rows)("cols", self.cols)("groups", self.groups);
+  }
+};
+
+/// NHWC input, [O, kH, kW, I / groups] weights.
+struct Conv2d : Convolution {
+  static constexpr const char* kName = "Conv2d";
+  LayerGeometry geometry(const Operands& in) const;
+  Types infer(const Operands& in) const;
+};
+
+/// The same layouts as Conv2d. Input row y reaches output row y * stride + tap * dilation - pad_before.
+struct ConvTranspose2d : Convolution {
+  static constexpr const char* kName = "ConvTranspose2d";
+  LayerGeometry geometry(const Operands& in) const;
+  Types infer(const Operands& in) const;
+};
+
+/// [..., I] input, [O, I] weights.
+struct FullyConnected : Layer {
+  static constexpr const char* kName = "FullyConnected";
+
+  template <class Self, class Visit>
+  static void attributes(Self& self, Visit& visit) {
+    visit("activation", self.activation);
+  }
+  static LayerGeometry geometry(const Operands& in);
+  Types infer(const Operands& in) const;
+};
+
+/// [..., M, K] times [..., K, N], both computed at run time. The leading axes broadcast.
+struct MatMul : NoAttributes {
+  static constexpr const char* kName = "MatMul";
+  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static Types infer(const Operands& in);
+};
+
+}  // namespace omf

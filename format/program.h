@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/op.h"
+#include "format/preprocessing.h"
+#include "format/tensor.h"
+
+namespace omf {
+
+/// An index into Program::tensors.
+using TensorId = int32_t;
+/// An omitted optional operand.
+constexpr TensorId kAbsent = -1;
+
+struct TensorSlot {
+  TensorType type;
+  Tensor constant;           ///< Set for constants.
+  int64_t arena_offset = 0;  ///< Meaningful for all others.
+};
+
+struct Operation {
+  Op op;
+  std::vector<TensorId> inputs, outputs;
+  std::string name;        ///< That of the source model's node.
+  std::string cpu_reason;  ///< Why it is not on the NPU, when the SoC has one.
+};
+
+enum class Device : uint8_t { kCpu, kNpu, kLast = kNpu };
+
+/// Consecutive operations that run on one device.
+struct Partition {
+  Device device = Device::kCpu;
+  uint32_t first = 0, count = 0;
+  bool half_precision = false;  ///< The device rounds every float32 result to binary16.
+};
+
+/// A named input or output.
+struct Port {
+  std::string name;
+  TensorId tensor = kAbsent;
+  /// For an output whose length depends on the data: an int64 scalar with the number of valid rows on axis 0.
+  TensorId row_count = kAbsent;
+};
+
+/// A graph with every shape bound, in execution order, with its memory planned.
+struct Program {
+  std::vector<TensorSlot> tensors;
+  std::vector<Operation> operations;
+  std::vector<Partition> partitions;
+  std::vector<Port> inputs, outputs;
+  int64_t arena_bytes = 0;
+
+  const TensorType& type(TensorId id) const { return tensors[id].type; }
+  Operands operands(const Operation& operation) const;
+  /// Per tensor, the last operation that needs it: operations.size() for outputs, -1 for unused inputs.
+  std::vector<int64_t> last_uses() const;
+
+  /// Throws unless the program is safe to run: indices, types, order, and an arena plan without collisions.
+  void validate() const;
+};
+
+/// What a container holds.
+struct Model {
+  std::vector<Program> programs;  ///< One per input shape. Equal constants are stored once.
+  std::optional<Preprocessing> preprocessing;
+  std::vector<std::string> class_names;
+  std::string soc, quantization, producer;
+};
+
+}  // namespace omf

@@ -1,0 +1,33 @@
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+
+omforge_component(omforge_runtime_core STANDARD 17 SOURCES
+  delegate.cpp executable.cpp preprocess.cpp session.cpp thread_pool.cpp
+  kernels/concat.cpp kernels/convolution.cpp kernels/depthwise.cpp kernels/detection.cpp kernels/elementwise.cpp
+  kernels/epilogue.cpp kernels/indexing.cpp kernels/matmul.cpp kernels/movement.cpp kernels/normalization.cpp
+  kernels/packed_matrix.cpp kernels/patches.cpp kernels/pooling.cpp kernels/recurrent.cpp kernels/reductions.cpp kernels/resampling.cpp
+  simd/dispatch.cpp)
+target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads)
+
+# Compiles the vector routines once more, for one instruction set. simd/dispatch.cpp chooses among them at run time.
+function(omforge_simd_path name)
+  set(target omforge_simd_${name})
+  add_library(${target} OBJECT simd/routines.cpp)
+  omforge_compile_options(${target} 17)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
+  target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE omforge_format)
+  target_compile_definitions(${target} PRIVATE OMF_SIMD_PATH=${name} HWY_DISABLE_PCLMUL_AES)
+  # Optimized in every build type: an inline function left out of line could be shared with code for older CPUs.
+  target_compile_options(${target} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
+  target_sources(omforge_runtime_core PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+omforge_simd_path(portable -DHWY_COMPILE_ONLY_SCALAR)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  omforge_simd_path(avx2 -DHWY_COMPILE_ONLY_STATIC -march=haswell -mtune=skylake)
+  omforge_simd_path(avx512 -DHWY_COMPILE_ONLY_STATIC -march=skylake-avx512)
+  omforge_simd_path(avx512_vnni -DHWY_COMPILE_ONLY_STATIC -march=skylake-avx512 -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv8-a)
+  omforge_simd_path(neon_dot -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod)
+endif()

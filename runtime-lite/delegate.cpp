@@ -1,0 +1,90 @@
+#include "runtime-lite/delegate.h"
+
+#include "format/limits.h"
+
+namespace omf {
+namespace {
+
+Kernel prepare(const KernelSetup& setup) {
+  const std::vector<TensorId>& results = setup.operation.outputs;
+  const auto is_empty = [&](TensorId id) { return setup.program.type(id).elements() == 0; };
+  if (std::all_of(results.begin(), results.end(), is_empty)) return {[](const Call&) {}};
+  Kernel kernel = std::visit([&](const auto& op) { return make_kernel(op, setup); }, setup.operation.op);
+  require(kernel.scratch_bytes <= limits::kTensorBytes, "it needs too much working memory");
+  return kernel;
+}
+
+class HostPartition final : public CompiledPartition {
+ public:
+  HostPartition(const Partition& partition, const CompileContext& context, bool rounds_to_half)
+      : program_(context.program), simd_(context.simd), first_(partition.first), rounds_to_half_(rounds_to_half) {
+    for (size_t index = first_; index < first_ + partition.count; ++index) {
+      const Operation& operation = program_.operations[index];
+      kernels_.push_back(with_context(operation.name, [&] {
+        return prepare({program_, operation, simd_, context.weights});
+      }));
+    }
+  }
+
+  int64_t scratch_bytes() const override {
+    int64_t bytes = 0;
+    for (const Kernel& kernel : kernels_) bytes = std::max(bytes, kernel.scratch_bytes);
+    return bytes;
+  }
+
+  void run(const Workspace& workspace, const Observer& observer) const override {
+    size_t index = first_;
+    for (const Kernel& kernel : kernels_) {
+      const Operation& operation = program_.operations[index];
+      const Call call(workspace, operation);
+      with_context(operation.name, [&] { kernel.run(call); });
+      // Moving values about cannot add precision.
+      if (rounds_to_half_ && quant_rule(operation.op) != QuantRule::kMoves) round_results(operation, call);
+      if (observer) observer(index);
+      ++index;
+    }
+  }
+
+ private:
+  void round_results(const Operation& operation, const Call& call) const {
+    for (size_t result = 0; result < operation.outputs.size(); ++result) {
+      const TensorType& type = program_.type(operation.outputs[result]);
+      if (!type.is_real() || type.is_quantized()) continue;
+      call.parallel(type.elements(), type.elements() / 8, [&](int64_t begin, int64_t end, uint8_t*) {
+        simd_.round_to_half(call.out<float>(result) + begin, end - begin);
+      });
+    }
+  }
+
+  const Program& program_;
+  const simd::Routines& simd_;
+  size_t first_;
+  bool rounds_to_half_;
+  std::vector<Kernel> kernels_;
+};
+
+class HostDelegate final : public Delegate {
+ public:
+  explicit HostDelegate(bool imitates_device) : imitates_device_(imitates_device) {}
+
+  std::unique_ptr<CompiledPartition> compile(const Partition& partition, const CompileContext& context) const override {
+    return std::make_unique<HostPartition>(partition, context, imitates_device_ && partition.half_precision);
+  }
+
+ private:
+  bool imitates_device_;
+};
+
+}  // namespace
+
+const Delegate& cpu_delegate() {
+  static const HostDelegate delegate(false);
+  return delegate;
+}
+
+const Delegate& simulated_npu_delegate() {
+  static const HostDelegate delegate(true);
+  return delegate;
+}
+
+}  // namespace omf

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "runtime-lite/kernels/kernel.h"
+
+namespace omf {
+
+/// Called after each operation with its index, while its inputs and results are still in place.
+using Observer = std::function<void(size_t operation)>;
+
+/// A partition that is ready to run. Sessions on several threads may run it at once.
+class CompiledPartition {
+ public:
+  virtual ~CompiledPartition() = default;
+  /// Per thread.
+  virtual int64_t scratch_bytes() const = 0;
+  /// Must leave every result that is used outside the partition at its address. `observer` may be empty.
+  virtual void run(const Workspace& workspace, const Observer& observer) const = 0;
+};
+
+/// What a delegate may use while it compiles. Only `program`, without its weights, and `simd` outlive that.
+struct CompileContext {
+  const Program& program;
+  const simd::Routines& simd;
+  WeightCache& weights;
+};
+
+/// Runs partitions on some device.
+class Delegate {
+ public:
+  virtual ~Delegate() = default;
+  /// Null if the device declines the partition, which then runs on the CPU.
+  virtual std::unique_ptr<CompiledPartition> compile(const Partition& partition,
+                                                     const CompileContext& context) const = 0;
+};
+
+/// Runs every operation on the CPU kernels. Never declines.
+const Delegate& cpu_delegate();
+
+/// Stands in for an NPU: the CPU kernels, with results rounded to the partition's number format. It predicts the
+/// device's accuracy, and says nothing about its speed.
+const Delegate& simulated_npu_delegate();
+
+}  // namespace omf

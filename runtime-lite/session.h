@@ -1,0 +1,43 @@
+#pragma once
+
+#include "runtime-lite/executable.h"
+
+namespace omf {
+
+/// The memory and threads for running an executable, which must outlive it. One thread may use it at a time.
+class Session {
+ public:
+  explicit Session(const Executable& executable, int threads = 1);
+
+  const Program& program() const { return executable_.program(); }
+
+  /// Where to write an input. A run reuses that memory, so each run needs its inputs written anew.
+  uint8_t* input(size_t index) { return addresses_[program().inputs[index].tensor]; }
+  /// Copies all the inputs in. Throws if their number or types are not the program's.
+  void set_inputs(const std::vector<Tensor>& inputs);
+
+  /// Allocates nothing.
+  void run(const Observer& observer = {});
+
+  /// Where a tensor is. Only outputs are still there after a run.
+  const uint8_t* data(TensorId id) const { return addresses_[id]; }
+  /// The valid rows of an output, which for most is simply its first dimension.
+  int64_t output_rows(size_t index) const;
+  /// Copies of the outputs, each cut to its valid rows.
+  std::vector<Tensor> outputs() const;
+
+  std::vector<Tensor> infer(const std::vector<Tensor>& inputs, const Observer& observer = {}) {
+    set_inputs(inputs);
+    run(observer);
+    return outputs();
+  }
+
+ private:
+  const Executable& executable_;
+  ThreadPool pool_;
+  int64_t scratch_stride_;
+  std::shared_ptr<uint8_t> arena_, scratch_;
+  std::vector<uint8_t*> addresses_;
+};
+
+}  // namespace omf

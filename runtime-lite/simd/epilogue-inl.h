@@ -1,0 +1,91 @@
+#pragma once
+
+#include <type_traits>
+
+#include "runtime-lite/simd/math-inl.h"
+
+namespace omf::simd {
+namespace {
+
+/// The most rows that finish() takes at once.
+constexpr int kFinishRows = 48;
+
+/// Sums waiting for their epilogue: `rows` vectors, `stride` lanes apart, of which `channels` lanes count.
+template <class Sum>
+struct Column {
+  Sum* sums;
+  int64_t rows, stride, channel, channels;
+};
+
+/// Calls `use` with a function that gives row r as `sum * scale + residual`.
+template <class Sum, class Use>
+HWY_INLINE void with_scaled_sums(const Column<Sum>& column, const Epilogue& epilogue, const Destination& to, Use use) {
+  const Floats scale = load(epilogue.scale + column.channel);
+  const auto scaled = [scale, sums = column.sums, stride = column.stride](int64_t row) {
+    return hn::Mul(to_floats(load(sums + row * stride)), scale);
+  };
+  if (to.residual == nullptr) return use(scaled);
+  const Floats weight = load(epilogue.residual_scale + column.channel);
+  const int64_t stride = to.stride;
+  if (epilogue.quantized_residual) {
+    const uint8_t* residual = static_cast<const uint8_t*>(to.residual) + to.first + column.channel;
+    const Ints zero = splat(epilogue.residual_zero);
+    return use([=](int64_t row) {
+      return hn::Add(scaled(row), hn::Mul(to_floats(hn::Sub(load(residual + row * stride), zero)), weight));
+    });
+  }
+  const float* residual = static_cast<const float*>(to.residual) + to.first + column.channel;
+  use([=](int64_t row) { return hn::Add(scaled(row), hn::Mul(load(residual + row * stride), weight)); });
+}
+
+template <class Sum, class Value>
+HWY_INLINE void store_rows(const Column<Sum>& column, const Epilogue& epilogue, const Destination& to, Value value) {
+  const Floats lowest = load(epilogue.lowest + column.channel);
+  const Floats highest = load(epilogue.highest + column.channel);
+  const auto write = [rows = column.rows, channels = column.channels, stride = to.stride](auto* result, auto finished) {
+    if (channels >= kLanes) {
+      _Pragma("GCC unroll 2") for (int64_t row = 0; row < rows; ++row) store(finished(row), result + row * stride);
+    } else {
+      for (int64_t row = 0; row < rows; ++row) store(finished(row), result + row * stride, channels);
+    }
+  };
+  if (epilogue.quantized_result) {
+    const Ints zero = rounding_offset(epilogue.result_zero);
+    write(static_cast<uint8_t*>(to.result) + to.first + column.channel,
+          [=](int64_t row) { return round_to_steps(value(row), lowest, highest, zero); });
+  } else {
+    write(static_cast<float*>(to.result) + to.first + column.channel,
+          [=](int64_t row) { return clamp(value(row), lowest, highest); });
+  }
+}
+
+/// Applies the epilogue to a column of sums and stores the results.
+template <class Sum>
+HWY_NOINLINE HWY_FLATTEN void finish(const Column<Sum>& column, const Epilogue& epilogue, const Destination& to) {
+  if (epilogue.linear) {
+    return with_scaled_sums(column, epilogue, to, [&](auto scaled) { store_rows(column, epilogue, to, scaled); });
+  }
+  const Floats gain = load(epilogue.gain + column.channel);
+  const Floats shift = load(epilogue.shift + column.channel);
+  const auto store_activated = [&](auto activated) {
+    store_rows(column, epilogue, to, [=](int64_t row) { return hn::Add(hn::Mul(activated(row), gain), shift); });
+  };
+  HWY_ALIGN float staged[kFinishRows * kLanes];
+  with_scaled_sums(column, epilogue, to, [&](auto scaled) {
+    if (epilogue.activation.kind == UnaryKind::kHardSwish) {
+      return store_activated([=](int64_t row) { return hard_swish(scaled(row)); });
+    }
+    for (int64_t row = 0; row < column.rows; ++row) store(scaled(row), staged + row * kLanes);
+  });
+  if (epilogue.activation.kind == UnaryKind::kHardSwish) return;
+  const float* values = staged;
+  if (epilogue.slope != nullptr) {
+    const Floats slope = load(epilogue.slope + column.channel);
+    return store_activated([=](int64_t row) { return leaky_relu(load(values + row * kLanes), slope); });
+  }
+  unary(epilogue.activation, staged, staged, column.rows * kLanes);
+  store_activated([=](int64_t row) { return load(values + row * kLanes); });
+}
+
+}  // namespace
+}  // namespace omf::simd
