@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "format/tensor.h"
+
+namespace omf {
+
+/// How far a tensor is from its reference.
+struct Difference {
+  /// Equal tensors score 1. Otherwise one that is zero or not finite, or has another shape, scores 0.
+  double cosine = 1;
+  double signal = 0, noise = 0;  ///< Sums of squares of the reference and of the error.
+  double largest = 0;
+};
+
+Difference difference(const Tensor& actual, const Tensor& reference);
+
+/// Signal to quantization noise in decibels, kept within +-200 so that it is always a number.
+double decibels(double signal, double noise);
+
+/// Whether the type is that of class scores: [batch, classes], with any axes of length 1 around the classes.
+bool holds_class_scores(const TensorType& type);
+/// The indices of the `count` highest scores of one row of such a tensor, best first.
+std::vector<int64_t> top_classes(const Tensor& scores, int64_t row, int64_t count);
+
+/// Shares of the labelled samples whose class is the first, or among the first five.
+struct Hits {
+  double top1 = 0, top5 = 0;
+};
+
+/// The accuracy of one output over many samples.
+class OutputAccuracy {
+ public:
+  struct Sample {
+    std::string name;
+    double cosine;
+  };
+  
+  /// What one sample contributes. Any thread may work it out.
+  struct Observation {
+    Difference difference;
+    int64_t rows = 0, rows_agreeing = 0;
+    std::optional<std::pair<Hits, Hits>> hits;  ///< Of the reference and of the result.
+  };
+
+  static Observation observe(const Tensor& actual, const Tensor& reference, std::optional<int64_t> label);
+  void add(const std::string& sample, const Observation& observation);
+
+  double cosine_mean() const { return cosine_sum_ / static_cast<double>(samples_); }
+  double cosine_min() const { return worst_.front().cosine; }
+  double sqnr_db() const { return decibels(total_.signal, total_.noise); }
+  double largest_error() const { return total_.largest; }
+  /// The few lowest cosines, lowest first.
+  const std::vector<Sample>& worst() const { return worst_; }
+  /// For class scores: how often the best class is the reference's.
+  std::optional<double> top1_agreement() const;
+  std::optional<std::pair<Hits, Hits>> hits() const;
+
+ private:
+  int64_t samples_ = 0, rows_ = 0, rows_agreeing_ = 0, labelled_ = 0;
+  double cosine_sum_ = 0;
+  Difference total_;
+  std::pair<Hits, Hits> hits_;
+  std::vector<Sample> worst_;
+};
+
+}  // namespace omf

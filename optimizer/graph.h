@@ -1,0 +1,79 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "format/program.h"
+
+namespace omf {
+
+/// An index into Graph::values. Rewrites only ever add values, so an id means the same in a graph and its descendants.
+using ValueId = TensorId;
+
+struct Value {
+  TensorType type;
+  Tensor constant;  ///< Set for constants.
+};
+
+/// A node of the source model.
+struct Origin {
+  std::string name, op_type;
+  bool operator==(const Origin&) const = default;
+};
+
+struct Node {
+  Op op;
+  std::vector<ValueId> inputs, outputs;
+  /// The source model's name for it, made unique by optimize(). A fused node keeps that of its first part.
+  std::string name;
+  std::vector<Origin> origins;  ///< Every source node that it does the work of.
+  std::string cpu_reason;       ///< Set when it may not run on the NPU.
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&op);
+  }
+  bool is(BinaryKind kind) const {
+    return as<Binary>() != nullptr && as<Binary>()->kind == kind && as<Binary>()->activation.is_identity();
+  }
+  bool is(UnaryKind kind) const { return as<Unary>() != nullptr && as<Unary>()->function.kind == kind; }
+  bool is_layer() const { return as_layer(op) != nullptr; }
+  ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
+  ValueId output() const { return outputs.front(); }
+};
+
+/// The typed IR: static shapes, one definition per value, nodes in an order in which they can run. Deques keep
+/// references valid while a rewrite appends. Copies are cheap, as they share their constants.
+struct Graph {
+  std::deque<Value> values;
+  std::deque<Node> nodes;
+  std::vector<Port> inputs, outputs;
+
+  const TensorType& type(ValueId id) const { return values[id].type; }
+  const Shape& shape(ValueId id) const { return values[id].type.shape; }
+  /// Null unless the value is present and constant.
+  const Tensor* constant(ValueId id) const {
+    return id != kAbsent && values[id].constant ? &values[id].constant : nullptr;
+  }
+  Operands operands(const std::vector<ValueId>& ids) const;
+  ValueId add_value(Value value);
+
+  LayerGeometry geometry(const Node& layer) const { return layer_geometry(layer.op, operands(layer.inputs)); }
+  int64_t multiply_accumulates(const Node& node) const {
+    return omf::multiply_accumulates(node.op, operands(node.inputs));
+  }
+  /// Whether the node is a layer that runs on the integer kernels.
+  bool is_integer_layer(const Node& node) const { return node.is_layer() && type(node.inputs[0]).is_quantized(); }
+  /// Per value, how many operands and outputs refer to it.
+  std::vector<int> use_counts() const;
+  /// The types of the inputs, in order.
+  Types input_types() const;
+
+  /// Drops the nodes, and frees the constants, that no output depends on.
+  void remove_dead_nodes();
+  /// Throws unless every value is defined once before its use, with the type that its operator gives.
+  void verify() const;
+};
+
+}  // namespace omf

@@ -1,0 +1,48 @@
+#include "optimizer/lower.h"
+
+#include "optimizer/memory_plan.h"
+#include "optimizer/storage.h"
+
+namespace omf {
+
+Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
+  Lowered lowered;
+  Program& program = lowered.program;
+  const auto add_tensor = [&](ValueId id, const Value& value) {
+    program.tensors.push_back({value.type, value.constant});
+    lowered.values.push_back(id);
+    return static_cast<TensorId>(program.tensors.size() - 1);
+  };
+  std::vector<TensorId> tensors(graph.values.size(), kAbsent);
+  const auto tensor = [&](ValueId id) {
+    if (id != kAbsent && tensors[id] == kAbsent) tensors[id] = add_tensor(id, graph.values[id]);
+    return id == kAbsent ? kAbsent : tensors[id];
+  };
+  const auto integer_bias = [&](const Node& layer) {
+    const ValueId id = layer.inputs[Layer::kBias];
+    const Tensor bias = stored_as_accumulator(*graph.constant(id), graph.type(layer.inputs[Layer::kWeights]).encoding,
+                                              graph.type(layer.inputs[Layer::kInput]).encoding.scale());
+    return add_tensor(id, {bias.type(), bias});
+  };
+
+  for (const Port& port : graph.inputs) program.inputs.push_back({port.name, tensor(port.tensor)});
+  for (const Node& node : graph.nodes) {
+    Operation operation{node.op, {}, {}, node.name, node.cpu_reason};
+    for (const ValueId id : node.inputs) {
+      const bool is_integer_bias = operation.inputs.size() == Layer::kBias && graph.is_integer_layer(node);
+      operation.inputs.push_back(is_integer_bias ? integer_bias(node) : tensor(id));
+    }
+    for (const ValueId id : node.outputs) operation.outputs.push_back(tensor(id));
+    program.operations.push_back(std::move(operation));
+  }
+  for (const Port& port : graph.outputs)
+    program.outputs.push_back({port.name, tensor(port.tensor), tensor(port.row_count)});
+
+  if (partitions.empty()) partitions.push_back({Device::kCpu, 0, static_cast<uint32_t>(graph.nodes.size())});
+  program.partitions = std::move(partitions);
+  plan_memory(program);
+  program.validate();
+  return lowered;
+}
+
+}  // namespace omf

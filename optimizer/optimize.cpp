@@ -1,0 +1,56 @@
+#include "optimizer/optimize.h"
+
+#include <array>
+#include <unordered_map>
+
+#include "optimizer/passes/passes.h"
+
+namespace omf {
+namespace {
+
+#define OMF_PASS(name) \
+  Pass { #name, passes::name }
+constexpr std::array kPasses{
+    OMF_PASS(simplify),
+    OMF_PASS(merge_duplicates),
+    OMF_PASS(fuse_activations),
+    OMF_PASS(fuse_normalization),
+    OMF_PASS(fuse_shuffles),
+    OMF_PASS(sink_transposes),
+    OMF_PASS(simplify_after_layout),
+    OMF_PASS(merge_duplicates),
+    OMF_PASS(sink_transposes),
+    OMF_PASS(simplify_after_layout),
+    OMF_PASS(fuse_normalization_affine),
+    OMF_PASS(fuse_layers),
+    OMF_PASS(fuse_quantization),
+};
+#undef OMF_PASS
+
+/// Layers choose first, since theirs are the names that users look for.
+void make_names_unique(Graph& graph) {
+  std::unordered_map<std::string, int> taken;
+  const auto claim = [&](Node& node) {
+    if (taken.contains(node.name)) node.name = cat(node.name, "/", name_of(node.op));
+    for (const std::string base = node.name; !taken.emplace(node.name, 1).second;)
+      node.name = cat(base, "_", ++taken[base]);
+  };
+  for (const Port& port : graph.inputs) taken.emplace(port.name, 1);
+  for (const bool layers : {true, false}) {
+    for (Node& node : graph.nodes) {
+      if (node.is_layer() == layers) claim(node);
+    }
+  }
+}
+
+}  // namespace
+
+std::span<const Pass> optimization_passes() { return kPasses; }
+
+void optimize(Graph& graph) {
+  graph.remove_dead_nodes();
+  for (const Pass& pass : kPasses) with_context(pass.name, [&] { pass.run(graph); });
+  make_names_unique(graph);
+}
+
+}  // namespace omf

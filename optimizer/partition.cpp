@@ -1,0 +1,137 @@
+#include "optimizer/partition.h"
+
+#include <array>
+#include <map>
+#include <queue>
+
+#include "optimizer/storage.h"
+
+namespace omf {
+namespace {
+
+/// The indices of the nodes that run together on one device.
+struct Run {
+  Device device;
+  std::vector<size_t> nodes;
+};
+
+Device device_of(const Node& node) { return node.cpu_reason.empty() ? Device::kNpu : Device::kCpu; }
+
+/// Stays on one device for as long as any node is ready for it, and otherwise keeps the graph's order.
+std::vector<Run> schedule_from(const Graph& graph, Device device) {
+  std::vector<std::vector<size_t>> readers(graph.values.size());
+  std::vector<bool> computed(graph.values.size());
+  std::vector<int> waiting(graph.nodes.size());
+  std::array<std::priority_queue<size_t, std::vector<size_t>, std::greater<>>, 2> ready;
+  const auto queue = [&](Device which) -> auto& { return ready[static_cast<size_t>(which)]; };
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    for (const ValueId id : node.inputs) {
+      if (id == kAbsent || !computed[id]) continue;
+      readers[id].push_back(index);
+      ++waiting[index];
+    }
+    for (const ValueId id : node.outputs) computed[id] = true;
+    if (waiting[index] == 0) queue(device_of(node)).push(index);
+  }
+
+  std::vector<Run> runs;
+  for (; !ready[0].empty() || !ready[1].empty(); device = device == Device::kCpu ? Device::kNpu : Device::kCpu) {
+    Run run{device};
+    while (!queue(device).empty()) {
+      run.nodes.push_back(queue(device).top());
+      queue(device).pop();
+      for (const ValueId id : graph.nodes[run.nodes.back()].outputs) {
+        for (const size_t reader : readers[id]) {
+          if (--waiting[reader] == 0) queue(device_of(graph.nodes[reader])).push(reader);
+        }
+      }
+    }
+    if (!run.nodes.empty()) runs.push_back(std::move(run));
+  }
+  return runs;
+}
+
+std::vector<Run> schedule(const Graph& graph) {
+  std::vector<Run> npu_first = schedule_from(graph, Device::kNpu);
+  std::vector<Run> cpu_first = schedule_from(graph, Device::kCpu);
+  return cpu_first.size() < npu_first.size() ? cpu_first : npu_first;
+}
+
+/// An NPU run without a single layer or product costs more in transfers than it saves.
+void return_light_runs_to_cpu(Graph& graph, const std::vector<Run>& runs) {
+  if (runs.size() == 1) return;
+  for (const Run& run : runs) {
+    const auto is_heavy = [&](size_t index) { return graph.multiply_accumulates(graph.nodes[index]) > 0; };
+    if (run.device == Device::kCpu || std::ranges::any_of(run.nodes, is_heavy)) continue;
+    for (const size_t index : run.nodes)
+      graph.nodes[index].cpu_reason = "too little work between CPU nodes to be worth a transfer";
+  }
+}
+
+/// Stores float constants as binary16, and has other float inputs enter through a Convert, whose result is rounded.
+class HalfPrecisionInputs {
+ public:
+  explicit HalfPrecisionInputs(Graph& graph) : graph_(graph) {}
+
+  void start_partition() { rounded_.clear(); }
+
+  void append(Node node, std::deque<Node>& nodes) {
+    const bool exact = node.as<Convert>() != nullptr;
+    // The constants of an INT8 layer become integers and requantization factors instead.
+    const bool integer = graph_.is_integer_layer(node);
+    for (ValueId& id : node.inputs) {
+      if (exact || id == kAbsent || !graph_.type(id).is_real() || !graph_.type(id).encoding.plain()) continue;
+      if (graph_.constant(id) == nullptr) {
+        id = rounded(id, node, nodes);
+      } else if (!integer) {
+        id = half_constant(id);
+      }
+    }
+    for (const ValueId id : node.outputs) rounded_[id] = id;
+    nodes.push_back(std::move(node));
+  }
+
+ private:
+  ValueId half_constant(ValueId id) {
+    if (!constants_.contains(id)) {
+      const Tensor half = stored_as_half(*graph_.constant(id));
+      constants_[id] = graph_.add_value({half.type(), half});
+    }
+    return constants_[id];
+  }
+
+  ValueId rounded(ValueId id, const Node& reader, std::deque<Node>& nodes) {
+    if (!rounded_.contains(id)) {
+      rounded_[id] = graph_.add_value(graph_.values[id]);
+      nodes.push_back({Convert{}, {id}, {rounded_[id]}, reader.name + "/to_fp16", reader.origins});
+    }
+    return rounded_[id];
+  }
+
+  Graph& graph_;
+  std::map<ValueId, ValueId> constants_, rounded_;
+};
+
+}  // namespace
+
+std::vector<Partition> partition(Graph& graph, const Soc& soc) {
+  if (!soc.has_npu) return {};
+  return_light_runs_to_cpu(graph, schedule(graph));
+  std::vector<Partition> partitions;
+  std::deque<Node> nodes;
+  HalfPrecisionInputs half_inputs(graph);
+  for (const Run& run : schedule(graph)) {
+    const bool half = run.device == Device::kNpu && soc.half_precision;
+    const size_t first = nodes.size();
+    half_inputs.start_partition();
+    for (const size_t index : run.nodes) {
+      half ? half_inputs.append(std::move(graph.nodes[index]), nodes) : nodes.push_back(std::move(graph.nodes[index]));
+    }
+    partitions.push_back({run.device, static_cast<uint32_t>(first), static_cast<uint32_t>(nodes.size() - first), half});
+  }
+  graph.nodes = std::move(nodes);
+  return partitions;
+}
+
+}  // namespace omf

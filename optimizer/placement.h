@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "optimizer/soc.h"
+
+/// Decides which nodes may not run on the NPU, and records why in Node::cpu_reason.
+namespace omf {
+
+/// Whether a glob matches the node's name, or the name or ONNX operator type of a node that was fused into it.
+bool matches_node(const std::string& pattern, const Node& node);
+
+/// Applies the profile's rules and the user's patterns.
+void place_by_rules(Graph& graph, const Soc& soc, const std::vector<std::string>& cpu_patterns);
+
+/// Keeps off a half-precision NPU the nodes that touch values which binary16 cannot hold. `magnitude` gives the largest
+/// finite magnitude that a computed float value reached on the samples.
+void place_by_range(Graph& graph, const Soc& soc, const std::function<float(ValueId)>& magnitude);
+
+}  // namespace omf

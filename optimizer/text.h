@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace omf {
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+std::string lowercase(std::string_view text);
+
+/// "; did you mean 'X'?" with the known word that is nearest to a mistyped one, or nothing if none is near.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known, std::string_view prefix = "");
+
+/// Whether `text` is the pattern or matches it as a shell glob, in which * also matches slashes.
+bool matches_glob(const std::string& pattern, const std::string& text);
+
+/// A text file's content as UTF-8, from UTF-8 with or without a byte order mark, or UTF-16 with one.
+std::string read_text_file(const std::string& path);
+
+}  // namespace omf
