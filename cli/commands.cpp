@@ -1,0 +1,310 @@
+#include "cli/commands.h"
+
+#include <CLI/CLI.hpp>
+#include <filesystem>
+
+#include "cli/config.h"
+#include "cli/key_flags.h"
+#include "converter/benchmark.h"
+#include "converter/compare.h"
+#include "converter/convert.h"
+#include "converter/inspect.h"
+#include "converter/onnx/import.h"
+#include "converter/predict.h"
+#include "optimizer/soc.h"
+#include "optimizer/text.h"
+#include "runtime-lite/thread_pool.h"
+
+namespace omf {
+namespace {
+
+namespace fs = std::filesystem;
+constexpr int kMostThreads = 1024;
+
+std::vector<std::string> flags_of(const CLI::App& command) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : command.get_options())
+    flags.insert(flags.end(), option->get_lnames().begin(), option->get_lnames().end());
+  return flags;
+}
+
+/// A flag with one value. An empty one is refused: it is usually a variable that a script forgot to set.
+template <class Target>
+CLI::Option* flag(CLI::App& command, const char* name, const char* value, Target& target, const std::string& help) {
+  const auto not_empty = [](const std::string& text) { return text.empty() ? "the value is empty" : ""; };
+  return command.add_option(name, target, help)->type_name(value)->allow_extra_args(false)->check(not_empty);
+}
+
+class CommandLine {
+ public:
+  explicit CommandLine(Terminal& terminal) : terminal_(terminal) {
+    app_.set_version_flag("--version", "omforge " OMFORGE_VERSION);
+    app_.allow_extras()->require_subcommand(0, 1)->get_formatter()->column_width(32);
+    app_.footer("Example:\n  omforge convert model.onnx --soc=npu310 --quant=int8 --calib photos/");
+    host_.workers = {available_cores(), [&](auto... state) { terminal.progress(state...); }};
+    host_.notice = [&](const std::string& text) { terminal.notice(text); };
+    add_convert();
+    add_run();
+    add_bench();
+    add_inspect();
+    add_compare();
+    add_key_commands();
+    command("operators", "List the supported operators, as Markdown", "operators",
+            [this] { terminal_.print(operator_page()); });
+  }
+
+  ExitStatus run(std::vector<std::string> arguments, const Streams& streams) {
+    const CLI::App* chosen = &app_;
+    try {
+      std::ranges::reverse(arguments);
+      app_.parse(arguments);
+      refuse_unknown_words();
+      chosen = app_.get_subcommands().front();
+      actions_.at(chosen)();
+      return status_;
+    } catch (const CLI::Success& request) {
+      app_.exit(request, streams.out, streams.err);
+      return ExitStatus::kDone;
+    } catch (const CLI::ParseError& error) {
+      refuse_unknown_words();  // A mistyped flag is the likelier cause.
+      fail_as(ErrorKind::kUsage, error.what(), "; see --help");
+    }
+  }
+
+ private:
+  void refuse_unknown_words() const {
+    const CLI::App* chosen = app_.get_subcommands().empty() ? nullptr : app_.get_subcommands().front();
+    std::vector<std::string> commands;
+    for (const auto& [command, action] : actions_) commands.push_back(command->get_name());
+    std::ranges::sort(commands);
+    for (const std::string& word : app_.remaining(true)) {
+      if (word == "--") continue;
+      if (chosen == nullptr) fail_as(ErrorKind::kUsage, "unknown command '", word, "'", suggestion(word, commands));
+      if (!word.starts_with('-')) fail_as(ErrorKind::kUsage, "unexpected argument '", word, "'; see --help");
+      const std::string name = word.substr(0, word.find('='));
+      fail_as(ErrorKind::kUsage, "unknown flag '", name, "'",
+              suggestion(name.substr(std::min(name.size(), name.find_first_not_of('-'))), flags_of(*chosen), "--"));
+    }
+    if (chosen == nullptr) fail_as(ErrorKind::kUsage, "name a command (", join(commands), "); see --help");
+  }
+
+  CLI::App& command(const char* name, const char* help, const char* example, std::function<void()> action) {
+    CLI::App& added = *app_.add_subcommand(name, help)->footer(cat("Example:\n  omforge ", example));
+    actions_[&added] = std::move(action);
+    return added;
+  }
+
+  void add_threads(CLI::App& to) {
+    flag(to, "--threads", "N", host_.workers.threads, "Default: all cores. Results do not depend on it")
+        ->check(CLI::Range(1, kMostThreads).description(""));
+  }
+
+  void add_reader_keys(CLI::App& to) {
+    flag(to, "--verify-key", "FILE", keys_.verify, "Require a signature by this key (or set OMFORGE_VERIFY_KEY)");
+    flag(to, "--decrypt-key", "FILE", keys_.decrypt, "The encryption key (or set OMFORGE_DECRYPT_KEY)");
+  }
+
+  static void add_reporting(CLI::App& to, std::string& labels, std::vector<std::string>& reports, Gates& gates) {
+    const auto size_gate = [&](const char* name, std::optional<int64_t>& limit, const char* help) {
+      to.add_option_function<std::string>(
+            name, [&limit](const std::string& text) { limit = parse_byte_size(text); }, help)
+          ->type_name("SIZE");
+    };
+    flag(to, "--labels", "PATH", labels, "A list of files and classes, or the folder whose subfolders are classes");
+    flag(to, "--report", "FILE", reports, "Write a .json, .html or .md report; may be repeated");
+    const auto cosine = [](const std::string& text) {
+      return std::fabs(std::strtod(text.c_str(), nullptr)) <= 1 ? "" : "a cosine is at most 1";
+    };
+    flag(to, "--min-cosine", "X", gates.min_cosine, "Exit 3 if any output's mean cosine is lower")->check(cosine);
+    size_gate("--max-size", gates.max_size, "Exit 3 if the file is larger, like 7MB");
+    size_gate("--max-memory", gates.max_memory, "Exit 3 if weights plus arena are larger");
+  }
+
+  static void add_graph_flags(CLI::App& to, std::string& soc, std::vector<std::string>& outputs,
+                              std::vector<std::string>& cpu_nodes) {
+    flag(to, "--soc", "NAME", soc, cat(join(built_in_socs()), " or a .json profile. Default: cpu"));
+    flag(to, "--outputs", "NAMES", outputs, "Cut the graph at these tensors")->delimiter(',');
+    flag(to, "--cpu-nodes", "PATTERN", cpu_nodes, "Keep nodes off the NPU, by name or ONNX operator; may be repeated");
+  }
+
+  void add_convert() {
+    CLI::App& to = command("convert", "Convert an ONNX model to a container, run it, and report its accuracy",
+                           "convert model.onnx --soc=npu310 --quant=int8 --calib photos/ --mean 127.5 --std 127.5",
+                           [this] { run_convert(); });
+    ConvertOptions& o = convert_;
+    to.add_option("model", o.model, "The ONNX file")->required()->type_name("");
+    flag(to, "-o,--output", "FILE", o.output, "Default: the model's name with .omf");
+    flag(to, "--config", "FILE", config_, "Flags as JSON. Default: <model stem>.omforge.json, if there is one");
+    add_graph_flags(to, o.soc, o.outputs, o.cpu_nodes);
+    flag(to, "--input-shape", "SHAPES", o.input_shapes, "Like \"a:1,3,224,224;b:1,4\"; repeat it for several shapes");
+    flag(to, "--quant", "MODE", o.quant, "none (default), fp16, int8 or weight-int8");
+    flag(to, "--calib", "PATH", o.calib, "Calibration samples: pictures, .npy, .npz or .bin");
+    flag(to, "--calib-method", "NAME", o.calib_method, "auto (default), minmax, kl, percentile or mse");
+    flag(to, "--keep-float", "PATTERN", o.keep_float, "Do not quantize these layers; may be repeated");
+    flag(to, "--save-quant-params", "FILE", o.save_quant_params, "Write the quantization parameters as JSON");
+    flag(to, "--quant-params", "FILE", o.quant_params, "Use such parameters in place of calibration");
+    flag(to, "--mean", "LIST", o.image.mean, "Subtracted from pixels, on the 0-255 scale")->delimiter(',');
+    flag(to, "--std", "LIST", o.image.deviation, "Divides pixels, on the 0-255 scale")->delimiter(',');
+    flag(to, "--color", "ORDER", o.image.color, "rgb, bgr or gray");
+    flag(to, "--resize", "MODE", o.image.resize,
+         "stretch (default), center-crop[:SHORT_SIDE] or letterbox[-center][:GRAY]");
+    flag(to, "--layout", "LAYOUT", o.image.layout, "nchw or nhwc");
+    flag(to, "--class-names", "FILE", o.class_names, "One per line; stored, and shown by `run`");
+    flag(to, "--eval", "PATH", o.eval, "Samples for the report. Default: those of --calib");
+    add_reporting(to, o.labels, o.reports, o.gates);
+    flag(to, "--sign-key", "FILE", keys_.sign, "Sign with this Ed25519 key (or set OMFORGE_SIGN_KEY)");
+    flag(to, "--encrypt-key", "FILE", keys_.encrypt, "Encrypt with this key (or set OMFORGE_ENCRYPT_KEY)");
+    to.add_flag_function(
+        "--no-compress", [&o](int64_t count) { o.compress = count <= 0; },
+        "Store weights as they are, so that the file can be mapped");
+    add_threads(to);
+  }
+
+  /// Fills in the flags that were not typed.
+  void apply_config(CLI::App& to) {
+    if (config_.empty()) {
+      config_ = fs::path(convert_.model).replace_extension(".omforge.json").string();
+      if (!fs::exists(config_)) return;
+      terminal_.notice("using " + config_);
+    }
+    std::vector<std::string> known = flags_of(to);
+    std::erase_if(known, [](const std::string& name) { return name == "help" || name == "config"; });
+    for (const auto& [name, values] : read_config(config_, known)) {
+      CLI::Option* option = to.get_option("--" + name);
+      if (option->count() > 0) continue;
+      try {
+        with_context(config_, [&, &given = values] { option->add_result(given)->run_callback(); });
+      } catch (const CLI::ParseError& error) {
+        fail_as(ErrorKind::kUsage, config_, ": ", error.what());
+      }
+    }
+  }
+
+  void run_convert() {
+    apply_config(*app_.get_subcommand("convert"));
+    convert_.keys = keys_.for_writing();
+    const Report report = convert(convert_, host_);
+    conclude(report);
+    if (!report.passed()) terminal_.notice(cat(report.container, " was not written"));
+  }
+
+  void conclude(const Report& report) {
+    terminal_.print(to_summary(report));
+    for (const auto& [name, verdict, passed] : report.gates) {
+      if (passed) continue;
+      terminal_.error(cat(name, " is not met: ", verdict));
+      status_ = ExitStatus::kGateMissed;
+    }
+  }
+
+  void add_run() {
+    CLI::App& to =
+        command("run", "Run a container on a sample, or a folder of them", "run model.omf --data cat.jpg", [this] {
+          predict_.keys = keys_.for_reading();
+          predict(predict_, host_, [this](const std::string& text) { terminal_.print(text); });
+        });
+    to.add_option("file", predict_.container, "The container")->required()->type_name("");
+    flag(to, "--data", "PATH", predict_.data, "Pictures, .npy, .npz or .bin")->required();
+    flag(to, "--output-dir", "DIR", predict_.output_dir, "Write each sample's outputs to DIR/<its stem>.npz");
+    add_reader_keys(to);
+    add_threads(to);
+  }
+
+  void add_bench() {
+    CLI::App& to =
+        command("bench", "Time a container on this machine", "bench model.omf --threads 2 --profile", [this] {
+          bench_.keys = keys_.for_reading();
+          const Benchmark result = benchmark(bench_);
+          terminal_.print(as_json_ ? result.to_json() : result.to_text());
+        });
+    to.add_option("file", bench_.container, "The container")->required()->type_name("");
+    flag(to, "--threads", "N", bench_.threads, "Default: 1")->check(CLI::Range(1, kMostThreads).description(""));
+    flag(to, "--runs", "N", bench_.runs, "Default: 50")->check(CLI::Range(1, 1'000'000).description(""));
+    to.add_flag("--json", as_json_, "Print JSON");
+    to.add_flag("--profile", bench_.profile, "Time each operator too");
+    flag(to, "--trace", "FILE", bench_.trace, "Write a timeline that Perfetto opens");
+    add_reader_keys(to);
+  }
+
+  void add_inspect() {
+    CLI::App& to = command("inspect", "Show the inputs, operators and partitions of a model or container",
+                           "inspect model.onnx --soc=npu310", [this] {
+                             inspect_.keys = keys_.for_reading();
+                             terminal_.print(inspect(inspect_, host_));
+                           });
+    to.add_option("file", inspect_.file, "An ONNX file or a container")->required()->type_name("");
+    add_graph_flags(to, inspect_.soc, inspect_.outputs, inspect_.cpu_nodes);
+    flag(to, "--input-shape", "SHAPES", inspect_.input_shape, "Like \"a:1,3,224,224;b:1,4\"");
+    add_reader_keys(to);
+  }
+
+  void add_compare() {
+    CLI::App& to = command("compare", "Report the accuracy of an existing container",
+                           "compare model.onnx model.omf --data photos/ --report report.html", [this] {
+                             compare_.keys = keys_.for_reading();
+                             conclude(compare(compare_, host_));
+                           });
+    to.add_option("model", compare_.model, "The ONNX file")->required()->type_name("");
+    to.add_option("file", compare_.container, "The container")->required()->type_name("");
+    flag(to, "--data", "PATH", compare_.data, "Pictures, .npy, .npz or .bin")->required();
+    flag(to, "--expected", "DIR", compare_.expected,
+         "Compare with DIR/<sample stem>.npz or .npy, not with the ONNX model");
+    add_reporting(to, compare_.labels, compare_.reports, compare_.gates);
+    add_reader_keys(to);
+    add_threads(to);
+  }
+
+  void add_key_commands() {
+    CLI::App& keygen = command("keygen", "Make keys for signing and encryption", "keygen --output-dir keys", [this] {
+      fs::create_directories(path_);
+      generate_key_files(path_);
+      terminal_.print(
+          cat("Wrote to ", path_,
+              ":\n  sign.pem     secret, signs containers\n  verify.pem   public, goes to whoever checks them\n"
+              "  encrypt.key  secret, encrypts and decrypts them\n"));
+    });
+    flag(keygen, "--output-dir", "DIR", path_, "Existing keys there are never overwritten")->required();
+
+    CLI::App& check = command("verify", "Check a container's integrity and signature",
+                              "verify model.omf --verify-key keys/verify.pem",
+                              [this] { terminal_.print(verify(path_, keys_.for_reading())); });
+    check.add_option("file", path_, "The container")->required()->type_name("");
+    add_reader_keys(check);
+  }
+
+  Terminal& terminal_;
+  CLI::App app_{"Turns an ONNX model into a signed, encrypted INT8 container, and measures what that cost.", "omforge"};
+  std::map<const CLI::App*, std::function<void()>> actions_;
+  Host host_;
+  ExitStatus status_ = ExitStatus::kDone;
+
+  KeyFlags keys_;
+  ConvertOptions convert_;
+  PredictOptions predict_;
+  BenchOptions bench_;
+  InspectOptions inspect_;
+  CompareOptions compare_;
+  std::string config_, path_;
+  bool as_json_ = false;
+};
+
+}  // namespace
+
+ExitStatus run_command(std::vector<std::string> arguments, const Streams& streams) {
+  Terminal terminal(streams);
+  try {
+    return CommandLine(terminal).run(std::move(arguments), streams);
+  } catch (const Error& error) {
+    terminal.error(error.what());
+    return error.kind() == ErrorKind::kUsage          ? ExitStatus::kUsage
+           : error.kind() == ErrorKind::kVerification ? ExitStatus::kNotVerified
+                                                      : ExitStatus::kFailed;
+  } catch (const std::bad_alloc&) {
+    terminal.error("out of memory; try fewer --threads or a smaller --input-shape");
+  } catch (const std::exception& error) {
+    terminal.error(error.what());
+  }
+  return ExitStatus::kFailed;
+}
+
+}  // namespace omf

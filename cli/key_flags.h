@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "format/keys.h"
+
+namespace omf {
+
+/// The key files named on the command line. Where one is not, an environment variable may hold the key's text.
+struct KeyFlags {
+  std::string sign, encrypt, verify, decrypt;
+
+  SealKeys for_writing() const;
+  OpenKeys for_reading() const;
+};
+
+}  // namespace omf

@@ -1,0 +1,38 @@
+#include "cli/terminal.h"
+
+#include <ostream>
+
+#include "converter/report/report.h"
+
+namespace omf {
+
+void Terminal::progress(std::string_view step, size_t done, size_t total) {
+  constexpr auto kInterval = std::chrono::milliseconds(100);
+  constexpr size_t kBarWidth = 24;
+  const auto now = std::chrono::steady_clock::now();
+  if (!streams_.interactive || now - last_drawn_ < kInterval) return;
+  last_drawn_ = now;
+  showing_progress_ = true;
+  const size_t filled = kBarWidth * done / total;
+  streams_.err << cat("\r[", std::string(filled, '#'), std::string(kBarWidth - filled, '.'), "] ", step, " ", done, "/",
+                      total, "\033[K")
+               << std::flush;
+}
+
+void Terminal::clear_progress() {
+  if (showing_progress_) streams_.err << "\r\033[K" << std::flush;
+  showing_progress_ = false;
+}
+
+void Terminal::print(const std::string& result) {
+  clear_progress();
+  streams_.out << result << std::flush;
+  require(streams_.out.good(), "cannot write to standard output");
+}
+
+void Terminal::message(const char* prefix, const std::string& text) {
+  clear_progress();
+  streams_.err << cat(prefix, printable(text), "\n") << std::flush;
+}
+
+}  // namespace omf

@@ -1,0 +1,20 @@
+# Debian's ONNX package needs FindProtobuf's targets; newer builds of protobuf bring their own.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+find_package(ONNX REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+
+omforge_component(omforge_converter STANDARD 20 SOURCES
+  benchmark.cpp compare.cpp convert.cpp evaluate.cpp inspect.cpp options.cpp predict.cpp
+  onnx/import.cpp onnx/inputs.cpp onnx/model_file.cpp onnx/node_order.cpp onnx/operator_page.cpp onnx/row_counts.cpp
+  onnx/source_node.cpp
+  onnx/rules.cpp onnx/rules_einsum.cpp onnx/rules_elementwise.cpp onnx/rules_indexing.cpp onnx/rules_layers.cpp
+  onnx/rules_normalization.cpp onnx/rules_quantization.cpp onnx/rules_recurrent.cpp onnx/rules_reductions.cpp
+  onnx/rules_resampling.cpp onnx/rules_shape.cpp
+  report/json.cpp report/markdown.cpp report/report.cpp report/summary.cpp)
+target_compile_definitions(omforge_converter PUBLIC OMFORGE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(omforge_converter PUBLIC omforge_quantizer fmt::fmt PRIVATE onnx_proto nlohmann_json::nlohmann_json)
+omforge_embed(omforge_converter report/page.html)

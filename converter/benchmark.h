@@ -1,0 +1,43 @@
+#pragma once
+
+#include "converter/options.h"
+
+namespace omf {
+
+struct BenchOptions {
+  std::string container;
+  int threads = 1, runs = 50;
+  bool profile = false;
+  std::string trace;  ///< Where to write a timeline in Chrome's trace format, which Perfetto opens.
+  OpenKeys keys;
+};
+
+/// Milliseconds.
+struct Timing {
+  double mean = 0, deviation = 0, p50 = 0, p95 = 0;
+  static Timing of(std::vector<double> times);
+};
+
+struct Benchmark {
+  struct Operation {
+    std::string name, op;
+    int64_t multiply_accumulates;
+    Timing time;
+  };
+
+  std::string cpu, simd;
+  int threads = 0, runs = 0;
+  bool npu_simulated = false;
+  double load_ms = 0, first_run_ms = 0;
+  Timing latency;
+  int64_t peak_memory_bytes = 0, arena_bytes = 0;
+  std::vector<Operation> operations;  ///< If profiled, in runs of their own.
+
+  std::string to_text() const;
+  std::string to_json() const;
+};
+
+/// Times the first program of a container on this host, with seeded noise as input.
+Benchmark benchmark(const BenchOptions& options);
+
+}  // namespace omf

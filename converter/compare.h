@@ -1,0 +1,18 @@
+#pragma once
+
+#include "converter/report/report.h"
+
+namespace omf {
+
+struct CompareOptions {
+  std::string model, container, data, labels;
+  std::string expected;  ///< A folder of outputs, named like the samples, to use in place of the FP32 model's.
+  std::vector<std::string> reports;
+  Gates gates;
+  OpenKeys keys;
+};
+
+/// The accuracy report for an existing container.
+Report compare(const CompareOptions& options, const Host& host = {});
+
+}  // namespace omf

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <filesystem>
+#include <map>
+
+#include "format/tensor.h"
+
+namespace omf {
+
+/// A field that is newer than the protobuf messages we build with, and so arrives unparsed.
+std::vector<std::string> newer_field(const google::protobuf::UnknownFieldSet& fields, int number);
+
+/// A parsed ONNX file, and the way to its tensors.
+class ModelFile {
+ public:
+  /// If the file is something else, the error says what, and how to get ONNX from it.
+  explicit ModelFile(const std::string& path);
+
+  const onnx::ModelProto& proto() const { return proto_; }
+  /// Float16 and double arrive as float32.
+  Tensor read(const onnx::TensorProto& tensor);
+
+  int64_t bytes_read() const { return bytes_read_; }
+  bool narrowed_doubles() const { return narrowed_doubles_; }
+
+ private:
+  Bytes external_bytes(const onnx::TensorProto& tensor, int64_t needed);
+  const Bytes& external_file(const std::string& location);
+
+  std::filesystem::path path_;
+  onnx::ModelProto proto_;
+  std::map<std::string, Bytes> external_files_;
+  int64_t bytes_read_ = 0;
+  bool narrowed_doubles_ = false;
+};
+
+}  // namespace omf

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "calibration/samples.h"
+#include "calibration/workers.h"
+#include "format/keys.h"
+
+namespace omf {
+
+/// Where a long job runs, and how it speaks to its user.
+struct Host {
+  Workers workers;
+  std::function<void(const std::string&)> notice = [](const std::string&) {};
+};
+
+/// Image preprocessing as flags spell it. What is empty is worked out from the model's input.
+struct ImageOptions {
+  std::vector<float> mean, deviation;
+  std::string color, resize, layout;
+
+  bool any() const {
+    return !mean.empty() || !deviation.empty() || !color.empty() || !resize.empty() || !layout.empty();
+  }
+  Preprocessing resolve(const Signature& inputs) const;
+};
+
+/// What a container is held to. Missing one means exit status 3.
+struct Gates {
+  std::optional<double> min_cosine;
+  std::optional<int64_t> max_size, max_memory;
+};
+
+/// The flags of `omforge convert`; see docs/command-line.md.
+struct ConvertOptions {
+  std::string model, output;
+  std::string soc = "cpu", quant = "none", calib_method = "auto";
+  std::string calib, eval, labels, class_names;
+  std::vector<std::string> input_shapes, outputs, cpu_nodes, keep_float, reports;
+  std::string quant_params, save_quant_params;
+  ImageOptions image;
+  Gates gates;
+  SealKeys keys;
+  bool compress = true;
+};
+
+/// Reads "7MB", "512KiB" or "1000". kB, MB and GB are powers of 1000.
+int64_t parse_byte_size(const std::string& text);
+
+/// Throws a usage error unless `value` is one of `known`.
+void check_choice(const std::string& flag, const std::string& value, const std::vector<std::string>& known);
+
+/// Throws if a file could not be written there, so that a long job does not fail at its very end.
+void check_writable(const std::string& path);
+
+}  // namespace omf

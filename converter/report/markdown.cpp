@@ -1,0 +1,102 @@
+#include <fmt/core.h>
+
+#include "converter/report/report.h"
+#include "optimizer/text.h"
+
+namespace omf {
+namespace {
+
+constexpr size_t kMostRows = 20;
+constexpr size_t kNoisiestLayers = 8;
+
+/// A code span, inside which markup, links and mentions are only text. What could end the span or its cell is replaced.
+std::string code(const std::string& name) {
+  constexpr size_t kLongest = 160;
+  std::string text;
+  for (const char letter : printable(name)) {
+    const bool starts_character = (letter & 0xC0) != 0x80;
+    if (text.size() >= kLongest && starts_character) return cat("`", text, "…`");
+    text += letter == '`'    ? "'"
+            : letter == '|'  ? "¦"
+            : letter == '\n' ? " "
+            : letter == '<'  ? "‹"
+            : letter == '>'  ? "›"
+                             : std::string(1, letter);
+  }
+  return cat("`", text.empty() ? " " : text, "`");
+}
+
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+std::string output_table(const Report& report) {
+  std::vector<OutputReport> outputs = report.outputs;
+  std::ranges::stable_sort(outputs, {}, [](const OutputReport& output) { return output.accuracy.cosine_mean(); });
+  outputs.resize(std::min(outputs.size(), kMostRows));
+  std::string table =
+      "| Output | Mean cosine | Min cosine | SQNR | Largest error | Same top-1 | Worst sample |\n| --- | --: | --: | "
+      "--: | --: | --: | --- |\n";
+  std::string labelled;
+  for (const auto& [name, found] : outputs) {
+    table +=
+        fmt::format("| {} | {:.5f} | {:.5f} | {:.1f} dB | {:.3g} | {} | {} |\n", code(name), found.cosine_mean(),
+                    found.cosine_min(), found.sqnr_db(), found.largest_error(),
+                    found.top1_agreement() ? percent(*found.top1_agreement()) : "", code(found.worst().front().name));
+    if (const auto hits = found.hits()) {
+      labelled += cat("\nOn the labels, ", code(name), " goes from ", percent(hits->first.top1), " to ",
+                      percent(hits->second.top1), " top-1, and from ", percent(hits->first.top5), " to ",
+                      percent(hits->second.top5), " top-5.\n");
+    }
+  }
+  return table + labelled;
+}
+
+std::string folded(const std::string& title, const std::string& body) {
+  return body.empty() ? "" : cat("\n<details><summary>", title, "</summary>\n\n", body, "\n</details>\n");
+}
+
+std::string noisiest_layers(const Report& report) {
+  std::vector<OperationReport> layers = report.operations;
+  std::erase_if(layers, [](const OperationReport& operation) { return !operation.error; });
+  std::ranges::stable_sort(layers, {}, [](const OperationReport& layer) { return layer.error->own_db; });
+  layers.resize(std::min(layers.size(), kNoisiestLayers));
+  std::string rows;
+  for (const OperationReport& layer : layers) {
+    rows += fmt::format("| {} | {} | {:.1f} dB | {:.1f} dB | {:.3f}% |\n", code(layer.name), layer.precision,
+                        layer.error->own_db, layer.error->accumulated_db, 100 * layer.error->clipped_share);
+  }
+  return rows.empty()
+             ? ""
+             : "| Layer | Precision | Own SQNR | Accumulated | Clipped |\n| --- | --- | --: | --: | --: |\n" + rows;
+}
+
+std::string reason_list(const Report& report, std::string OperationReport::*reason) {
+  std::string list;
+  size_t count = 0;
+  for (const OperationReport& operation : report.operations) {
+    if (!(operation.*reason).empty() && ++count <= kMostRows)
+      list += cat("- ", code(operation.name), ": ", code(operation.*reason), "\n");
+  }
+  return count > kMostRows ? cat(list, "- and ", count - kMostRows, " more\n") : list;
+}
+
+}  // namespace
+
+std::string to_markdown(const Report& report) {
+  std::string text = cat("### ",
+                         report.gates.empty() ? ""
+                         : report.passed()    ? "Passed: "
+                                              : "Missed: ",
+                         code(report.model), " for ", code(report.soc), ", ", code(report.quantization), "\n\n");
+  for (const auto& [flag, verdict, passed] : report.gates)
+    text += cat("- ", passed ? "Passed " : "**Missed** ", code(flag), ": ", code(verdict), "\n");
+  for (const std::string& warning : report.warnings) text += cat("- Warning: ", code(warning), "\n");
+  text += cat(text.ends_with("\n\n") ? "" : "\n", readable_bytes(static_cast<int64_t>(report.file.file_bytes)),
+              " from ", readable_bytes(report.model_bytes), ", ", percent(report.int8_share), " of compute in INT8, ",
+              percent(report.npu_share), " on the NPU", report.npu_partitions() > 0 ? " (simulated on the host)" : "",
+              ". Measured against ", report.reference, " on ", report.sample_phrase(), ".\n\n");
+  return text + output_table(report) + folded("Noisiest layers", noisiest_layers(report)) +
+         folded("Layers in float", reason_list(report, &OperationReport::float_reason)) +
+         folded("Nodes on the CPU", reason_list(report, &OperationReport::cpu_reason));
+}
+
+}  // namespace omf

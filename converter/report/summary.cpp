@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include "converter/report/report.h"
+#include "optimizer/text.h"
+
+namespace omf {
+namespace {
+
+constexpr size_t kMostOutputs = 12;
+constexpr size_t kMostListed = 3;
+
+std::string row(const char* label, const std::string& text) { return fmt::format("  {:<10}{}\n", label, text); }
+
+std::string some_of(std::vector<std::string> names) {
+  const size_t count = names.size();
+  names.resize(std::min(count, kMostListed));
+  return count > kMostListed ? cat(join(names), " and ", count - kMostListed, " more") : join(names);
+}
+
+std::string placement(const Report& report) {
+  std::string text = fmt::format("{:.1f} M multiply-accumulates, {:.1f}% in INT8",
+                                 static_cast<double>(report.multiply_accumulates) / 1e6, 100 * report.int8_share);
+  const size_t partitions = report.npu_partitions();
+  if (partitions > 0)
+    text +=
+        fmt::format(", {:.1f}% in {} NPU partition{}", 100 * report.npu_share, partitions, partitions == 1 ? "" : "s");
+  text = row("Compute", text);
+  for (const auto& [reason, names] : report.cpu_fallbacks()) text += row("On CPU", cat(some_of(names), ": ", reason));
+  std::vector<std::string> in_float;
+  for (const OperationReport& operation : report.operations) {
+    if (!operation.float_reason.empty()) in_float.push_back(operation.name);
+  }
+  return in_float.empty() ? text : text + row("In float", some_of(in_float));
+}
+
+std::string accuracy(const Report& report) {
+  std::vector<OutputReport> outputs = report.outputs;
+  if (outputs.size() > kMostOutputs)
+    std::ranges::stable_sort(outputs, {}, [](const OutputReport& output) { return output.accuracy.cosine_mean(); });
+  outputs.resize(std::min(outputs.size(), kMostOutputs));
+  size_t width = 6;
+  for (const OutputReport& output : outputs) width = std::clamp<size_t>(output.name.size(), width, 40);
+  std::string text = fmt::format("\nAgainst {}, on {}:\n  {:<{}}  cosine mean  cosine min     SQNR  same top-1\n",
+                                 report.reference, report.sample_phrase(), "output", width);
+  for (const auto& [name, found] : outputs) {
+    const auto agreement = found.top1_agreement();
+    text +=
+        fmt::format("  {:<{}}  {:>11.6f}  {:>10.6f}  {:>4.0f} dB{}\n", name, width, found.cosine_mean(),
+                    found.cosine_min(), found.sqnr_db(), agreement ? fmt::format("{:>11.1f}%", 100 * *agreement) : "");
+    if (const auto hits = found.hits()) {
+      text +=
+          fmt::format("  {:<{}}  top-1 {:.1f}% -> {:.1f}%, top-5 {:.1f}% -> {:.1f}%\n", "", width,
+                      100 * hits->first.top1, 100 * hits->second.top1, 100 * hits->first.top5, 100 * hits->second.top5);
+    }
+  }
+  if (outputs.size() < report.outputs.size())
+    text += cat("  and ", report.outputs.size() - outputs.size(), " better outputs\n");
+  if (report.npu_partitions() > 0) text += "  The NPU was simulated on this host, in its number formats.\n";
+  return text;
+}
+
+/// What meeting the gate cost, if the recipe had to search for it.
+std::string search_cost(const Report& report) {
+  if (report.recipe.size() < 2 || report.recipe.back().name != kGateSearchStep) return "";
+  const auto before =
+      std::find_if(report.recipe.rbegin() + 1, report.recipe.rend(), [](const RecipeStep& step) { return step.kept; });
+  return row("Search", fmt::format("--min-cosine took the share in float from {:.1f}% to {:.1f}%",
+                                   100 * before->float_share, 100 * report.recipe.back().float_share));
+}
+
+}  // namespace
+
+std::string to_summary(const Report& report) {
+  const auto bytes = static_cast<int64_t>(report.file.file_bytes);
+  std::string text = cat(report.model, " -> ", report.container, "\n");
+  text +=
+      row("Target", cat(report.soc, ", ", report.quantization == "none" ? "not quantized" : report.quantization,
+                        report.calibration_samples == 0 ? ""
+                                                        : cat(" (", report.calibration_method, ", ",
+                                                              report.calibration_samples, " calibration samples)")));
+  text +=
+      row("File", fmt::format("{} from {} ({:.0f}%), {}, {}", readable_bytes(bytes), readable_bytes(report.model_bytes),
+                              100 * static_cast<double>(bytes) / static_cast<double>(report.model_bytes),
+                              report.file.is_signed ? "signed" : "not signed",
+                              report.file.is_encrypted ? "encrypted" : "not encrypted"));
+  text += row("Memory", cat(readable_bytes(report.weight_memory), " of weights, ", readable_bytes(report.arena_bytes),
+                            " of arena"));
+  text += placement(report) + search_cost(report) + accuracy(report);
+  if (!report.gates.empty()) text += "\n";
+  for (const auto& [flag, verdict, passed] : report.gates)
+    text += cat(passed ? "Passed " : "MISSED ", flag, ": ", verdict, "\n");
+  return printable(text);
+}
+
+}  // namespace omf

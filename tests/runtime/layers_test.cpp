@@ -1,0 +1,131 @@
+#include <cmath>
+
+#include "support/catch.h"
+#include "support/naive.h"
+#include "support/single_op.h"
+#include "support/tensors.h"
+
+namespace omf::test {
+namespace {
+
+Tensor int32_bias(const std::vector<int32_t>& values) {
+  return Tensor::copy_of({DType::kFloat32, {static_cast<int64_t>(values.size())}, {Storage::kAccumulator}}, values.data());
+}
+
+Encoding random_encoding(Random& random) {
+  const float scale = random.real(0.01F, 0.03F);
+  return Encoding::uint8(scale, static_cast<int32_t>(random.between(0, 255)));
+}
+
+/// Input, weights and bias, with sums of about 1.
+std::vector<Tensor> random_operands(Random& random, const Shape& input, const Shape& weights, bool integer) {
+  const float reach = 2 / std::sqrt(static_cast<float>(product(weights, 1)));
+  if (!integer) return {random.floats(input), random.floats(weights, -reach, reach), random.floats({weights[0]})};
+  Encoding per_channel{Storage::kInt8, random.floats({weights[0]}, reach / 400, reach / 200).to_floats()};
+  std::vector<int32_t> bias(weights[0]);
+  for (int32_t& value : bias) value = static_cast<int32_t>(random.between(-9000, 9000));
+  Tensor values = random.bytes(weights, per_channel);
+  if (random.coin()) {
+    // Like trained weights: few of them are large.
+    std::vector<int8_t> bell(values.data<int8_t>(), values.data<int8_t>() + values.elements());
+    for (int8_t& weight : bell) weight = static_cast<int8_t>(random.between(0, 15) == 0 ? weight : weight / 4);
+    values = Tensor::copy_of(values.type(), bell.data());
+  }
+  return {random.bytes(input, random_encoding(random)), values, int32_bias(bias)};
+}
+
+/// Runs a layer, in float and in INT8, with a random choice of everything that may follow its sums.
+void check_layer(Random& random, Op op, const Shape& input, const Shape& weights) {
+  for (const bool integer : {false, true}) {
+    Activation& activation = as_layer(op)->activation;
+    activation = random.pick<Activation>({{}, Activation::relu(), Activation::clip(-0.5F, 1), {UnaryKind::kLeakyRelu, 0.1F},
+                                          {UnaryKind::kHardSwish}, {UnaryKind::kSilu}, {UnaryKind::kHardSigmoid, 0.2F, 0.5F}});
+    std::vector<Tensor> operands = random_operands(random, input, weights, integer);
+    const Shape result = single_op_program(op, operands, {}, 1).tensors.back().type.shape;
+    operands.resize(Layer::kOperandCount);
+    if (random.coin()) operands[Layer::kResidual] = random.coin() ? random.floats(result) : random.bytes(result, random_encoding(random));
+    if (activation.kind == UnaryKind::kLeakyRelu && random.coin()) operands[Layer::kSlope] = random.floats({weights[0]});
+    if (random.coin()) operands[Layer::kGain] = random.floats({weights[0]}, random.coin() ? 0.5F : -1, 2);
+    if (random.between(0, 3) == 0) operands[Layer::kShift] = random.floats({weights[0]});
+    const Encoding encoding = random.between(0, 2) > 0 ? random_encoding(random) : Encoding{};
+    INFO(to_string(input) << " by " << to_string(weights) << (integer ? " in INT8" : " in float"));
+    CHECK_CLOSE(run_op(op, operands, encoding), naive::layer(op, operands), 1e-4);
+  }
+}
+
+Window random_window(Random& random) {
+  return {random.between(1, 5), random.between(1, 3), random.pick({1, 1, 2}), random.between(0, 3), random.between(0, 3)};
+}
+
+Shape random_image(Random& random, const Convolution& op, int64_t channels) {
+  return {random.between(1, 2), op.rows.span() + random.between(0, 9), op.cols.span() + random.between(0, 19), channels};
+}
+
+TEST_CASE("Convolutions of any geometry match the naive loop", "[kernels]") {
+  Random random(GENERATE(range(0U, 40U)));
+  const Convolution op{{}, random_window(random), random_window(random), random.pick({1, 1, 2, 3})};
+  const int64_t inputs = random.pick({1, 3, 4, 7, 16});
+  const Shape weights{op.groups * random.pick({1, 5, 16, 33}), op.rows.size, op.cols.size, inputs};
+  check_layer(random, Conv2d{op}, random_image(random, op, op.groups * inputs), weights);
+}
+
+TEST_CASE("The usual convolutions match the naive loop", "[kernels]") {
+  Random random(GENERATE(range(0U, 30U)));
+  const int64_t size = random.pick({1, 3, 3});
+  const Window window{size, random.pick({1, 1, 2}), 1, random.between(0, size / 2), size / 2};
+  const int64_t inputs = random.pick({3, 16, 24, 40});
+  const Shape input{1, random.between(7, 16), random.between(7, 19), inputs};
+  check_layer(random, Conv2d{{{}, window, window}}, input, {random.pick({8, 16, 24, 32, 48, 64, 80}), size, size, inputs});
+}
+
+TEST_CASE("Depthwise convolutions match the naive loop", "[kernels]") {
+  Random random(GENERATE(range(0U, 60U)));
+  Convolution op{{}, random_window(random), random_window(random), random.pick({2, 8, 16, 17, 40, 64, 72})};
+  const int64_t size = random.pick({3, 3, 5});
+  if (random.between(0, 2) > 0) op.rows = op.cols = {size, random.between(1, 2), 1, random.between(0, size / 2), size / 2};
+  check_layer(random, Conv2d{op}, random_image(random, op, op.groups), {op.groups, op.rows.size, op.cols.size, 1});
+}
+
+TEST_CASE("Transposed convolutions match the naive loop", "[kernels]") {
+  Random random(GENERATE(range(0U, 25U)));
+  Convolution op{{}, random_window(random), random_window(random), random.between(1, 2)};
+  op.cols.pad_after -= 2;
+  const Shape weights{op.groups * random.pick({1, 6, 17}), op.rows.size, op.cols.size, random.pick({1, 5, 8})};
+  check_layer(random, ConvTranspose2d{op}, {random.between(1, 2), 7, 8, op.groups * weights[3]}, weights);
+}
+
+TEST_CASE("Fully connected layers match the naive loop", "[kernels]") {
+  Random random(GENERATE(range(0U, 25U)));
+  const int64_t depth = random.pick({1, 5, 64, 131});
+  check_layer(random, FullyConnected{}, {random.pick({1, 2, 7, 29, 200}), depth}, {random.pick({1, 10, 64, 100}), depth});
+}
+
+TEST_CASE("Integer sums are exact where 16-bit pairs would saturate", "[kernels]") {
+  constexpr int64_t kDepth = 256;
+  const int8_t extreme = GENERATE(as<int8_t>(), 127, -128);
+  const int64_t spacing = GENERATE(2, 64);
+  std::vector<int8_t> weights(kDepth);
+  for (int64_t pair = 0; pair < kDepth; pair += spacing) weights[pair] = weights[pair + 1] = extreme;
+  const std::vector<uint8_t> full(kDepth, 255);
+  const Tensor sum = run_op(FullyConnected{}, {Tensor::copy_of({DType::kFloat32, {1, kDepth}, Encoding::uint8(1, 0)}, full.data()),
+                                               Tensor::copy_of({DType::kFloat32, {1, kDepth}, {Storage::kInt8, {1}}}, weights.data()), int32_bias({1})});
+  CHECK(sum.to_ints() == Shape{1 + 2 * kDepth / spacing * 255 * extreme});
+}
+
+TEST_CASE("Products of two computed matrices broadcast their batches", "[kernels]") {
+  Random random(GENERATE(range(0U, 8U)));
+  const int64_t rows = random.between(1, 30);
+  const int64_t depth = random.between(1, 20);
+  const int64_t cols = random.between(1, 70);
+  const Tensor a = random.floats({2, 1, rows, depth});
+  const Tensor b = random.floats({3, depth, cols});
+  const auto element = [&, left = Lookup(a), right = Lookup(b)](const Shape& at) {
+    double sum = 0;
+    for (int64_t k = 0; k < depth; ++k) sum += left({at[0], 0, at[2], k}) * right({at[1], k, at[3]});
+    return sum;
+  };
+  CHECK_CLOSE(run_op(MatMul{}, {a, b}), tabulate({2, 3, rows, cols}, element));
+}
+
+}  // namespace
+}  // namespace omf::test
