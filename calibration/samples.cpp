@@ -262,6 +262,15 @@ SampleSet SampleSet::spread(size_t count) const {
   return part;
 }
 
+SampleSet SampleSet::where(const std::vector<bool>& flags) const {
+  SampleSet part;
+  part.shared_ = shared_;
+  for (size_t index = 0; index < size(); ++index) {
+    if (flags[index]) part.entries_.push_back(entries_[index]);
+  }
+  return part;
+}
+
 SampleSet SampleSet::without(const SampleSet& part) const {
   std::set<std::string> excluded;
   for (const Entry& entry : part.entries_) excluded.insert(entry.stem);

@@ -56,6 +56,8 @@ class SampleSet {
 
   /// At most `count` samples, spread evenly, since neighbours are often of one class.
   SampleSet spread(size_t count) const;
+  /// The samples whose flag is set.
+  SampleSet where(const std::vector<bool>& flags) const;
   /// The samples that are not in `part`.
   SampleSet without(const SampleSet& part) const;
 

@@ -223,10 +223,13 @@ class Conversion {
         {soc_, options_.keep_float}, rule_,
         options_.gates.min_cosine,   variant.measured.empty() ? variant.calibration : variant.measured,
         options_.gates.max_size,     [&](const QuantPlan& plan) { return std::ssize(seal(plan)); }};
-    auto [plan, steps] =
+    auto [plan, steps, skipped] =
         plan_quantization(variant.graph, variant.statistics, variant.calibration, goals, host_.workers);
     plan_ = std::move(plan);
     report_.recipe = std::move(steps);
+    if (skipped.empty()) return;
+    warn(cat(skipped.size(), " calibration sample(s), such as ", skipped.name(0),
+             ", drive a layer far beyond its usual range; clipping them measured better than covering them"));
   }
 
   void read_plan(const Variant& variant) {

@@ -38,6 +38,7 @@ struct QuantPlan {
   std::map<std::string, TensorPlan> tensors;  ///< Ranges are those after equalization.
   std::map<std::string, LayerPlan> layers;
   bool compensated_rounding = false, bias_correction = false;
+  bool skips_outliers = false;  ///< Nothing was fitted to the outlying_samples().
 
   void keep_float(const std::string& layer, const std::string& reason, int weight_bits) {
     layers[layer] = {false, weight_bits, reason};

@@ -80,8 +80,10 @@ TensorPlan read_tensor(const Json& entry) {
 }
 
 QuantPlan read_plan(const Json& file, const Graph& graph) {
-  check_keys(file, {"version", "graph", "compensated_rounding", "bias_correction", "layers", "tensors", "gains"},
-             "key");
+  check_keys(
+      file,
+      {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors", "gains"},
+      "key");
   require(file.at("version") == kPlanVersion, "it was written by a newer omforge");
   require(file.at("graph") == fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
@@ -99,7 +101,8 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
   check_keys(file.at("gains"), tensors, "tensor");
 
   QuantPlan plan{.compensated_rounding = file.value("compensated_rounding", false),
-                 .bias_correction = file.value("bias_correction", false)};
+                 .bias_correction = file.value("bias_correction", false),
+                 .skips_outliers = file.value("skips_outliers", false)};
   for (const auto& item : file["gains"].items()) plan.gains[item.key()] = item.value().get<std::vector<float>>();
   for (const auto& item : file["tensors"].items())
     plan.tensors[item.key()] = with_context(item.key(), [&] { return read_tensor(item.value()); });
@@ -145,7 +148,8 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
   }
   return cat("{\n  \"version\": ", kPlanVersion, ",\n  \"graph\": \"", fingerprint(graph),
              "\",\n  \"compensated_rounding\": ", Json(plan.compensated_rounding).dump(),
-             ",\n  \"bias_correction\": ", Json(plan.bias_correction).dump(), ",\n", section("layers", layers), ",\n",
+             ",\n  \"bias_correction\": ", Json(plan.bias_correction).dump(),
+             ",\n  \"skips_outliers\": ", Json(plan.skips_outliers).dump(), ",\n", section("layers", layers), ",\n",
              section("tensors", tensors), ",\n", section("gains", gains), "\n}\n");
 }
 

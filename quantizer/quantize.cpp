@@ -1,5 +1,6 @@
 #include "quantizer/quantize.h"
 
+#include "calibration/outliers.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/recipe.h"
 #include "quantizer/rounding.h"
@@ -23,7 +24,8 @@ void refit(const Graph& graph, QuantPlan& plan, const Constraints& constraints, 
     if (!reason.empty()) plan.keep_float(node.name, reason, kHalfBits);
   }
   const Graph equalized = equalize(graph, plan.gains);
-  const SampleSet fitted = SampleSplit(samples).fitted;
+  SampleSet fitted = SampleSplit(samples).fitted;
+  if (plan.skips_outliers) fitted = fitted.without(outlying_samples(graph, samples, workers));
   if (plan.compensated_rounding && !fitted.empty()) CompensatedRounding(equalized, fitted, workers).fit(plan);
   round_remaining_weights(equalized, plan);
   if (plan.bias_correction && !fitted.empty()) correct_biases(equalized, plan, fitted, workers);

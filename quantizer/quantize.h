@@ -30,6 +30,7 @@ constexpr const char* kGateSearchStep = "search for --min-cosine";
 struct Quantization {
   QuantPlan plan;
   std::vector<RecipeStep> steps;
+  SampleSet skipped;  ///< Outliers that the ranges do not cover.
 };
 
 /// Decides how to quantize an optimized, placed float graph. `statistics` are its own on `samples`.

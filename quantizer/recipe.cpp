@@ -1,5 +1,6 @@
 #include "quantizer/recipe.h"
 
+#include "calibration/outliers.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/judge.h"
 #include "quantizer/mixed_precision.h"
@@ -33,7 +34,7 @@ class Recipe {
     try_bias_correction();
     if (options_.max_bytes) fit_size();
     if (options_.min_cosine) meet_gate();
-    return {std::move(plan_), std::move(steps_)};
+    return {std::move(plan_), std::move(steps_), std::move(skipped_)};
   }
 
  private:
@@ -55,41 +56,74 @@ class Recipe {
   }
 
   struct Choice {
+    Equalization equalization;
     RangeRule rule;
     Loss loss;
     QuantPlan plan;
   };
 
   /// Each rule's result, with MinMax first.
-  std::vector<Choice> try_rules(const Statistics& statistics, Equalization how_much) const {
+  std::vector<Choice> try_rules(const SampleSet& samples, const Statistics& statistics, Equalization how_much) const {
     Analysis analysis(original_, statistics, how_much);
-    analysis.count_values(split_.fitted, workers_);
+    analysis.count_values(samples, workers_);
     std::vector<Choice> choices;
     for (const RangeRule rule : {RangeRule::kMinMax, RangeRule::kPercentile, RangeRule::kMse}) {
       QuantPlan plan = analysis.plan(rule, options_.constraints);
       const Loss loss = judge_(apply_plan(analysis.graph, plan));
-      choices.push_back({rule, loss, std::move(plan)});
+      choices.push_back({how_much, rule, loss, std::move(plan)});
     }
     return choices;
   }
 
-  /// The held-back samples choose the rule and whether to equalize. The ranges themselves then come from all samples.
-  void choose_ranges(const Statistics& statistics) {
+  static Choice best_of(const std::vector<Choice>& choices) {
+    return *std::ranges::min_element(choices, {}, [](const Choice& choice) { return choice.loss.total; });
+  }
+
+  Choice choose_rule() {
     const Statistics fitted = collect_statistics(original_, split_.fitted, workers_);
-    const auto best = [](const std::vector<Choice>& choices) {
-      return *std::ranges::min_element(choices, {}, [](const Choice& c) { return c.loss.total; });
-    };
-    const std::vector<Choice> guarded = try_rules(fitted, Equalization::kGuard);
-    const Choice plain = best(guarded);
-    const Choice equalized = best(try_rules(fitted, Equalization::kFull));
+    const std::vector<Choice> guarded = try_rules(split_.fitted, fitted, Equalization::kGuard);
+    const Choice plain = best_of(guarded);
+    const Choice equalized = best_of(try_rules(split_.fitted, fitted, Equalization::kFull));
     const bool equalizes = equalized.loss.total < plain.loss.total;
     record("minmax", guarded.front().loss, guarded.front().plan);
     record("range rule", plain.loss, plain.plan, plain.rule != RangeRule::kMinMax);
     record("equalization", equalized.loss, equalized.plan, equalizes);
+    return equalizes ? equalized : plain;
+  }
 
-    analysis_.emplace(original_, statistics, equalizes ? Equalization::kFull : Equalization::kGuard);
-    analysis_->count_values(samples_, workers_);
-    plan_ = analysis_->plan((equalizes ? equalized : plain).rule, options_.constraints);
+  /// Leaves the outliers out of all fitting, if the other samples gain clearly more by that than they lose.
+  void try_skipping_outliers(Choice& chosen) {
+    constexpr double kClearlyBetter = 0.8;
+    constexpr size_t kMostJudged = 16;
+    const SampleSet outliers = outlying_samples(original_, samples_, workers_);
+    if (outliers.empty()) return;
+    const SampleSet typical = split_.fitted.without(outliers);
+    Choice narrow = best_of(try_rules(typical, collect_statistics(original_, typical, workers_), Equalization::kFull));
+
+    const Judge on_outliers(original_, outliers.spread(kMostJudged), options_.constraints.soc, workers_);
+    const double weight = static_cast<double>(outliers.size()) / static_cast<double>(samples_.size());
+    const auto overall = [&](const Choice& choice) {
+      const Loss loss = on_outliers(apply_plan(equalize(original_, choice.plan.gains), choice.plan));
+      return std::lerp(choice.loss.total, loss.total, weight);
+    };
+    const bool better = overall(narrow) < kClearlyBetter * overall(chosen);
+    record("outlying samples", narrow.loss, narrow.plan, better);
+    if (!better) return;
+    chosen = std::move(narrow);
+    skipped_ = outliers;
+    split_.fitted = typical;
+  }
+
+  /// The held-back samples choose how ranges are found. The ranges themselves then come from those samples too.
+  void choose_ranges(const Statistics& statistics) {
+    Choice chosen = choose_rule();
+    try_skipping_outliers(chosen);
+    const SampleSet covered = samples_.without(skipped_);
+    analysis_.emplace(original_, skipped_.empty() ? statistics : collect_statistics(original_, covered, workers_),
+                      chosen.equalization);
+    analysis_->count_values(covered, workers_);
+    plan_ = analysis_->plan(chosen.rule, options_.constraints);
+    plan_.skips_outliers = !skipped_.empty();
     round_remaining_weights(graph(), plan_);
     loss_ = measure(plan_);
   }
@@ -175,6 +209,7 @@ class Recipe {
   const Graph& original_;
   const SampleSet& samples_;
   SampleSplit split_;
+  SampleSet skipped_;
   const QuantizeOptions& options_;
   const Workers& workers_;
   Judge judge_;

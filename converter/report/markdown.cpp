@@ -55,14 +55,15 @@ std::string folded(const std::string& title, const std::string& body) {
 }
 
 std::string noisiest_layers(const Report& report) {
-  std::vector<OperationReport> layers = report.operations;
-  std::erase_if(layers, [](const OperationReport& operation) { return !operation.error; });
-  std::ranges::stable_sort(layers, {}, [](const OperationReport& layer) { return layer.error->own_db; });
-  layers.resize(std::min(layers.size(), kNoisiestLayers));
+  std::multimap<double, const OperationReport*> by_noise;
+  for (const OperationReport& operation : report.operations) {
+    if (operation.error) by_noise.emplace(operation.error->own_db, &operation);
+  }
+  while (by_noise.size() > kNoisiestLayers) by_noise.erase(std::prev(by_noise.end()));
   std::string rows;
-  for (const OperationReport& layer : layers) {
-    rows += fmt::format("| {} | {} | {:.1f} dB | {:.1f} dB | {:.3f}% |\n", code(layer.name), layer.precision,
-                        layer.error->own_db, layer.error->accumulated_db, 100 * layer.error->clipped_share);
+  for (const auto& [own_db, layer] : by_noise) {
+    rows += fmt::format("| {} | {} | {:.1f} dB | {:.1f} dB | {:.3f}% |\n", code(layer->name), layer->precision, own_db,
+                        layer->error->accumulated_db, 100 * layer->error->clipped_share);
   }
   return rows.empty()
              ? ""
