@@ -9,26 +9,34 @@ namespace omf::test {
 namespace {
 
 TEST_CASE("Every unary function matches the C library", "[kernels]") {
-  const Activation function{static_cast<UnaryKind>(GENERATE(range(0, static_cast<int>(UnaryKind::kLast) + 1))), 0.2F, 0.7F};
+  const Activation function{static_cast<UnaryKind>(GENERATE(range(0, static_cast<int>(UnaryKind::kLast) + 1))), 0.2F,
+                            0.7F};
   INFO(name_of(function.kind));
   Random random(1);
   std::vector<float> values{0, 0.5F, 1.5F, -2.5F, 1e-4F, -1e-4F, 80, -80, 200, -200, NAN};
   while (values.size() < 1501) values.push_back(random.real(-8, 8));
   for (const Tensor& x : {Tensor::of_floats({1501}, values), random.bytes({1501}, Encoding::uint8(0.0625F, 100))}) {
-    const Tensor expected = tabulate(x.shape(), [&, in = Lookup(x)](const Shape& at) { return naive::activate(function, in(at)); });
+    const Tensor expected =
+        tabulate(x.shape(), [&, in = Lookup(x)](const Shape& at) { return naive::activate(function, in(at)); });
     CHECK_CLOSE(run_op(Unary{function}, {x}), expected);
   }
 }
 
 TEST_CASE("Binary operators broadcast, in any mix of encodings", "[kernels]") {
   const auto kind = static_cast<BinaryKind>(GENERATE(range(0, static_cast<int>(BinaryKind::kLast) + 1)));
-  const auto shapes = GENERATE(values<std::pair<Shape, Shape>>(
-      {{{2, 31, 37}, {2, 31, 37}}, {{1, 9, 11, 24}, {24}}, {{2, 5, 5, 70}, {2, 1, 1, 70}}, {{3, 1, 5}, {4, 1}}, {{}, {1100}}, {{1, 3, 400}, {3, 1}}}));
+  const auto shapes = GENERATE(values<std::pair<Shape, Shape>>({{{2, 31, 37}, {2, 31, 37}},
+                                                                {{1, 9, 11, 24}, {24}},
+                                                                {{2, 5, 5, 70}, {2, 1, 1, 70}},
+                                                                {{3, 1, 5}, {4, 1}},
+                                                                {{}, {1100}},
+                                                                {{1, 3, 400}, {3, 1}}}));
   INFO(name_of(kind) << to_string(shapes.first) << to_string(shapes.second));
   Random random(2);
   for (const int quantized : {0, 1, 2, 3}) {
-    const Tensor a = (quantized & 1) != 0 ? random.bytes(shapes.first, Encoding::uint8(0.015625F, 128)) : random.floats(shapes.first, -2, 2);
-    const Tensor b = (quantized & 2) != 0 ? random.bytes(shapes.second, Encoding::uint8(0.0078125F, 3)) : random.floats(shapes.second, 0.5F, 2);
+    const Tensor a = (quantized & 1) != 0 ? random.bytes(shapes.first, Encoding::uint8(0.015625F, 128))
+                                          : random.floats(shapes.first, -2, 2);
+    const Tensor b = (quantized & 2) != 0 ? random.bytes(shapes.second, Encoding::uint8(0.0078125F, 3))
+                                          : random.floats(shapes.second, 0.5F, 2);
     const bool plain_arithmetic = kind <= BinaryKind::kMul;
     const Binary op{kind, plain_arithmetic && random.coin() ? Activation::relu() : Activation{}};
     const auto element = [&, left = Lookup(a), right = Lookup(b)](const Shape& at) {
@@ -62,7 +70,8 @@ TEST_CASE("Cast truncates and saturates, and Where selects", "[kernels]") {
   CHECK(run_op(Cast{DType::kInt8}, {x}).to_ints() == Shape{1, -1, 127, 0});
   CHECK(run_op(Cast{DType::kBool}, {x}).to_ints() == Shape{1, 1, 1, 0});
   const Tensor condition = Tensor::of_ints({2, 1}, {1, 0}, DType::kBool);
-  CHECK(run_op(Where{}, {condition, Tensor::of_ints({2}, {5, 6}), Tensor::of_ints({}, {9})}).to_ints() == Shape{5, 6, 9, 9});
+  CHECK(run_op(Where{}, {condition, Tensor::of_ints({2}, {5, 6}), Tensor::of_ints({}, {9})}).to_ints() ==
+        Shape{5, 6, 9, 9});
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace omf::test {
 namespace {
 
 Tensor int32_bias(const std::vector<int32_t>& values) {
-  return Tensor::copy_of({DType::kFloat32, {static_cast<int64_t>(values.size())}, {Storage::kAccumulator}}, values.data());
+  return Tensor::copy_of({DType::kFloat32, {static_cast<int64_t>(values.size())}, {Storage::kAccumulator}},
+                         values.data());
 }
 
 Encoding random_encoding(Random& random) {
@@ -38,13 +39,21 @@ std::vector<Tensor> random_operands(Random& random, const Shape& input, const Sh
 void check_layer(Random& random, Op op, const Shape& input, const Shape& weights) {
   for (const bool integer : {false, true}) {
     Activation& activation = as_layer(op)->activation;
-    activation = random.pick<Activation>({{}, Activation::relu(), Activation::clip(-0.5F, 1), {UnaryKind::kLeakyRelu, 0.1F},
-                                          {UnaryKind::kHardSwish}, {UnaryKind::kSilu}, {UnaryKind::kHardSigmoid, 0.2F, 0.5F}});
+    activation = random.pick<Activation>({{},
+                                          Activation::relu(),
+                                          Activation::clip(-0.5F, 1),
+                                          {UnaryKind::kLeakyRelu, 0.1F},
+                                          {UnaryKind::kHardSwish},
+                                          {UnaryKind::kSilu},
+                                          {UnaryKind::kHardSigmoid, 0.2F, 0.5F}});
     std::vector<Tensor> operands = random_operands(random, input, weights, integer);
     const Shape result = single_op_program(op, operands, {}, 1).tensors.back().type.shape;
     operands.resize(Layer::kOperandCount);
-    if (random.coin()) operands[Layer::kResidual] = random.coin() ? random.floats(result) : random.bytes(result, random_encoding(random));
-    if (activation.kind == UnaryKind::kLeakyRelu && random.coin()) operands[Layer::kSlope] = random.floats({weights[0]});
+    if (random.coin())
+      operands[Layer::kResidual] =
+          random.coin() ? random.floats(result) : random.bytes(result, random_encoding(random));
+    if (activation.kind == UnaryKind::kLeakyRelu && random.coin())
+      operands[Layer::kSlope] = random.floats({weights[0]});
     if (random.coin()) operands[Layer::kGain] = random.floats({weights[0]}, random.coin() ? 0.5F : -1, 2);
     if (random.between(0, 3) == 0) operands[Layer::kShift] = random.floats({weights[0]});
     const Encoding encoding = random.between(0, 2) > 0 ? random_encoding(random) : Encoding{};
@@ -54,11 +63,13 @@ void check_layer(Random& random, Op op, const Shape& input, const Shape& weights
 }
 
 Window random_window(Random& random) {
-  return {random.between(1, 5), random.between(1, 3), random.pick({1, 1, 2}), random.between(0, 3), random.between(0, 3)};
+  return {random.between(1, 5), random.between(1, 3), random.pick({1, 1, 2}), random.between(0, 3),
+          random.between(0, 3)};
 }
 
 Shape random_image(Random& random, const Convolution& op, int64_t channels) {
-  return {random.between(1, 2), op.rows.span() + random.between(0, 9), op.cols.span() + random.between(0, 19), channels};
+  return {random.between(1, 2), op.rows.span() + random.between(0, 9), op.cols.span() + random.between(0, 19),
+          channels};
 }
 
 TEST_CASE("Convolutions of any geometry match the naive loop", "[kernels]") {
@@ -75,14 +86,16 @@ TEST_CASE("The usual convolutions match the naive loop", "[kernels]") {
   const Window window{size, random.pick({1, 1, 2}), 1, random.between(0, size / 2), size / 2};
   const int64_t inputs = random.pick({3, 16, 24, 40});
   const Shape input{1, random.between(7, 16), random.between(7, 19), inputs};
-  check_layer(random, Conv2d{{{}, window, window}}, input, {random.pick({8, 16, 24, 32, 48, 64, 80}), size, size, inputs});
+  check_layer(random, Conv2d{{{}, window, window}}, input,
+              {random.pick({8, 16, 24, 32, 48, 64, 80}), size, size, inputs});
 }
 
 TEST_CASE("Depthwise convolutions match the naive loop", "[kernels]") {
   Random random(GENERATE(range(0U, 60U)));
   Convolution op{{}, random_window(random), random_window(random), random.pick({2, 8, 16, 17, 40, 64, 72})};
   const int64_t size = random.pick({3, 3, 5});
-  if (random.between(0, 2) > 0) op.rows = op.cols = {size, random.between(1, 2), 1, random.between(0, size / 2), size / 2};
+  if (random.between(0, 2) > 0)
+    op.rows = op.cols = {size, random.between(1, 2), 1, random.between(0, size / 2), size / 2};
   check_layer(random, Conv2d{op}, random_image(random, op, op.groups), {op.groups, op.rows.size, op.cols.size, 1});
 }
 
@@ -97,7 +110,8 @@ TEST_CASE("Transposed convolutions match the naive loop", "[kernels]") {
 TEST_CASE("Fully connected layers match the naive loop", "[kernels]") {
   Random random(GENERATE(range(0U, 25U)));
   const int64_t depth = random.pick({1, 5, 64, 131});
-  check_layer(random, FullyConnected{}, {random.pick({1, 2, 7, 29, 200}), depth}, {random.pick({1, 10, 64, 100}), depth});
+  check_layer(random, FullyConnected{}, {random.pick({1, 2, 7, 29, 200}), depth},
+              {random.pick({1, 10, 64, 100}), depth});
 }
 
 TEST_CASE("Integer sums are exact where 16-bit pairs would saturate", "[kernels]") {
@@ -107,8 +121,10 @@ TEST_CASE("Integer sums are exact where 16-bit pairs would saturate", "[kernels]
   std::vector<int8_t> weights(kDepth);
   for (int64_t pair = 0; pair < kDepth; pair += spacing) weights[pair] = weights[pair + 1] = extreme;
   const std::vector<uint8_t> full(kDepth, 255);
-  const Tensor sum = run_op(FullyConnected{}, {Tensor::copy_of({DType::kFloat32, {1, kDepth}, Encoding::uint8(1, 0)}, full.data()),
-                                               Tensor::copy_of({DType::kFloat32, {1, kDepth}, {Storage::kInt8, {1}}}, weights.data()), int32_bias({1})});
+  const Tensor sum =
+      run_op(FullyConnected{},
+             {Tensor::copy_of({DType::kFloat32, {1, kDepth}, Encoding::uint8(1, 0)}, full.data()),
+              Tensor::copy_of({DType::kFloat32, {1, kDepth}, {Storage::kInt8, {1}}}, weights.data()), int32_bias({1})});
   CHECK(sum.to_ints() == Shape{1 + 2 * kDepth / spacing * 255 * extreme});
 }
 

@@ -30,12 +30,19 @@ TEST_CASE("Transposes in every order", "[kernels]") {
 TEST_CASE("Slices, broadcasts, pads and reshapes", "[kernels]") {
   const Tensor x = sample({4, 1, 50}, GENERATE(false, true));
   const Lookup in(x);
-  CHECK_CLOSE(run_op(Slice{{3, 0, 5}, {-2, 1, 3}, {2, 1, 15}}, {x}), tabulate({2, 1, 15}, [&](const Shape& at) { return in({3 - 2 * at[0], 0, 5 + 3 * at[2]}); }));
-  CHECK_CLOSE(run_op(Slice{{0, 0, 7}, {1, 1, 1}, {4, 1, 24}}, {x}), tabulate({4, 1, 24}, [&](const Shape& at) { return in({at[0], 0, 7 + at[2]}); }));
+  CHECK_CLOSE(run_op(Slice{{3, 0, 5}, {-2, 1, 3}, {2, 1, 15}}, {x}), tabulate({2, 1, 15}, [&](const Shape& at) {
+                return in({3 - 2 * at[0], 0, 5 + 3 * at[2]});
+              }));
+  CHECK_CLOSE(run_op(Slice{{0, 0, 7}, {1, 1, 1}, {4, 1, 24}}, {x}), tabulate({4, 1, 24}, [&](const Shape& at) {
+                return in({at[0], 0, 7 + at[2]});
+              }));
   CHECK_CLOSE(run_op(Broadcast{{{2, 4, 3, 50}}}, {x}), tabulate({2, 4, 3, 50}, in));
   CHECK_CLOSE(run_op(Reshape{{{200}}}, {x}), x.reshaped({200}));
-  const auto padded = [&](const Shape& at) { return at[0] >= 1 && at[1] == 0 && at[2] >= 2 && at[2] < 52 ? in({at[0] - 1, 0, at[2] - 2}) : 0.25; };
-  CHECK_CLOSE(run_op(Pad{{1, 0, 2}, {0, 1, 3}}, {x, Tensor::of_floats({}, {0.25F})}, x.type().encoding), tabulate({5, 2, 55}, padded));
+  const auto padded = [&](const Shape& at) {
+    return at[0] >= 1 && at[1] == 0 && at[2] >= 2 && at[2] < 52 ? in({at[0] - 1, 0, at[2] - 2}) : 0.25;
+  };
+  CHECK_CLOSE(run_op(Pad{{1, 0, 2}, {0, 1, 3}}, {x, Tensor::of_floats({}, {0.25F})}, x.type().encoding),
+              tabulate({5, 2, 55}, padded));
 }
 
 TEST_CASE("Concat joins tensors of unlike encodings", "[kernels]") {
@@ -74,7 +81,8 @@ TEST_CASE("Gathering and scattering by element and by slice", "[kernels]") {
   CHECK(run_op(GatherElements{{1}}, {data, ints({2, 2}, {2, 0, -1, 1})}).to_ints() == Shape{12, 10, 22, 21});
   CHECK(run_op(GatherND{}, {data, ints({2, 1}, {1, 0})}).to_ints() == Shape{20, 21, 22, 10, 11, 12});
   CHECK(run_op(GatherND{1}, {data, ints({2, 1}, {2, 0})}).to_ints() == Shape{12, 20});
-  CHECK(run_op(ScatterElements{1, ScatterMode::kAdd}, {data, ints({1, 2}, {1, 1}), ints({1, 2}, {3, 4})}).to_ints() == Shape{10, 18, 12, 20, 21, 22});
+  CHECK(run_op(ScatterElements{1, ScatterMode::kAdd}, {data, ints({1, 2}, {1, 1}), ints({1, 2}, {3, 4})}).to_ints() ==
+        Shape{10, 18, 12, 20, 21, 22});
   CHECK(run_op(ScatterND{}, {data, ints({1, 2}, {1, 2}), ints({1}, {0})}).to_ints() == Shape{10, 11, 12, 20, 21, 0});
 }
 

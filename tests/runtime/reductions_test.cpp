@@ -19,7 +19,8 @@ double reduce(ReduceKind kind, const std::vector<double>& values) {
   if (kind == ReduceKind::kMax) return *std::max_element(values.begin(), values.end());
   if (kind == ReduceKind::kMin) return *std::min_element(values.begin(), values.end());
   if (kind == ReduceKind::kProd) return std::accumulate(values.begin(), values.end(), 1.0, std::multiplies<>());
-  return std::accumulate(values.begin(), values.end(), 0.0) / (kind == ReduceKind::kMean ? static_cast<double>(values.size()) : 1);
+  return std::accumulate(values.begin(), values.end(), 0.0) /
+         (kind == ReduceKind::kMean ? static_cast<double>(values.size()) : 1);
 }
 
 TEST_CASE("Reductions along each axis", "[kernels]") {
@@ -29,7 +30,9 @@ TEST_CASE("Reductions along each axis", "[kernels]") {
   Shape shape{3, 19, 70};
   const Tensor x = GENERATE(false, true) ? random.bytes(shape, Encoding::uint8(0.01F, 100)) : random.floats(shape);
   const int64_t length = std::exchange(shape[axis], 1);
-  const auto element = [&, in = Lookup(x)](const Shape& at) { return reduce(kind, line_through(in, at, axis, length)); };
+  const auto element = [&, in = Lookup(x)](const Shape& at) {
+    return reduce(kind, line_through(in, at, axis, length));
+  };
   CHECK_CLOSE(run_op(Reduce{kind, {axis, 1}}, {x}), tabulate(shape, element));
 }
 
@@ -43,22 +46,26 @@ TEST_CASE("Softmax and normalization stay exact far from zero", "[kernels]") {
   const auto log_softmax = [&](const Shape& at) {
     double total = 0;
     for (const double value : line_through(in, at, axis, x.shape()[axis])) total += std::exp(value);
-    return in(at) - std::log(total);
+    return in(at)-std::log(total);
   };
   CHECK_CLOSE(run_op(Softmax{axis, true}, {x}), tabulate(x.shape(), log_softmax));
-  CHECK_CLOSE(run_op(Softmax{axis}, {x}), tabulate(x.shape(), [&](const Shape& at) { return std::exp(log_softmax(at)); }));
+  CHECK_CLOSE(run_op(Softmax{axis}, {x}),
+              tabulate(x.shape(), [&](const Shape& at) { return std::exp(log_softmax(at)); }));
   const auto normalized = [&, g = Lookup(gain), s = Lookup(shift)](const Shape& at) {
     std::vector<double> line = line_through(in, at, axis, x.shape()[axis]);
     const double mean = reduce(ReduceKind::kMean, line);
     for (double& value : line) value = (value - mean) * (value - mean);
-    return (in(at) - mean) / std::sqrt(reduce(ReduceKind::kMean, line) + 0.125) * g(at) + s(at);
+    return (in(at)-mean) / std::sqrt(reduce(ReduceKind::kMean, line) + 0.125) * g(at) + s(at);
   };
   CHECK_CLOSE(run_op(Normalize{{axis, 1}, 0.125F}, {x, gain, shift}), tabulate(x.shape(), normalized), 1e-4);
 }
 
 TEST_CASE("Pools leave padding out of their windows", "[kernels]") {
   Random random(GENERATE(range(0U, 20U)));
-  const auto window = [&] { return Window{random.between(2, 3), random.between(1, 2), random.between(1, 2), random.between(0, 1), random.between(0, 1)}; };
+  const auto window = [&] {
+    return Window{random.between(2, 3), random.between(1, 2), random.between(1, 2), random.between(0, 1),
+                  random.between(0, 1)};
+  };
   const Pool2d pool{window(), window()};
   const Shape shape{2, 7, 9, random.pick({1, 16, 70})};
   const Tensor x = random.coin() ? random.bytes(shape, Encoding::uint8(0.01F, 200)) : random.floats(shape, -2, -1);

@@ -28,11 +28,11 @@ std::string error_of(const Action& action) {
 
 }  // namespace omf::test
 
-#define CHECK_CONTAINS(text, part)                                   \
-  do {                                                               \
-    const std::string whole_text = (text);                           \
-    INFO(whole_text);                                                \
-    CHECK(whole_text.find(part) != std::string::npos);               \
+#define CHECK_CONTAINS(text, part)                     \
+  do {                                                 \
+    const std::string whole_text = (text);             \
+    INFO(whole_text);                                  \
+    CHECK(whole_text.find(part) != std::string::npos); \
   } while (false)
 
 #define CHECK_REFUSED(statement, part) CHECK_CONTAINS(omf::test::error_of([&] { statement; }), part)

@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t kGuardBytes = 64;
 constexpr char kGuard = '\xA5';
 
-std::vector<Tensor> guarded_run(const Program& program, const std::vector<Tensor>& inputs, const simd::Routines* path, int threads) {
+std::vector<Tensor> guarded_run(const Program& program, const std::vector<Tensor>& inputs, const simd::Routines* path,
+                                int threads) {
   const Executable executable(program, {path});
   Session session(executable, threads);
   const auto guard_of = [&](const Port& port) {
@@ -18,13 +19,15 @@ std::vector<Tensor> guarded_run(const Program& program, const std::vector<Tensor
   };
   for (const Port& port : program.outputs) std::fill_n(guard_of(port), kGuardBytes, kGuard);
   std::vector<Tensor> results = session.infer(inputs);
-  for (const Port& port : program.outputs) CHECK(std::count(guard_of(port), guard_of(port) + kGuardBytes, kGuard) == kGuardBytes);
+  for (const Port& port : program.outputs)
+    CHECK(std::count(guard_of(port), guard_of(port) + kGuardBytes, kGuard) == kGuardBytes);
   return results;
 }
 
 }  // namespace
 
-Program single_op_program(const Op& op, const std::vector<Tensor>& operands, const Encoding& encoding, size_t first_constant) {
+Program single_op_program(const Op& op, const std::vector<Tensor>& operands, const Encoding& encoding,
+                          size_t first_constant) {
   Program program;
   const auto add = [&](const TensorType& type, const Tensor& constant) {
     program.tensors.push_back({type, constant, program.arena_bytes});
@@ -56,7 +59,8 @@ std::vector<Tensor> run_everywhere(const Op& op, const std::vector<Tensor>& oper
   const bool sums_floats = (has_weights || std::holds_alternative<MatMul>(op)) && !operands[0].type().is_quantized();
   std::vector<Tensor> inputs;
   for (size_t index = 0; index < operands.size(); ++index) {
-    if (operands[index] && !program.tensors[program.operations[0].inputs[index]].constant) inputs.push_back(operands[index]);
+    if (operands[index] && !program.tensors[program.operations[0].inputs[index]].constant)
+      inputs.push_back(operands[index]);
   }
   std::vector<Tensor> first;
   for (const simd::Routines* path : simd::available()) {

@@ -6,7 +6,8 @@ namespace omf::test {
 
 /// A program of one operation. An empty tensor is an omitted operand, and operands from `first_constant` on are
 /// constants, except a layer's residual. `encoding`, unless plain, is that of the first result.
-Program single_op_program(const Op& op, const std::vector<Tensor>& operands, const Encoding& encoding = {}, size_t first_constant = SIZE_MAX);
+Program single_op_program(const Op& op, const std::vector<Tensor>& operands, const Encoding& encoding = {},
+                          size_t first_constant = SIZE_MAX);
 
 /// Runs such a program on every SIMD path of this CPU, on one thread and on three, and gives the results. Checks that
 /// nothing is written beside them, and that the runs agree: to the bit, unless they sum float products.

@@ -38,7 +38,8 @@ std::vector<Shape> indices(const Shape& shape) {
 }
 
 std::string mismatch(const Tensor& actual, const Tensor& expected, double tolerance) {
-  if (actual.shape() != expected.shape()) return cat(to_string(actual.shape()), " is not ", to_string(expected.shape()));
+  if (actual.shape() != expected.shape())
+    return cat(to_string(actual.shape()), " is not ", to_string(expected.shape()));
   const Encoding& encoding = actual.type().encoding;
   const double step = actual.type().is_quantized() ? encoding.scale() : 0;
   const std::vector<float> found = actual.to_floats();
@@ -47,7 +48,8 @@ std::string mismatch(const Tensor& actual, const Tensor& expected, double tolera
     double target = wanted[at];
     if (step > 0) target = std::clamp(target, -encoding.zero_point * step, (255 - encoding.zero_point) * step);
     const bool same = found[at] == target || (std::isnan(found[at]) && std::isnan(target));
-    const bool near = std::isfinite(target) && std::fabs(found[at] - target) <= step / 2 + tolerance * std::max(1.0, std::fabs(target));
+    const bool near = std::isfinite(target) &&
+                      std::fabs(found[at] - target) <= step / 2 + tolerance * std::max(1.0, std::fabs(target));
     if (!same && !near) return cat("element ", at, " is ", found[at], ", not ", target);
   }
   return "";

@@ -13,7 +13,9 @@ class Random {
 
   /// Both ends included.
   int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(engine_() % (high - low + 1)); }
-  float real(float low = -1, float high = 1) { return low + (high - low) * static_cast<float>(engine_() >> 8) * 0x1p-24F; }
+  float real(float low = -1, float high = 1) {
+    return low + (high - low) * static_cast<float>(engine_() >> 8) * 0x1p-24F;
+  }
   bool coin() { return between(0, 1) == 1; }
   template <class T>
   T pick(std::initializer_list<T> choices) {

@@ -1,0 +1,57 @@
+find_package(Catch2 REQUIRED)
+
+# Tests include their helpers as "support/...".
+add_library(omforge_test_support OBJECT
+  support/files.cpp support/main.cpp support/naive.cpp support/single_op.cpp support/tensors.cpp)
+omforge_compile_options(omforge_test_support 17)
+target_include_directories(omforge_test_support PUBLIC .)
+target_compile_definitions(omforge_test_support PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(omforge_test_support PUBLIC
+  omforge_runtime_core $<IF:$<TARGET_EXISTS:Catch2::Catch2WithMain>,Catch2::Catch2WithMain,Catch2::Catch2>)
+# Optimizing Catch2's macros would take longer than the tests run.
+target_compile_options(omforge_test_support PUBLIC -O1)
+
+# Declares a test program, and one CTest test for each of the tags in it.
+function(omforge_tests target)
+  cmake_parse_arguments(ARG "" "STANDARD" "SOURCES;TAGS" ${ARGN})
+  add_executable(${target} ${ARG_SOURCES})
+  omforge_compile_options(${target} ${ARG_STANDARD})
+  target_link_libraries(${target} PRIVATE omforge_test_support)
+  foreach(tag ${ARG_TAGS})
+    add_test(NAME ${tag} COMMAND ${target} [${tag}])
+  endforeach()
+endfunction()
+
+# These need nothing but the runtime, so they are cross-compiled too.
+omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels session SOURCES
+  format/compatibility_test.cpp format/container_test.cpp format/program_test.cpp
+  runtime/elementwise_test.cpp runtime/layers_test.cpp runtime/movement_test.cpp runtime/reductions_test.cpp
+  runtime/sampling_test.cpp runtime/session_test.cpp)
+
+if(NOT OMFORGE_TOOLS)
+  return()
+endif()
+
+find_package(ONNX REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli limits SOURCES
+  support/allocations.cpp support/command.cpp support/graphs.cpp support/onnx_text.cpp support/random_graph.cpp
+  optimizer/passes_test.cpp optimizer/partition_test.cpp optimizer/random_graph_test.cpp
+  calibration/images_test.cpp calibration/samples_test.cpp calibration/statistics_test.cpp
+  quantizer/guards_test.cpp quantizer/recipe_test.cpp
+  converter/import_test.cpp converter/onnx_suite_test.cpp converter/report_test.cpp
+  cli/convert_test.cpp cli/limits_test.cpp cli/protection_test.cpp cli/usage_test.cpp)
+target_link_libraries(tool_tests PRIVATE omforge_cli onnx onnx_proto nlohmann_json::nlohmann_json)
+target_compile_definitions(tool_tests PRIVATE OMFORGE_COMMAND="$<TARGET_FILE:omforge>")
+add_dependencies(tool_tests omforge)
+
+# Declares a test that needs something which not every machine has. CTest lists it as not run where that is missing.
+function(omforge_optional_test tag variable found)
+  add_test(NAME ${tag} COMMAND tool_tests [${tag}])
+  set_tests_properties(${tag} PROPERTIES ENVIRONMENT ${variable}=${found} DISABLED $<NOT:$<BOOL:${found}>>)
+endfunction()
+
+find_path(ONNX_TEST_DATA node/test_abs/model.onnx PATH_SUFFIXES share/libonnx-testdata/data)
+omforge_optional_test(onnx_suite ONNX_TEST_DATA ${ONNX_TEST_DATA})
+find_program(CHROMIUM NAMES chromium google-chrome)
+omforge_optional_test(browser CHROMIUM ${CHROMIUM})

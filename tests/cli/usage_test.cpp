@@ -1,0 +1,71 @@
+#include <sstream>
+#include <thread>
+
+#include "cli/terminal.h"
+#include "support/catch.h"
+#include "support/command.h"
+#include "support/files.h"
+
+namespace omf::test {
+namespace {
+
+TEST_CASE("Every command has an example, and every flag is in the manual", "[cli]") {
+  const std::string command =
+      GENERATE("convert", "run", "bench", "inspect", "compare", "keygen", "verify", "operators");
+  const std::string help = succeed({command, "--help"}).out;
+  CHECK_CONTAINS(help, "Example:\n  omforge " + command);
+  const std::string manual = content_of(source_path("docs/command-line.md"));
+  for (size_t at = 0; (at = help.find("--", at + 1)) != std::string::npos;) {
+    const std::string flag = help.substr(at, help.find_first_not_of("-abcdefghijklmnopqrstuvwxyz", at) - at);
+    INFO(flag);
+    CHECK(manual.find(flag) != std::string::npos);
+  }
+}
+
+TEST_CASE("Bad usage exits 2, with the nearest right word", "[cli]") {
+  const auto [arguments, advice] = GENERATE(table<Words, std::string>({
+      {{}, "name a command"},
+      {{"covnert"}, "did you mean 'convert'"},
+      {{"convert", "m.onnx", "--qaunt=int8"}, "did you mean '--quant'"},
+      {{"convert", "m.onnx", "--quant=int9"}, "did you mean 'int8'"},
+      {{"convert", "m.onnx", "--soc=npu301"}, "did you mean 'npu310'"},
+      {{"convert", "m.onnx", "--report=r.pdf"}, ".json, .html or .md"},
+      {{"convert", "m.onnx", "--max-size=big"}, "like 7MB"},
+      {{"convert", "m.onnx", "--min-cosine=99"}, "at most 1"},
+      {{"convert", "m.onnx", "--sign-key", ""}, "empty"},
+  }));
+  const Outcome outcome = omforge(arguments);
+  CHECK(outcome.status == 2);
+  CHECK_CONTAINS(outcome.err, advice);
+}
+
+TEST_CASE("A config beside the model is announced, and flags win over it", "[cli]") {
+  const TempFolder folder;
+  const std::string model = folder.write("m.onnx", content_of(source_path("tests/data/v1/model.onnx")));
+  folder.write("m.omforge.json",
+               "\xEF\xBB\xBF{\r\n\"soc\": \"npu310\",\r\n\r\n\t\"quant\": \"fp16\", \"report\": [\"r.md\"]}\r\n");
+  const Outcome outcome = succeed({"convert", model, "--quant=weight-int8"});
+  CHECK_CONTAINS(outcome.err, "using " + folder / "m.omforge.json");
+  CHECK_CONTAINS(outcome.out, "npu310, weight-int8");
+  CHECK(folder.list() == Words{"m.omf", "m.omforge.json", "m.onnx", "r.md"});
+
+  const auto error_with = [&](const std::string& text) {
+    return omforge({"convert", model, "--config", folder.write("c.json", text)}).err;
+  };
+  CHECK_CONTAINS(error_with(R"({"calib_metod": "kl"})"), "did you mean 'calib-method'");
+  CHECK_CONTAINS(error_with(R"({"soc": "cpu", "soc": "npu310"})"), "given twice");
+  CHECK_CONTAINS(error_with(R"({"soc": )"), "c.json is not valid JSON");
+  CHECK_CONTAINS(omforge({"convert", model, "-o", model}).err, "would overwrite the model");
+}
+
+TEST_CASE("Progress shows on a terminal and not in a log", "[cli]") {
+  const bool interactive = GENERATE(false, true);
+  std::ostringstream text;
+  Terminal terminal({text, text, interactive});
+  std::this_thread::sleep_for(std::chrono::milliseconds(120));
+  terminal.progress("calibrating", 1, 4);
+  CHECK((text.str().find("calibrating 1/4") != std::string::npos) == interactive);
+}
+
+}  // namespace
+}  // namespace omf::test

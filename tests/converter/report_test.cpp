@@ -1,0 +1,80 @@
+#include <nlohmann/json.hpp>
+
+#include "support/catch.h"
+#include "support/command.h"
+#include "support/files.h"
+#include "support/onnx_text.h"
+
+namespace omf::test {
+namespace {
+
+const std::string kHostile = "</script><img src=x onerror=\"document.title='broken'\">|`[link](x)\n\x1B[2J\xFF";
+
+/// Reports on the sample, with one layer renamed.
+struct Reports : TempFolder {
+  Reports() {
+    onnx::ModelProto model;
+    REQUIRE(model.ParseFromString(content_of(source_path("samples/fashion/model.onnx"))));
+    model.mutable_graph()->mutable_node(0)->set_name(kHostile);
+    summary = succeed({"convert", write("model.onnx", model.SerializeAsString()), "--config",
+                       source_path("samples/fashion/model.omforge.json"), "--soc=npu310", "--quant=int8",
+                       "--min-cosine=0.99", "--cpu-nodes=*script*", "--report", *this / "r.json", "--report",
+                       *this / "r.md", "--report", *this / "r.html"})
+                  .out;
+  }
+
+  std::string summary;
+};
+
+TEST_CASE("Names stay text in every report", "[cli]") {
+  const Reports reports;
+  CHECK_CONTAINS(reports.summary, "onerror");
+  CHECK(reports.summary.find('\x1B') == std::string::npos);
+  CHECK_CONTAINS(read_json(reports / "r.json")["operations"].dump(), "</script><img");
+  CHECK(content_of(reports / "r.html").find("<img") == std::string::npos);
+  const std::string markdown = content_of(reports / "r.md");
+  CHECK_CONTAINS(markdown, "- `‹/script›‹img src=x onerror=\"document.title='broken'\"›¦'[link](x) ?[2J");
+  CHECK(markdown.starts_with("### Passed: `model.onnx`"));
+}
+
+TEST_CASE("The HTML report draws and sorts in a browser", "[browser][.]") {
+  const char* browser = std::getenv("CHROMIUM");
+  REQUIRE(browser != nullptr);
+  const Reports reports;
+  const std::string page = reports
+                               .write("probed.html", content_of(reports / "r.html") + R"(<script>
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const column = all("#layers th").findIndex((head) => head.textContent === "Own");
+    const sorted = () => {
+      all("#layers th button")[column].click();
+      return all("#layers tbody tr").map((row) => parseFloat(row.cells[column].textContent));
+    };
+    document.documentElement.textContent = encodeURIComponent(JSON.stringify({
+      first: all("section")[0].textContent, images: all("img").length, names: all("#layers td:nth-child(2)")[0]
+                               .textContent,
+                    bars : all("#errors rect").length, histograms : all("#layers svg").length,
+                    map : all(".map i").length, ascending : sorted(), descending : sorted()
+})).replace(/%(..)/g, (_, hex) =>
+      /3C|3E|26|^[89A-F]/.test(hex) ? "_" : String.fromCharCode(parseInt(hex, 16)));
+  </script>)");
+  const Outcome shown = spawn({browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--user-data-dir=" + reports / "profile", "--dump-dom", "file://" + page});
+  INFO(shown.out.substr(0, 300) << shown.err);
+  const size_t start = shown.out.find("{\"first\"");
+  REQUIRE(start != std::string::npos);
+  const auto seen = nlohmann::json::parse(shown.out.substr(start, shown.out.rfind('}') + 1 - start));
+
+  const nlohmann::json operations = read_json(reports / "r.json")["operations"];
+  const auto layers =
+      std::count_if(operations.begin(), operations.end(), [](const auto& entry) { return entry.contains("weights"); });
+  CHECK(seen["first"].get<std::string>().starts_with("Passed: model.onnx"));
+  CHECK(seen["images"] == 0);
+  CHECK_CONTAINS(seen["names"], "onerror");
+  CHECK(seen["bars"] == layers);
+  CHECK(seen["histograms"] == layers);
+  CHECK(seen["map"] == operations.size());
+  CHECK(std::ranges::is_sorted(seen["ascending"].get<std::vector<double>>()));
+  CHECK(std::ranges::is_sorted(seen["descending"].get<std::vector<double>>(), std::greater()));
+  }
+
+  }  // namespace
+  }  // namespace omf::test

@@ -1,0 +1,71 @@
+#include "runtime-lite/session.h"
+
+#include <atomic>
+#include <thread>
+
+#include "support/catch.h"
+#include "support/single_op.h"
+#include "support/tensors.h"
+
+namespace omf::test {
+namespace {
+
+Program convolution(Random& random) {
+  const Window window{3, 1, 1, 1, 1};
+  return single_op_program(Conv2d{{{}, window, window}},
+                           {random.floats({1, 20, 20, 8}), random.floats({16, 3, 3, 8}), random.floats({16})}, {}, 1);
+}
+
+TEST_CASE("Sessions on several threads share one executable", "[session]") {
+  Random random(1);
+  const Executable executable(convolution(random));
+  const std::vector<Tensor> inputs{random.floats({1, 20, 20, 8}), random.floats({1, 20, 20, 8}),
+                                   random.floats({1, 20, 20, 8})};
+  std::atomic<int> right{0};
+  std::vector<std::thread> threads;
+  for (const Tensor& input : inputs) {
+    threads.emplace_back([&, expected = Session(executable).infer({input}).front()] {
+      Session session(executable, 2);
+      for (int run = 0; run < 10; ++run) right += mismatch(session.infer({input}).front(), expected, 0).empty() ? 1 : 0;
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  CHECK(right == 30);
+}
+
+TEST_CASE("Inputs of another type are refused", "[session]") {
+  Random random(1);
+  const Executable executable(convolution(random));
+  CHECK_REFUSED(Session(executable).infer({random.floats({1, 8, 20, 20})}), "must be float32[1,20,20,8]");
+  CHECK_REFUSED(Session(executable).infer({}), "has 1 inputs");
+}
+
+TEST_CASE("An NPU partition rounds to FP16, unless its delegate declines", "[session]") {
+  struct Declines : Delegate {
+    std::unique_ptr<CompiledPartition> compile(const Partition& /*partition*/,
+                                               const CompileContext& /*context*/) const override {
+      return nullptr;
+    }
+  };
+  const std::vector<Tensor> operands{Tensor::of_floats({2}, {2048, 60000}), Tensor::of_floats({2}, {1, 60000})};
+  Program program = single_op_program(Binary{}, operands);
+  program.partitions = {{Device::kNpu, 0, 1, true}};
+  const Declines declines;
+  const Executable simulated(program);
+  const Executable on_cpu(program, {nullptr, &declines});
+  CHECK(Session(simulated).infer(operands)[0].to_floats() == std::vector<float>{2048, kInfinity});
+  CHECK(Session(on_cpu).infer(operands)[0].to_floats() == std::vector<float>{2049, 120000});
+}
+
+TEST_CASE("The pool wakes after it has gone to sleep", "[session]") {
+  ThreadPool pool(3);
+  std::array<int, 3> calls{};
+  for (int round = 0; round < 100; ++round) {
+    if (round % 25 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    pool.run([&](int thread) { ++calls.at(thread); });
+  }
+  CHECK(calls == std::array<int, 3>{100, 100, 100});
+}
+
+}  // namespace
+}  // namespace omf::test
