@@ -1,9 +1,4 @@
-# Debian's ONNX package needs FindProtobuf's targets; newer builds of protobuf bring their own.
-find_package(Protobuf CONFIG QUIET)
-if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
-endif()
-find_package(ONNX REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 

@@ -31,7 +31,7 @@ constexpr std::array kPasses{
 void make_names_unique(Graph& graph) {
   std::unordered_map<std::string, int> taken;
   const auto claim = [&](Node& node) {
-    if (taken.contains(node.name)) node.name = cat(node.name, "/", name_of(node.op));
+    if (node.name.empty() || taken.contains(node.name)) node.name = cat(node.name, "/", name_of(node.op));
     for (const std::string base = node.name; !taken.emplace(node.name, 1).second;)
       node.name = cat(base, "_", ++taken[base]);
   };

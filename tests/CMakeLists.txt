@@ -32,7 +32,7 @@ if(NOT OMFORGE_TOOLS)
   return()
 endif()
 
-find_package(ONNX REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
 omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli limits SOURCES
   support/allocations.cpp support/command.cpp support/graphs.cpp support/onnx_text.cpp support/random_graph.cpp

@@ -13,12 +13,16 @@ const Node* sole_layer(const Rewriter& rw, ValueId id) {
 }
 
 ValueId fuse_padding(Rewriter& rw, const Node& node) {
-  const Node* pad = rw.producer_of<Pad>(node.inputs[0]);
+  // A padded model input is still in front of its transpose.
+  const Node* transpose = rw.producer_of<Transpose>(node.inputs[0]);
+  const Shape order = transpose != nullptr ? transpose->as<Transpose>()->order : iota(4);
+  const Node* pad = rw.producer_of<Pad>((transpose != nullptr ? *transpose : node).inputs[0]);
   if (pad == nullptr || rw.scalar_value(pad->inputs[1]) != 0.0F || rw.type(pad->inputs[0]).elements() == 0 ||
       rw.type(pad->inputs[0]).encoding != rw.type(pad->output()).encoding) {
     return kAbsent;
   }
-  const auto& [before, after] = *pad->as<Pad>();
+  const Shape before = permuted(pad->as<Pad>()->before, order);
+  const Shape after = permuted(pad->as<Pad>()->after, order);
   if (before[0] + after[0] + before[3] + after[3] != 0) return kAbsent;
   Conv2d conv = *node.as<Conv2d>();
   for (const auto& [window, axis] : {std::pair{&conv.rows, 1}, std::pair{&conv.cols, 2}}) {
@@ -27,7 +31,7 @@ ValueId fuse_padding(Rewriter& rw, const Node& node) {
     if (std::max(window->pad_before, window->pad_after) > limits::kWindowExtent) return kAbsent;
   }
   std::vector<ValueId> inputs = node.inputs;
-  inputs[0] = pad->inputs[0];
+  inputs[0] = transpose != nullptr ? rw.add(transpose->op, {pad->inputs[0]}) : pad->inputs[0];
   rw.absorb(*pad);
   rw.absorb(node);
   return rw.rebuild(node, conv, inputs);

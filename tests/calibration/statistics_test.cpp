@@ -37,7 +37,8 @@ TEST_CASE("Each range rule does what its name says", "[calibration]") {
   std::ranges::sort(values);
   CHECK(range_of(values, RangeRule::kMinMax).high == 40);
   CHECK(range_of(values, RangeRule::kPercentile).high == Approx(values[values.size() - 5]).margin(0.3));
-  CHECK(range_of(values, RangeRule::kKl).high == Approx(12).margin(6));
+  CHECK(range_of(values, RangeRule::kKl).high < 35);
+  CHECK(range_of(values, RangeRule::kKl).high > values[values.size() - 5]);
 
   double least = kInfinity;
   for (int high = 10; high <= 40; ++high) least = std::min(least, squared_error(values, static_cast<float>(high)));

@@ -24,7 +24,7 @@ TEST_CASE("Every command has an example, and every flag is in the manual", "[cli
 
 TEST_CASE("Bad usage exits 2, with the nearest right word", "[cli]") {
   const auto [arguments, advice] = GENERATE(table<Words, std::string>({
-      {{}, "name a command"},
+      {Words{}, "name a command"},
       {{"covnert"}, "did you mean 'convert'"},
       {{"convert", "m.onnx", "--qaunt=int8"}, "did you mean '--quant'"},
       {{"convert", "m.onnx", "--quant=int9"}, "did you mean 'int8'"},

@@ -41,23 +41,12 @@ TEST_CASE("The HTML report draws and sorts in a browser", "[browser][.]") {
   const char* browser = std::getenv("CHROMIUM");
   REQUIRE(browser != nullptr);
   const Reports reports;
-  const std::string page = reports
-                               .write("probed.html", content_of(reports / "r.html") + R"(<script>
-    const all = (selector) => [...document.querySelectorAll(selector)];
-    const column = all("#layers th").findIndex((head) => head.textContent === "Own");
-    const sorted = () => {
-      all("#layers th button")[column].click();
-      return all("#layers tbody tr").map((row) => parseFloat(row.cells[column].textContent));
-    };
-    document.documentElement.textContent = encodeURIComponent(JSON.stringify({
-      first: all("section")[0].textContent, images: all("img").length, names: all("#layers td:nth-child(2)")[0]
-                               .textContent,
-                    bars : all("#errors rect").length, histograms : all("#layers svg").length,
-                    map : all(".map i").length, ascending : sorted(), descending : sorted()
-})).replace(/%(..)/g, (_, hex) =>
-      /3C|3E|26|^[89A-F]/.test(hex) ? "_" : String.fromCharCode(parseInt(hex, 16)));
-  </script>)");
-  const Outcome shown = spawn({browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--user-data-dir=" + reports / "profile", "--dump-dom", "file://" + page});
+  const std::string probe = content_of(source_path("tests/converter/report_probe.js"));
+  const std::string page =
+      reports.write("probed.html", cat(content_of(reports / "r.html"), "<script>", probe, "</script>"));
+  const Outcome shown =
+      spawn({browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
+             "--user-data-dir=" + reports / "profile", "--dump-dom", "file://" + page});
   INFO(shown.out.substr(0, 300) << shown.err);
   const size_t start = shown.out.find("{\"first\"");
   REQUIRE(start != std::string::npos);
@@ -74,7 +63,7 @@ TEST_CASE("The HTML report draws and sorts in a browser", "[browser][.]") {
   CHECK(seen["map"] == operations.size());
   CHECK(std::ranges::is_sorted(seen["ascending"].get<std::vector<double>>()));
   CHECK(std::ranges::is_sorted(seen["descending"].get<std::vector<double>>(), std::greater()));
-  }
+}
 
-  }  // namespace
-  }  // namespace omf::test
+}  // namespace
+}  // namespace omf::test

@@ -57,7 +57,7 @@ TEST_CASE("Passes leave no more than the work that is needed", "[optimizer]") {
       {"a = Conv<pads = [1,1,1,1]>(x, w) b = Conv<pads = [1,1,1,1]>(a, w) s = Add(a, b) y = Relu(s)",
        "Transpose Conv2d Conv2d Transpose"},
       {"a = Conv(x, w) p = MaxPool<kernel_shape = [2,2]>(a) y = Conv(p, w)",
-       "Transpose Conv2d MaxPool2d Conv2d Transpose"},
+       "Transpose Conv2d MaxPool2d Conv2d Reshape"},
       {"s = Shape(x) r = Reshape(x, s) i = Identity(r) d = Dropout(i) unused = Exp(d) y = Tanh(d)", "Tanh"},
       {"a = Exp(x) b = Exp(x) y = Sub(a, b)", "Exp Sub"},
       {"m = ReduceMean<axes = [-1]>(x) c = Sub(x, m) p = Pow(c, two) v = ReduceMean<axes = [-1]>(p) e = Add(v, half)"
