@@ -100,11 +100,14 @@ class Recipe {
     const SampleSet typical = split_.fitted.without(outliers);
     Choice narrow = best_of(try_rules(typical, collect_statistics(original_, typical, workers_), Equalization::kFull));
 
+    // The held-back samples may be too few to hold both kinds, and a range is hardly fitted to any one sample.
+    const Judge on_typical(original_, samples_.without(outliers).spread(kMostJudged), options_.constraints.soc,
+                           workers_);
     const Judge on_outliers(original_, outliers.spread(kMostJudged), options_.constraints.soc, workers_);
     const double weight = static_cast<double>(outliers.size()) / static_cast<double>(samples_.size());
     const auto overall = [&](const Choice& choice) {
-      const Loss loss = on_outliers(apply_plan(equalize(original_, choice.plan.gains), choice.plan));
-      return std::lerp(choice.loss.total, loss.total, weight);
+      const Graph quantized = apply_plan(equalize(original_, choice.plan.gains), choice.plan);
+      return std::lerp(on_typical(quantized).total, on_outliers(quantized).total, weight);
     };
     const bool better = overall(narrow) < kClearlyBetter * overall(chosen);
     record("outlying samples", narrow.loss, narrow.plan, better);
