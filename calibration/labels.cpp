@@ -127,7 +127,7 @@ std::vector<int64_t> labels_from_list(const std::string& path, const SampleSet& 
       if (const auto alone = as_class(line, class_names)) return unnamed.push_back(*alone);
       Fields fields = line.starts_with('#') ? Fields{} : fields_of(line);
       // A bare number is more likely a class than the stem of a file, so it is tried last.
-      std::ranges::stable_partition(fields, [](const std::string& field) { return !as_number(field); });
+      std::stable_partition(fields.begin(), fields.end(), [](const std::string& field) { return !as_number(field); });
       const auto file =
           std::ranges::find_if(fields, [&](const std::string& field) { return index.find(field).has_value(); });
       if (file == fields.end() || (file != fields.begin() && as_number(*file) && !as_class(fields[0], class_names)))

@@ -37,7 +37,7 @@ class OutputAccuracy {
     std::string name;
     double cosine;
   };
-  
+
   /// What one sample contributes. Any thread may work it out.
   struct Observation {
     Difference difference;

@@ -42,6 +42,7 @@ int64_t samples_in(const Shape& stored, const Shape& wanted, const std::string& 
 Arrays arrays_by_input(const std::map<std::string, StoredArray>& named, const Signature& signature) {
   if (named.size() == 1 && signature.names.size() == 1) return {named.begin()->second};
   std::vector<std::string> present;
+  present.reserve(named.size());
   for (const auto& [name, array] : named) present.push_back(name);
   Arrays arrays;
   for (const std::string& name : signature.names) {

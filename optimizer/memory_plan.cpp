@@ -71,6 +71,7 @@ int64_t place_in_lowest_gaps(const std::vector<Buffer*>& order) {
 /// Starts with the largest first. While the plan is too loose, the buffer that ends highest moves up the order.
 int64_t place_tightly(std::vector<Buffer>& buffers, int attempts) {
   std::vector<Buffer*> order;
+  order.reserve(buffers.size());
   for (Buffer& buffer : buffers) order.push_back(&buffer);
   std::ranges::stable_sort(order, std::greater(), &Buffer::bytes);
   const int64_t good_enough = peak_of(buffers) + peak_of(buffers) / 50;

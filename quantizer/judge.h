@@ -27,7 +27,7 @@ class Judge {
 };
 
 /// Loss::total for each of many plans that change little of `graph`. Only what follows a change is run again.
-std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& trials, const SampleSet& samples,
+std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const SampleSet& samples,
                                  const Workers& workers);
 
 /// A rough measure of the time that a node takes in float, in multiply-accumulates.

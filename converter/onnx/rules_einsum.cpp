@@ -52,7 +52,7 @@ Term take_diagonals(Builder& b, Term term) {
     const std::string others = filtered(term.labels, [&](char other) { return other != label && other != '#'; });
     // Other letters may repeat too, so the axes are moved by position.
     Shape order = iota(std::ssize(term.labels));
-    std::ranges::stable_partition(order, [&](int64_t at) { return contains(others, term.labels[at]); });
+    std::stable_partition(order.begin(), order.end(), [&](int64_t at) { return contains(others, term.labels[at]); });
     Shape flat = permuted(b.shape(term.value), order);
     flat.pop_back();
     flat.back() = pair[0] * pair[0];

@@ -54,7 +54,7 @@ struct Report {
   std::vector<GateResult> gates;
 
   /// Fills in what can be read off the model.
-  void describe(const Model& model);
+  void describe(const Model& loaded);
   void apply_gates(const Gates& limits);
   bool passed() const;
   size_t npu_partitions() const;

@@ -112,8 +112,8 @@ ValueId sink_through_reshape(Rewriter& rw, const Node& node, const Node& transpo
   Shape sorted = iota(std::ssize(result));
   std::ranges::stable_sort(sorted, {}, [&](int64_t axis) { return place[axis]; });
   // Keep the channels last, where layers can absorb what follows.
-  std::ranges::stable_partition(sorted,
-                                [&](int64_t axis) { return place[axis] != std::ssize(base) - 1 || result[axis] == 1; });
+  std::stable_partition(sorted.begin(), sorted.end(),
+                        [&](int64_t axis) { return place[axis] != std::ssize(base) - 1 || result[axis] == 1; });
   return rw.transpose(rw.reshape(transpose.inputs[0], permuted(result, sorted)), inverse(sorted));
 }
 

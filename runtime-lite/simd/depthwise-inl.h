@@ -43,7 +43,8 @@ inline void fill_ring_row(const DepthwiseBand& band, const DepthwiseRows& plan, 
   while (entries != end && x < 0) emit(pixel(x), pixel(x + gap));
   const int64_t inner_end = HWY_MIN(width - gap, x + (end - entries) / kLanes * spacing);
   if (spacing == gap) {
-    for (Ints left = pixel(x); x < inner_end;) {
+    Ints left = pixel(x);
+    while (x < inner_end) {
       const Ints right = load(row + (x + gap) * channels);
       emit(left, right);
       left = right;

@@ -148,7 +148,8 @@ TEST_CASE("Another kind of file is recognized, with the way forward", "[import]"
       {"m.onnx", content_of(source_path("samples/fashion/model.onnx")).substr(0, 5000), "cut short"},
   }));
   const TempFolder folder;
-  CHECK_REFUSED(import_onnx(folder.write(name, content)), advice);
+  const std::string path = folder.write(name, content);
+  CHECK_REFUSED(import_onnx(path), advice);
 }
 
 TEST_CASE("The operator page is up to date", "[import]") {

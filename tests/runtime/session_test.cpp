@@ -23,6 +23,7 @@ TEST_CASE("Sessions on several threads share one executable", "[session]") {
                                    random.floats({1, 20, 20, 8})};
   std::atomic<int> right{0};
   std::vector<std::thread> threads;
+  threads.reserve(inputs.size());
   for (const Tensor& input : inputs) {
     threads.emplace_back([&, expected = Session(executable).infer({input}).front()] {
       Session session(executable, 2);
