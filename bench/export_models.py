@@ -1,26 +1,48 @@
-"""Exports well-known networks to ONNX with both of PyTorch's exporters, for the other scripts in this folder.
+"""Adds well-known networks to a suite, as each of PyTorch's two exporters writes them.
 
-Weights are pretrained where huggingface.co has them and seeded random otherwise; models.json records which.
+Weights are pretrained where the model hub has them. Otherwise they are seeded noise, and the name ends in "_random".
 """
 
 from __future__ import annotations
 
 import argparse
-import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from pydoc_data.topics import topics
 
+import numpy as np
 import timm
 import torch
 import transformers
+from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 Example = dict[str, Tensor]
-Built = tuple[nn.Module, Example, bool]  # The network, an input, and whether its weights are pretrained.
+Sampler = Callable[[Path, int], list[Example]]  # Takes a folder of photos, and 0 for calibration or 1 for evaluation.
+Built = tuple[nn.Module, Sampler, bool]  # The last tells whether the weights are pretrained.
+MOST_SAMPLES = (100, 500)
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def image(side: int) -> Example:
-    return {"input": torch.randn(1, 3, side, side)}
+def image(
+    side: int, mean: Sequence[float] = (0.485, 0.456, 0.406), std: Sequence[float] = (0.229, 0.224, 0.225)
+) -> Sampler:
+    def load(file: Path) -> Example:
+        margin = side // 14
+        square = ImageOps.fit(Image.open(file).convert("RGB"), (side + 2 * margin,) * 2, Image.Resampling.BILINEAR)
+        pixels = (np.asarray(ImageOps.crop(square, margin)) / 255 - mean) / std
+        return {"input": torch.tensor(pixels, dtype=torch.float32).permute(2, 0, 1)[None].contiguous()}
+
+    return lambda photos, split: [load(file) for file in sorted(photos.rglob("*.jpg"))[: MOST_SAMPLES[split]]]
+
+
+def sentences(_photos: Path, split: int) -> list[Example]:
+    """From the language reference that comes with Python."""
+    found = sorted(set(re.findall(r"[A-Z][a-z ,]{30,150}\.", " ".join(" ".join(topics.values()).split()))))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
+    options = {"padding": "max_length", "max_length": 32, "truncation": True, "return_token_type_ids": False}
+    return [dict(tokenizer(text, return_tensors="pt", **options)) for text in found[split::2][:100]]
 
 
 def block(inputs: int, outputs: int) -> nn.Module:
@@ -81,18 +103,15 @@ def from_timm(name: str) -> Built:
 
 def vit() -> Built:
     model = transformers.AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224")
-    return FirstOutput(model, ["pixel_values"]), image(224), True
+    return FirstOutput(model, ["pixel_values"]), image(224, [0.5] * 3, [0.5] * 3), True
 
 
 def minilm() -> Built:
-    model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    mask = (torch.arange(32) < 20).long()[None]
-    example = {"input_ids": torch.randint(1000, 9000, (1, 32)), "attention_mask": mask}
-    return FirstOutput(model, list(example)), example, True
+    return FirstOutput(transformers.AutoModel.from_pretrained(MINILM), ["input_ids", "attention_mask"]), sentences, True
 
 
 MODELS: dict[str, Callable[[], Built]] = {
-    "mobilenetv3_small_timm": lambda: from_timm("mobilenetv3_small_100.lamb_in1k"),
+    "mobilenetv3_small": lambda: from_timm("mobilenetv3_small_100.lamb_in1k"),
     "mobilenetv3_large": lambda: from_timm("mobilenetv3_large_100.ra_in1k"),
     "efficientnet_b0": lambda: from_timm("efficientnet_b0.ra_in1k"),
     "resnet18": lambda: from_timm("resnet18.a1_in1k"),
@@ -106,25 +125,30 @@ MODELS: dict[str, Callable[[], Built]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("calib_photos", type=Path)
+    parser.add_argument("eval_photos", type=Path)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(MODELS)}")
     args = parser.parse_args()
-    args.folder.mkdir(parents=True, exist_ok=True)
-    index = args.folder / "models.json"
-    pretrained = json.loads(index.read_text()) if index.exists() else {}
     for name in args.names or MODELS:
         torch.manual_seed(0)
-        model, example, pretrained[name] = MODELS[name]()
+        model, sampler, pretrained = MODELS[name]()
+        splits = {"calib": sampler(args.calib_photos, 0), "eval": sampler(args.eval_photos, 1)}
+        example = splits["calib"][0]
         for exporter in ("torchscript", "dynamo"):
+            folder = args.suite / f"{name}_{exporter}{'' if pretrained else '_random'}"
+            for split, samples in splits.items():
+                (folder / split).mkdir(parents=True, exist_ok=True)
+                for index, sample in enumerate(samples):
+                    np.savez(folder / split / f"{index:04}.npz", **{key: x.numpy() for key, x in sample.items()})
             torch.onnx.export(
                 model.eval(),
                 tuple(example.values()),
-                args.folder / f"{name}.{exporter}.onnx",
+                folder / "model.onnx",
                 input_names=list(example),
                 output_names=["output"],
                 dynamo=exporter == "dynamo",
             )
-        index.write_text(json.dumps(pretrained, indent=2))
 
 
 if __name__ == "__main__":
