@@ -28,6 +28,7 @@ if(OMFORGE_TOOLS)
   add_subdirectory(quantizer)
   add_subdirectory(converter)
   add_subdirectory(cli)
+  add_subdirectory(bench)
 endif()
 
 if(OMFORGE_TESTS)

@@ -65,13 +65,26 @@ class Frontier {
  private:
   template <class Take>
   void run(const Node& node, Take take) {
-    const Graph part = extract(graph_, {&node}, {});
+    // Numbered afresh: a copy of all the graph's values for each node would make the walk quadratic.
+    Graph part{.nodes = {node}};
+    Node& copy = part.nodes.front();
+    std::vector<ValueId> sources;
+    for (ValueId& id : copy.inputs) {
+      if (id == kAbsent) continue;
+      const ValueId source = std::exchange(id, part.add_value(graph_.values[id]));
+      if (part.constant(id) != nullptr) continue;
+      part.inputs.push_back({"", id});
+      sources.push_back(source);
+    }
+    for (ValueId& id : copy.outputs) id = part.add_value(graph_.values[id]);
+
     GraphRunner runner(part, workers_.threads);
     workers_.for_each("", tensors_.size(), [&](size_t sample, int thread) {
       std::vector<Tensor> inputs;
-      for (const Port& port : part.inputs) inputs.push_back(tensors_[sample].at(port.tensor));
+      inputs.reserve(sources.size());
+      for (const ValueId id : sources) inputs.push_back(tensors_[sample].at(id));
       runner.run(inputs, thread, [&](ValueId id, const uint8_t* data) {
-        if (std::ranges::count(node.outputs, id) > 0) take(sample, id, data);
+        if (id >= copy.output()) take(sample, node.outputs[id - copy.output()], data);
       });
     });
   }

@@ -9,6 +9,12 @@ namespace {
 constexpr size_t kMostLayerTrials = 128;
 constexpr size_t kMostSiteTrials = 48;
 
+/// Each trial is a copy of much of the graph, so a very large graph gets fewer.
+size_t affordable_trials(const Graph& graph, size_t most) {
+  constexpr size_t kNodesAtFullCount = 500;
+  return std::clamp<size_t>(most * kNodesAtFullCount / (graph.nodes.size() + 1), 4, most);
+}
+
 }  // namespace
 
 std::vector<std::vector<const Node*>> layer_groups(const Graph& graph, const QuantPlan& plan, size_t most) {
@@ -16,7 +22,7 @@ std::vector<std::vector<const Node*>> layer_groups(const Graph& graph, const Qua
   for (const Node& node : graph.nodes) {
     if (node.is_layer() && plan.layers.at(node.name).weight_bits <= kInt8Bits) layers.push_back(&node);
   }
-  std::vector<std::vector<const Node*>> groups(std::min(most, layers.size()));
+  std::vector<std::vector<const Node*>> groups(std::min(affordable_trials(graph, most), layers.size()));
   for (size_t index = 0; index < layers.size(); ++index)
     groups[index * groups.size() / layers.size()].push_back(layers[index]);
   return groups;
@@ -61,7 +67,7 @@ void MixedPrecision::find_suspects() {
     const Site& site = analysis_.sites[index];
     for (const std::string& layer : site.layers) input_sites[layer] = index;
     if (site.has_side_readers && site.matters() && plan_.tensors.at(site.tensors.front()).stored &&
-        suspects_.size() < kMostSiteTrials) {
+        suspects_.size() < affordable_trials(graph, kMostSiteTrials)) {
       suspects_.push_back(
           {.site = index, .effort = kEffortPerStoredElement * static_cast<double>(site.elements) / effort});
     }
