@@ -94,11 +94,18 @@ def from_timm(name: str) -> Built:
         return timm.create_model(name, pretrained=True), image(224), True
     except Exception as error:  # The hub's clients raise many kinds.
         print(f"{name}: using random weights ({type(error).__name__})")
-    model = timm.create_model(name, pretrained=False)
-    with torch.no_grad():  # Untrained BatchNorm statistics would let the signal die out.
-        for _ in range(40):
-            model(torch.randn(4, 3, 96, 96))
-    return model, image(224), False
+    return timm.create_model(name, pretrained=False), image(224), False
+
+
+def settle(model: nn.Module, samples: list[Example]) -> None:
+    """Gives an untrained network BatchNorm statistics and offsets under which its signal neither dies nor blows up."""
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1
+            nn.init.uniform_(layer.weight, 0.3, 0.7)
+            nn.init.uniform_(layer.bias, 0, 1)
+    with torch.no_grad():
+        model.train()(torch.cat([sample["input"] for sample in samples[::2]]))
 
 
 def vit() -> Built:
@@ -135,6 +142,8 @@ def main() -> None:
         model, sampler, pretrained = MODELS[name]()
         splits = {"calib": sampler(args.calib_photos, 0), "eval": sampler(args.eval_photos, 1)}
         example = splits["calib"][0]
+        if not pretrained:
+            settle(model, splits["calib"])
         for exporter in ("torchscript", "dynamo"):
             folder = args.suite / f"{name}_{exporter}{'' if pretrained else '_random'}"
             for split, samples in splits.items():

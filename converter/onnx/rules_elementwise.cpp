@@ -82,6 +82,14 @@ Results dropout(Builder& b, const SourceNode& node) {
   return {{node[0], b.broadcast(b.scalar(1, node.opset < 10 ? DType::kFloat32 : DType::kBool), b.shape(node[0]))}};
 }
 
+ValueId is_infinite(Builder& b, const SourceNode& node) {
+  const auto equals = [&](const char* wanted, float infinity) {
+    return with_scalar(b, B::kEqual, node[0], node.integer(wanted, 1) != 0 ? infinity : NAN);
+  };
+  const ValueId positive = equals("detect_positive", kInfinity);
+  return b.binary(B::kMax, positive, equals("detect_negative", -kInfinity));
+}
+
 ValueId selu(Builder& b, const SourceNode& node) {
   const ValueId elu = b.unary(U::kElu, node[0], node.real("alpha", 1.67326319F));
   return with_scalar(b, B::kMul, elu, node.real("gamma", 1.05070102F));
@@ -135,6 +143,9 @@ ImportRules elementwise_rules() {
          return b.unary(U::kHardSigmoid, node[0], node.real("alpha", 0.2F), node.real("beta", 0.5F));
        }},
       {"Identity", 1, [](Builder&, N node) { return node[0]; }},
+      {"IsInf", 1, is_infinite},
+      {"IsNaN", 1,
+       [](Builder& b, N node) { return with_scalar(b, B::kEqual, b.binary(B::kEqual, node[0], node[0]), 0); }},
       {"LeakyRelu", 1, [](Builder& b, N node) { return b.unary(U::kLeakyRelu, node[0], node.real("alpha", 0.01F)); }},
       {"Mean", kAnyNumber,
        [](Builder& b, N node) {

@@ -26,13 +26,12 @@ std::string error_of(const Action& action) {
   return "no error";
 }
 
+/// Empty if `text` contains `part`.
+inline std::string lack_of(const std::string& part, const std::string& text) {
+  return text.find(part) != std::string::npos ? "" : cat("no '", part, "' in: ", text);
+}
+
 }  // namespace omf::test
 
-#define CHECK_CONTAINS(text, part)                     \
-  do {                                                 \
-    const std::string& whole_text = (text);            \
-    INFO(whole_text);                                  \
-    CHECK(whole_text.find(part) != std::string::npos); \
-  } while (false)
-
+#define CHECK_CONTAINS(text, part) CHECK(omf::test::lack_of(part, text) == std::string())
 #define CHECK_REFUSED(statement, part) CHECK_CONTAINS(omf::test::error_of([&] { statement; }), part)
