@@ -44,6 +44,26 @@ Bytes pack_weights(const Tensor& stored, const LayerGeometry& g, bool integer, i
   });
 }
 
+bool suits_3x3_routine(const LayerGeometry& g) {
+  const auto suits = [&](const Window& window) {
+    return window.size == 3 && window.dilation == 1 && window.stride == g.rows.stride;
+  };
+  return suits(g.rows) && suits(g.cols) && g.rows.stride <= 2;
+}
+
+/// Per vector of channels, [column][lane][row], with a zero for a fourth row.
+Bytes pack_columns(const Tensor& weights, int64_t channels, int64_t lanes) {
+  const int64_t bytes = round_up(channels, lanes) * 3 * 4;
+  return Bytes::create(bytes, [&](uint8_t* packed) {
+    std::memset(packed, 0, bytes);
+    for (int64_t index = 0; index < weights.elements(); ++index) {
+      const int64_t channel = index / 9;
+      packed[((channel / lanes * 3 + index % 3) * lanes + channel % lanes) * 4 + index % 9 / 3] =
+          weights.data<uint8_t>()[index];
+    }
+  });
+}
+
 std::vector<int32_t> weight_sums(const Tensor& weights, const LayerGeometry& g) {
   std::vector<int32_t> sums(g.out_channels);
   for (int64_t c = 0; c < g.out_channels; ++c) {
@@ -72,29 +92,36 @@ Kernel make_depthwise_kernel(const Layer& layer, const LayerGeometry& geometry, 
   const int64_t lanes = setup.simd.lanes;
   const simd::DepthwiseRows rows = simd::depthwise_rows(geometry, integer, lanes);
   const Tensor& weights = setup.constant(Layer::kWeights);
-  const auto run = [=, g = geometry, routine = integer ? setup.simd.depthwise_integer : setup.simd.depthwise_float,
-                    packed = pack_weights(weights, geometry, integer, rows.steps, lanes),
-                    bias = initial_sums(setup.constant(Layer::kBias), zero,
+  const bool by_columns = integer && setup.simd.depthwise3x3 != nullptr && suits_3x3_routine(geometry);
+  const auto routine = by_columns ? setup.simd.depthwise3x3
+                       : integer  ? setup.simd.depthwise_integer
+                                  : setup.simd.depthwise_float;
+  const Bytes packed = by_columns ? pack_columns(weights, geometry.out_channels, lanes)
+                                  : pack_weights(weights, geometry, integer, rows.steps, lanes);
+  const int64_t steps = by_columns ? 3 : geometry.rows.size * rows.steps;
+  const auto run = [=, g = geometry,
+                    bias = initial_sums(setup.constant(Layer::kBias), zero - (by_columns ? setup.simd.quad_offset : 0),
                                         integer ? weight_sums(weights, geometry) : std::vector<int32_t>()),
                     epilogue = EpiloguePlan(layer, setup), bands = band_count(geometry, input.element_bytes()),
                     image_bytes = input.bytes() / geometry.batch](const Call& call) {
     const int64_t vectors = ceil_div(g.out_channels, lanes);
-    call.parallel(
-        g.batch * bands * vectors, g.multiply_accumulates() / 8, [&](int64_t begin, int64_t end, uint8_t* scratch) {
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t channel = task % vectors * lanes;
-            const int64_t band = task / vectors % bands;
-            const int64_t image = task / vectors / bands;
-            const int32_t* taps = reinterpret_cast<const int32_t*>(packed.data()) + channel * g.rows.size * rows.steps;
-            routine({&g, call.in(Layer::kInput) + image * image_bytes, zero, taps, bias.data(), channel,
-                     g.out_height * band / bands, g.out_height * (band + 1) / bands, scratch},
-                    rows, epilogue.get(),
-                    {call.out(), call.in(Layer::kResidual), image * g.out_height * g.out_width * g.out_channels,
-                     g.out_channels});
-          }
-        });
+    call.parallel(g.batch * bands * vectors, g.multiply_accumulates() / 8,
+                  [&](int64_t begin, int64_t end, uint8_t* scratch) {
+                    for (int64_t task = begin; task < end; ++task) {
+                      const int64_t channel = task % vectors * lanes;
+                      const int64_t band = task / vectors % bands;
+                      const int64_t image = task / vectors / bands;
+                      const int32_t* taps = reinterpret_cast<const int32_t*>(packed.data()) + channel * steps;
+                      routine({&g, call.in(Layer::kInput) + image * image_bytes, zero, taps, bias.data(), channel,
+                               g.out_height * band / bands, g.out_height * (band + 1) / bands, scratch},
+                              rows, epilogue.get(),
+                              {call.out(), call.in(Layer::kResidual),
+                               image * g.out_height * g.out_width * g.out_channels, g.out_channels});
+                    }
+                  });
   };
-  return {run, rows.scratch_bytes};
+  return {run,
+          by_columns ? (simd::DepthwiseRows::kWaitingPixels + 2 * geometry.out_width) * lanes * 4 : rows.scratch_bytes};
 }
 
 }  // namespace omf

@@ -7,7 +7,7 @@
 namespace omf::simd {
 namespace {
 
-/// The most rows that finish() takes at once.
+/// The most rows that go through an activation at once.
 constexpr int kFinishRows = 48;
 
 /// Sums waiting for their epilogue: `rows` vectors, `stride` lanes apart, of which `channels` lanes count.
@@ -59,12 +59,15 @@ HWY_INLINE void store_rows(const Column<Sum>& column, const Epilogue& epilogue, 
   }
 }
 
-/// Applies the epilogue to a column of sums and stores the results.
 template <class Sum>
-HWY_NOINLINE HWY_FLATTEN void finish(const Column<Sum>& column, const Epilogue& epilogue, const Destination& to) {
-  if (epilogue.linear) {
-    return with_scaled_sums(column, epilogue, to, [&](auto scaled) { store_rows(column, epilogue, to, scaled); });
-  }
+HWY_NOINLINE HWY_FLATTEN void finish_linear(const Column<Sum>& column, const Epilogue& epilogue,
+                                            const Destination& to) {
+  with_scaled_sums(column, epilogue, to, [&](auto scaled) { store_rows(column, epilogue, to, scaled); });
+}
+
+template <class Sum>
+HWY_NOINLINE HWY_FLATTEN void finish_activated(const Column<Sum>& column, const Epilogue& epilogue,
+                                               const Destination& to) {
   const Floats gain = load(epilogue.gain + column.channel);
   const Floats shift = load(epilogue.shift + column.channel);
   const auto store_activated = [&](auto activated) {
@@ -85,6 +88,51 @@ HWY_NOINLINE HWY_FLATTEN void finish(const Column<Sum>& column, const Epilogue& 
   }
   unary(epilogue.activation, staged, staged, column.rows * kLanes);
   store_activated([=](int64_t row) { return load(values + row * kLanes); });
+}
+
+/// Applies the epilogue to a column of sums and stores the results.
+template <class Sum>
+HWY_INLINE void finish(Column<Sum> column, const Epilogue& epilogue, Destination to) {
+  if (epilogue.linear) return finish_linear(column, epilogue, to);
+  for (int64_t left = column.rows; left > 0; left -= kFinishRows) {
+    column.rows = HWY_MIN(left, kFinishRows);
+    finish_activated(column, epilogue, to);
+    column.sums += column.rows * column.stride;
+    to.first += column.rows * to.stride;
+  }
+}
+
+/// The commonest epilogue of an INT8 layer, for adjacent columns together: whole rows make fewer and wider stores.
+template <int kVectors, bool kResidual>
+HWY_INLINE void finish_rows(const Column<int32_t>& first, const Epilogue& epilogue, const Destination& to) {
+  Floats scale[kVectors], lowest[kVectors], highest[kVectors], weight[kVectors];
+  OMF_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const int64_t channel = first.channel + int64_t{v} * kLanes;
+    scale[v] = load(epilogue.scale + channel);
+    lowest[v] = load(epilogue.lowest + channel);
+    highest[v] = load(epilogue.highest + channel);
+    weight[v] = load(epilogue.residual_scale + channel);
+  }
+  const Ints zero = rounding_offset(epilogue.result_zero);
+  const Ints residual_zero = splat(epilogue.residual_zero);
+  auto* result = static_cast<uint8_t*>(to.result);
+  const auto* residual = static_cast<const uint8_t*>(to.residual);
+  const int64_t stride = to.stride;
+  const int64_t channels = first.channels;
+  const int32_t* end = first.sums + first.rows * kVectors * kLanes;
+  int64_t at = to.first + first.channel;
+  for (const int32_t* sums = first.sums; sums != end; at += stride) {
+    Ints steps[kVectors];
+    OMF_UNROLL for (int v = 0; v < kVectors; ++v, sums += kLanes) {
+      Floats value = hn::Mul(to_floats(load(sums)), scale[v]);
+      if constexpr (kResidual) {
+        value = hn::Add(
+            value, hn::Mul(to_floats(hn::Sub(load(residual + at + ptrdiff_t{v} * kLanes), residual_zero)), weight[v]));
+      }
+      steps[v] = round_to_steps(value, lowest[v], highest[v], zero);
+    }
+    store(steps, result + at, channels);
+  }
 }
 
 }  // namespace

@@ -90,6 +90,14 @@ void multiply_panel(const Matrix& a, const Panel& panel, const int32_t* biases, 
     tiles(std::integral_constant<int, kRows>());
     tiles(std::integral_constant<int, 4>());
     tiles(std::integral_constant<int, 1>());
+    if constexpr (std::is_same_v<Scalar, int32_t>) {
+      if (epilogue.linear && epilogue.quantized_result && (to.residual == nullptr || epilogue.quantized_residual)) {
+        const Column<int32_t> all{sums, rows, kWidth, panel.first_channel, panel.channels};
+        to.residual == nullptr ? finish_rows<kVectors, false>(all, epilogue, to)
+                               : finish_rows<kVectors, true>(all, epilogue, to);
+        continue;
+      }
+    }
     for (int64_t lane = 0; lane < panel.channels; lane += kLanes) {
       finish(Column<Scalar>{sums + lane, rows, kWidth, panel.first_channel + lane, panel.channels - lane}, epilogue,
              to);

@@ -5,6 +5,7 @@
 
 #include "runtime-lite/simd/arrays-inl.h"
 #include "runtime-lite/simd/depthwise-inl.h"
+#include "runtime-lite/simd/depthwise3x3-inl.h"
 #include "runtime-lite/simd/multiply-inl.h"
 #include "runtime-lite/simd/reductions-inl.h"
 
@@ -22,6 +23,7 @@ extern const Routines OMF_SIMD_PATH{
     multiply,
     depthwise<FloatLanes>,
     depthwise<PairLanes>,
+    kHasDotProduct ? depthwise3x3 : nullptr,
     unary,
     binary,
     shift_and_scale,

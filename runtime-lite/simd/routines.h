@@ -73,12 +73,13 @@ struct DepthwiseBand {
 
 /// The ring of padded input rows that the depthwise routines keep in scratch memory.
 struct DepthwiseRows {
-  static constexpr int64_t kPixels = 8;  ///< The most output pixels computed together.
-  int64_t steps;                         ///< Per row of the window.
-  int64_t spacing;                       ///< Input pixels from one entry to the next.
-  int64_t entries;                       ///< Vectors per row.
-  int64_t ring;                          ///< Rows.
-  int64_t ring_offset;                   ///< Bytes before the ring, which hold one offset per step of the window.
+  static constexpr int64_t kPixels = 8;          ///< The most output pixels computed together.
+  static constexpr int64_t kWaitingPixels = 64;  ///< The 3x3 routine gathers this many sums, and up to two rows more.
+  int64_t steps;                                 ///< Per row of the window.
+  int64_t spacing;                               ///< Input pixels from one entry to the next.
+  int64_t entries;                               ///< Vectors per row.
+  int64_t ring;                                  ///< Rows.
+  int64_t ring_offset;  ///< Bytes before the ring, which hold one offset per step of the window.
   int64_t scratch_bytes;
 };
 
@@ -105,6 +106,8 @@ struct Routines {
   void (*depthwise_float)(const DepthwiseBand&, const DepthwiseRows&, const Epilogue&, const Destination&);
   void (*depthwise_integer)(const DepthwiseBand&, const DepthwiseRows&, const Epilogue&, const Destination&);
 
+  /// INT8 at stride 1 or 2, without dilation. Its weights are a quad per column of the window. Null on most paths.
+  void (*depthwise3x3)(const DepthwiseBand&, const DepthwiseRows&, const Epilogue&, const Destination&);
   /// Covers the kinds up to UnaryKind::kElu.
   void (*unary)(const Activation&, const float* in, float* out, int64_t count);
   /// Covers the kinds up to BinaryKind::kPRelu.

@@ -75,6 +75,33 @@ HWY_INLINE void store(Ints values, uint8_t* to, int64_t count = kLanes) {
 #endif
 }
 
+/// The same for adjacent vectors, of which `count` lanes in all are stored.
+template <int kVectors>
+HWY_INLINE void store(const Ints (&values)[kVectors], uint8_t* to, int64_t count) {
+#if OMF_AVX512
+  if constexpr (kVectors > 1) {
+    // Packing works within 128-bit blocks, so the groups of four bytes are put back in order after it.
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    const __m512i low = _mm512_packus_epi32(values[0].raw, values[1].raw);
+    const __m512i high = kVectors == 2 ? low : _mm512_packus_epi32(values[2 % kVectors].raw, values[kVectors - 1].raw);
+    const __m512i bytes = _mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high));
+    if (count == 64) return _mm512_storeu_si512(to, bytes);
+    if (count == 32) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_castsi512_si256(bytes));
+    return _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, count), bytes);
+  }
+#elif OMF_AVX2
+  if constexpr (kVectors == 2) {
+    const __m256i words = _mm256_packus_epi32(values[0].raw, values[1].raw);
+    const __m256i bytes =
+        _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words, words), _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0));
+    constexpr hn::Full128<uint8_t> kHalf;
+    return store_first(hn::Vec<decltype(kHalf)>{_mm256_castsi256_si128(bytes)}, kHalf, to, count);
+  }
+#endif
+  OMF_UNROLL for (int v = 0; v < kVectors; ++v)
+      store(values[v], to + ptrdiff_t{v} * kLanes, v + 1 < kVectors ? kLanes : count - v * kLanes);
+}
+
 /// Keeps NaN.
 HWY_INLINE Floats clamp(Floats values, Floats lowest, Floats highest) {
 #if OMF_AVX512 || OMF_AVX2
@@ -131,6 +158,12 @@ struct PairLanes {
 constexpr bool kQuadsSaturate = true;
 #else
 constexpr bool kQuadsSaturate = false;
+#endif
+
+#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
+constexpr bool kHasDotProduct = HWY_TARGET != HWY_SCALAR;
+#else
+constexpr bool kHasDotProduct = false;
 #endif
 
 struct QuadLanes {
