@@ -3,6 +3,8 @@ project(omforge VERSION 0.1.0 DESCRIPTION "ONNX to signed, encrypted INT8 contai
 
 option(OMFORGE_TOOLS "Build the converter and the command, not only the runtime" ON)
 option(OMFORGE_TESTS "Build the tests" ON)
+option(OMFORGE_CRYPTO "Use OpenSSL, without which the runtime checks and decrypts nothing" ON)
+option(OMFORGE_ZSTD "Use zstd, without which the runtime opens only uncompressed files" ON)
 option(OMFORGE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -16,13 +18,23 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/Components.cmake)
-find_package(PkgConfig REQUIRED)
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
+if(OMFORGE_CRYPTO)
+  find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+  list(APPEND OMFORGE_FORMAT_LIBRARIES OpenSSL::Crypto)
+endif()
+if(OMFORGE_ZSTD)
+  find_library(ZSTD_LIBRARY zstd REQUIRED)
+  find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
+  list(APPEND OMFORGE_FORMAT_LIBRARIES ${ZSTD_LIBRARY})
+endif()
 
 # Each component may use only the ones above it.
 add_subdirectory(format)
 add_subdirectory(runtime-lite)
 if(OMFORGE_TOOLS)
+  find_package(PkgConfig REQUIRED)
   add_subdirectory(optimizer)
   add_subdirectory(calibration)
   add_subdirectory(quantizer)

@@ -12,7 +12,9 @@ struct Image {
   int64_t width = 0, height = 0, channels = 0;
   std::vector<uint8_t> pixels;
 
-  ImageView view() const { return {pixels.data(), width, height, channels, width * channels}; }
+  ImageView view() const {
+    return {pixels.data(), width, height, channels == 1 ? PixelFormat::kGray : PixelFormat::kRgb, width * channels};
+  }
   /// Makes room for the pixels, if they are within the limit.
   void allocate(int64_t new_width, int64_t new_height, int64_t new_channels);
 };

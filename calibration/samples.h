@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "format/program.h"
+#include "format/ports.h"
 
 namespace omf {
 
@@ -14,13 +14,13 @@ struct Signature {
 
   bool operator==(const Signature&) const = default;
 
-  /// Works on a Program or a Graph.
+  /// Works on a Program or a Graph. A quantized port counts as the floats that it stands for.
   template <class Owner>
   static Signature of(const Owner& owner, const std::vector<Port>& ports) {
     Signature signature;
     for (const Port& port : ports) {
       signature.names.push_back(port.name);
-      signature.types.push_back(owner.type(port.tensor));
+      signature.types.push_back(value_type(port, owner.type(port.tensor)));
     }
     return signature;
   }

@@ -8,6 +8,7 @@
 #include "converter/benchmark.h"
 #include "converter/compare.h"
 #include "converter/convert.h"
+#include "converter/deploy.h"
 #include "converter/inspect.h"
 #include "converter/onnx/import.h"
 #include "converter/predict.h"
@@ -49,6 +50,8 @@ class CommandLine {
     add_inspect();
     add_compare();
     add_key_commands();
+    add_seal();
+    add_slot();
     command("operators", "List the supported operators, as Markdown", "operators",
             [this] { terminal_.print(operator_page()); });
   }
@@ -104,6 +107,22 @@ class CommandLine {
     flag(to, "--decrypt-key", "FILE", keys_.decrypt, "The encryption key (or set OMFORGE_DECRYPT_KEY)");
   }
 
+  void add_writer_keys(CLI::App& to) {
+    flag(to, "--sign-key", "FILE", keys_.sign, "Sign with this Ed25519 key (or set OMFORGE_SIGN_KEY)");
+    flag(to, "--encrypt-key", "FILE", keys_.encrypt, "Encrypt with this key (or set OMFORGE_ENCRYPT_KEY)");
+  }
+
+  template <class Target>
+  static void add_model_version(CLI::App& to, Target& version) {
+    // A leading zero would be read as octal.
+    const auto decimal = [](const std::string& text) {
+      const bool valid = text.size() < 19 && text.find_first_not_of("0123456789") == std::string::npos &&
+                         (text == "0" || text[0] != '0');
+      return valid ? "" : "write a whole number, like 7";
+    };
+    flag(to, "--model-version", "N", version, "Your number for this model, which the signature covers")->check(decimal);
+  }
+
   static void add_reporting(CLI::App& to, std::string& labels, std::vector<std::string>& reports, Gates& gates) {
     const auto size_gate = [&](const char* name, std::optional<int64_t>& limit, const char* help) {
       to.add_option_function<std::string>(
@@ -149,11 +168,14 @@ class CommandLine {
     flag(to, "--resize", "MODE", o.image.resize,
          "stretch (default), center-crop[:SHORT_SIDE] or letterbox[-center][:GRAY]");
     flag(to, "--layout", "LAYOUT", o.image.layout, "nchw or nhwc");
+    flag(to, "--input-type", "TYPE", o.ports.input_type, "fp32, fp16, or quantized to uint8 or int8");
+    flag(to, "--output-type", "TYPE", o.ports.output_type, "The same, for outputs");
+    flag(to, "--input-layout", "LAYOUT", o.ports.input_layout, "nchw or nhwc, if not the one that the model reads");
+    add_model_version(to, o.model_version);
     flag(to, "--class-names", "FILE", o.class_names, "One per line; stored, and shown by `run`");
     flag(to, "--eval", "PATH", o.eval, "Samples for the report. Default: those of --calib");
     add_reporting(to, o.labels, o.reports, o.gates);
-    flag(to, "--sign-key", "FILE", keys_.sign, "Sign with this Ed25519 key (or set OMFORGE_SIGN_KEY)");
-    flag(to, "--encrypt-key", "FILE", keys_.encrypt, "Encrypt with this key (or set OMFORGE_ENCRYPT_KEY)");
+    add_writer_keys(to);
     to.add_flag_function(
         "--no-compress", [&o](int64_t count) { o.compress = count <= 0; },
         "Store weights as they are, so that the file can be mapped");
@@ -270,6 +292,53 @@ class CommandLine {
                               [this] { terminal_.print(verify(path_, keys_.for_reading())); });
     check.add_option("file", path_, "The container")->required()->type_name("");
     add_reader_keys(check);
+
+    CLI::App& derive = command("derive-key", "Derive an encryption key from a device seed and an app id",
+                               "derive-key --seed seed.hex --app-id com.example.camera -o model.key", [this] {
+                                 write_derived_key(path_, app_id_, output_);
+                                 terminal_.print(cat("Wrote ", output_, "\n"));
+                               });
+    flag(derive, "--seed", "FILE", path_, "16 or more secret bytes, in hexadecimal")->required();
+    flag(derive, "--app-id", "ID", app_id_, "Each app gets a key of its own")->required();
+    flag(derive, "-o,--output", "FILE", output_, "Never overwritten")->required();
+  }
+
+  void add_seal() {
+    CLI::App& to = command("seal", "Sign, encrypt or re-key a container without converting again",
+                           "seal model.omf --sign-key sign.pem --encrypt-key encrypt.key --model-version 7", [this] {
+                             seal_.old_keys = keys_.for_reading();
+                             seal_.new_keys = keys_.for_writing();
+                             terminal_.print(seal(seal_));
+                           });
+    to.add_option("file", seal_.container, "The container")->required()->type_name("");
+    flag(to, "-o,--output", "FILE", seal_.output, "Default: replace the container");
+    add_model_version(to, seal_.model_version);
+    add_writer_keys(to);
+    add_reader_keys(to);
+  }
+
+  void add_slot() {
+    CLI::App& to = command("slot", "Install, show or roll back the model in a two-slot store",
+                           "slot install store/ model.omf --verify-key verify.pem", [this] { run_slot(); });
+    to.add_option("action", action_, "install, status or rollback")->required()->type_name("");
+    to.add_option("folder", output_, "The store")->required()->type_name("");
+    to.add_option("file", path_, "The container to install")->type_name("");
+    to.add_flag("--allow-downgrade", allow_downgrade_, "Install even a lower model version");
+    add_reader_keys(to);
+  }
+
+  void run_slot() {
+    check_choice("the action", action_, {"install", "status", "rollback"});
+    if (path_.empty() == (action_ == "install"))
+      fail_as(ErrorKind::kUsage, "write `slot install FOLDER FILE`, `slot status FOLDER` or `slot rollback FOLDER`");
+    const OpenKeys keys = keys_.for_reading();
+    if (!keys.verify) terminal_.notice("without --verify-key, neither the model nor its version is authenticated");
+    if (action_ == "install") return terminal_.print(install_into_slots(output_, path_, keys, allow_downgrade_));
+    require(fs::is_directory(output_), output_, " is not a folder; `slot install` creates it");
+    if (action_ == "rollback") return terminal_.print(roll_back_slots(output_, keys));
+    const auto [text, usable] = describe_slots(output_, keys);
+    terminal_.print(text);
+    require(usable, output_, " holds no working model");
   }
 
   Terminal& terminal_;
@@ -284,8 +353,9 @@ class CommandLine {
   BenchOptions bench_;
   InspectOptions inspect_;
   CompareOptions compare_;
-  std::string config_, path_;
-  bool as_json_ = false;
+  SealOptions seal_;
+  std::string config_, path_, output_, action_, app_id_;
+  bool as_json_ = false, allow_downgrade_ = false;
 };
 
 }  // namespace

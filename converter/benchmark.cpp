@@ -108,7 +108,8 @@ Benchmark benchmark(const BenchOptions& options) {
   result.load_ms = now_ms() - start;
 
   const Program& program = executable.program();
-  const std::vector<Tensor> inputs = SampleSet::synthetic(Signature::of(program, program.inputs), 1).load(0);
+  const std::vector<Tensor> inputs =
+      encode_inputs(program, SampleSet::synthetic(Signature::of(program, program.inputs), 1).load(0));
   const auto timed_run = [&] {
     session.set_inputs(inputs);
     const double begin = now_ms();

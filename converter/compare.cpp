@@ -8,23 +8,40 @@
 #include "converter/onnx/import.h"
 #include "format/file.h"
 #include "optimizer/optimize.h"
+#include "optimizer/ports.h"
 
 namespace omf {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// Whether the ports are the same but for the precision of their floats.
+bool corresponds(Signature a, Signature b) {
+  for (Signature* signature : {&a, &b}) {
+    for (TensorType& type : signature->types) type.dtype = type.dtype == DType::kFloat16 ? DType::kFloat32 : type.dtype;
+  }
+  return a == b;
+}
+
 /// The ONNX model at the program's shapes, cut at the program's outputs.
 Graph matching_graph(const CompareOptions& options, const Program& program, Report& report) {
   const Signature inputs = Signature::of(program, program.inputs);
   const Signature outputs = Signature::of(program, program.outputs);
   ImportOptions import{{}, outputs.names};
-  for (size_t index = 0; index < inputs.names.size(); ++index)
-    import.shapes[inputs.names[index]] = inputs.types[index].shape;
+  for (const Port& port : program.inputs) {
+    const Shape& shape = program.type(port.tensor).shape;
+    import.shapes[port.name] =
+        port.moved_to ? in_layout(shape, port.moved_to == Layout::kNhwc ? Layout::kNchw : Layout::kNhwc) : shape;
+  }
   return with_context(cat("cannot compare with ", options.container), [&] {
     ImportedModel imported = import_onnx(options.model, import);
     Graph& graph = imported.graph;
-    require(Signature::of(graph, graph.inputs) == inputs && Signature::of(graph, graph.outputs) == outputs,
+    for (size_t index = 0; index < std::min(graph.inputs.size(), program.inputs.size()); ++index) {
+      const Port& port = program.inputs[index];
+      if (port.moved_to && port.name == graph.inputs[index].name) change_input_layout(graph, index, *port.moved_to);
+    }
+    require(corresponds(Signature::of(graph, graph.inputs), inputs) &&
+                corresponds(Signature::of(graph, graph.outputs), outputs),
             options.model, " has other inputs or outputs; give the model that the container was made from");
     optimize(graph);
     report.model_bytes = imported.bytes;
@@ -55,7 +72,7 @@ std::vector<Tensor> saved_outputs(const fs::path& stem, const Program& program) 
     for (const Port& port : program.outputs) {
       const auto array = single && arrays.size() == 1 ? arrays.begin() : arrays.find(port.name);
       require(array != arrays.end(), "it has no array named '", port.name, "'");
-      outputs.push_back(saved_output(array->second, port, program.type(port.tensor)));
+      outputs.push_back(saved_output(array->second, port, value_type(port, program.type(port.tensor))));
     }
     return outputs;
   });

@@ -83,8 +83,10 @@ class Conversion {
   }
 
   /// The shape that is calibrated. The others take its decisions by name, and so share its weights.
-  Variant& primary() {
-    return *std::ranges::max_element(variants_, {}, [](const Variant& variant) { return variant.calibration.size(); });
+  Variant& primary() { return variants_[primary_index()]; }
+  size_t primary_index() const {
+    return std::ranges::max_element(variants_, {}, [](const Variant& variant) { return variant.calibration.size(); }) -
+           variants_.begin();
   }
 
   void check_options() const {
@@ -92,6 +94,7 @@ class Conversion {
     if (quant_ != "int8" && !(options_.quant_params.empty() && options_.save_quant_params.empty())) {
       fail_as(ErrorKind::kUsage, "--quant-params and --save-quant-params need --quant=int8");
     }
+    options_.ports.check(!options_.calib.empty());
     check_report_paths(options_.reports);
     std::vector<fs::path> taken{fs::weakly_canonical(options_.model)};
     std::vector<std::string> written = options_.reports;
@@ -111,6 +114,7 @@ class Conversion {
       ImportedModel imported = import_onnx(options_.model, {parse_input_shapes(shapes), options_.outputs});
       if (variants_.empty()) std::ranges::for_each(imported.notices, host_.notice);
       report_.model_bytes = imported.bytes;
+      options_.ports.change_layouts(imported.graph, options_.image);
       optimize(imported.graph);
       const Signature inputs = Signature::of(imported.graph, imported.graph.inputs);
       const auto same = [&](const Variant& other) { return other.inputs.types == inputs.types; };
@@ -131,7 +135,7 @@ class Conversion {
   void open_samples() {
     std::vector<Signature> signatures;
     for (const Variant& variant : variants_) signatures.push_back(variant.inputs);
-    const Preprocessing steps = options_.image.resolve(signatures.front());
+    Preprocessing steps = options_.ports.moved(options_.image).resolve(signatures.front());
     bool has_pictures = false;
     for (const auto& [path, member] :
          {std::pair{&options_.calib, &Variant::calibration}, std::pair{&options_.eval, &Variant::evaluation}}) {
@@ -189,7 +193,8 @@ class Conversion {
 
   void place(Variant& variant) {
     place_by_rules(variant.graph, soc_, options_.cpu_nodes);
-    const bool calibrates = quant_ == "int8" && options_.quant_params.empty() && &variant == &primary();
+    const bool needs_ranges = (quant_ == "int8" && options_.quant_params.empty()) || options_.ports.are_quantized();
+    const bool calibrates = needs_ranges && &variant == &primary();
     if (!calibrates && !soc_.half_precision) return;
     const bool calibrated = !variant.calibration.empty();
     const SampleSet samples = calibrated                  ? variant.calibration
@@ -252,9 +257,14 @@ class Conversion {
   }
 
   std::string seal(const QuantPlan& plan) const {
-    Model model{{}, preprocessing_, class_names_, soc_.name, quant_, "omforge " OMFORGE_VERSION};
+    Model model{
+        {}, preprocessing_, class_names_, soc_.name, quant_, "omforge " OMFORGE_VERSION, options_.model_version};
+    const Variant& calibrated = variants_[primary_index()];
     for (const Variant& variant : variants_) {
       Graph graph = quantized(equalize(variant.graph, plan.gains), plan);
+      options_.ports.change_types(graph, soc_, [&](const Port& port, bool is_input) {
+        return port_range(port.name, is_input, calibrated.graph, calibrated.statistics, plan);
+      });
       std::vector<Partition> partitions = partition(graph, soc_);
       model.programs.push_back(lower(graph, std::move(partitions)).program);
     }

@@ -15,15 +15,19 @@ Reference graph_reference(const Graph& graph, int threads, std::vector<std::vect
              size_t sample, const std::vector<Tensor>& inputs, int thread) {
     if (sample < outputs.size()) return outputs[sample];
     std::call_once(lazy->loaded, [&] { lazy->runner.emplace(graph, threads); });
-    return lazy->runner->run(inputs, thread);
+    std::vector<Tensor> as_read = inputs;
+    for (size_t index = 0; index < inputs.size(); ++index)
+      as_read[index] = encode_for_port(inputs[index], {}, graph.type(graph.inputs[index].tensor).dtype);
+    return lazy->runner->run(as_read, thread);
   };
 }
 
 void evaluate(const Executable& executable, const SampleSet& samples, const Reference& reference,
               const std::vector<int64_t>& labels, const Workers& workers, Report& report) {
   const Program& program = executable.program();
-  const auto scores = std::ranges::find_if(
-      program.outputs, [&](const Port& port) { return holds_class_scores(program.type(port.tensor)); });
+  const auto scores = std::ranges::find_if(program.outputs, [&](const Port& port) {
+    return holds_class_scores(value_type(port, program.type(port.tensor)));
+  });
   require(labels.empty() || scores != program.outputs.end(),
           "--labels needs an output of class scores, shaped [batch, classes]");
   if (report.outputs.empty()) {
@@ -35,7 +39,7 @@ void evaluate(const Executable& executable, const SampleSet& samples, const Refe
     std::vector<OutputAccuracy::Observation> observations;
     with_context(cat("sample ", samples.name(sample)), [&] {
       const std::vector<Tensor> expected = reference(sample, inputs, thread);
-      for (const Tensor& actual : sessions[thread].infer(inputs)) {
+      for (const Tensor& actual : decode_outputs(program, sessions[thread].infer(encode_inputs(program, inputs)))) {
         const bool labelled = !labels.empty() && std::ssize(observations) == scores - program.outputs.begin();
         observations.push_back(OutputAccuracy::observe(actual, expected[observations.size()],
                                                        labelled ? std::optional(labels[sample]) : std::nullopt));

@@ -33,6 +33,11 @@ std::string describe(const Preprocessing& steps) {
                      fmt::join(steps.mean, ","), fmt::join(steps.deviation, ","));
 }
 
+std::string describe(const Program& program, const Port& port) {
+  return cat(port.name, " ", to_string(program.type(port.tensor)), port.row_count == kAbsent ? "" : " at most",
+             port.scale == 0 ? "" : fmt::format(", scale {}, zero point {}", port.scale, port.zero_point));
+}
+
 std::string describe_partitions(const Report& report) {
   std::string text;
   for (const Partition& partition : report.partitions) {
@@ -50,12 +55,8 @@ std::string describe(const Model& model) {
   report.describe(model);
   std::string text = row("Target", cat(model.soc, ", quantization ", model.quantization));
   for (const Program& program : model.programs) {
-    for (const Port& port : program.inputs)
-      text += row("Input", cat(port.name, " ", to_string(program.type(port.tensor))));
-    for (const Port& port : program.outputs) {
-      text += row("Output", cat(port.name, " ", to_string(program.type(port.tensor)),
-                                port.row_count == kAbsent ? "" : " at most"));
-    }
+    for (const Port& port : program.inputs) text += row("Input", describe(program, port));
+    for (const Port& port : program.outputs) text += row("Output", describe(program, port));
   }
   if (model.preprocessing) text += row("Pictures", describe(*model.preprocessing));
   std::map<std::string, int> counts;
@@ -71,10 +72,10 @@ std::string describe(const Model& model) {
 
 std::string inspect_container(const InspectOptions& options, const Bytes& file) {
   const ContainerInfo info = with_context(options.file, [&] { return verify_container(file, options.keys.verify); });
-  const std::string text =
-      row("Container", cat("format version ", info.version, ", ", readable_bytes(static_cast<int64_t>(info.file_bytes)),
-                           ", ", info.is_signed ? "signed by key " + info.signer : "not signed",
-                           info.is_encrypted ? ", encrypted" : ", not encrypted"));
+  const std::string text = row("Container", cat("format version ", info.version, ", model version ", info.model_version,
+                                                ", ", readable_bytes(static_cast<int64_t>(info.file_bytes)), ", ",
+                                                info.is_signed ? "signed by key " + info.signer : "not signed",
+                                                info.is_encrypted ? ", encrypted" : ", not encrypted"));
   if (info.is_encrypted && !options.keys.decrypt) return text + "  Give --decrypt-key to see the model.\n";
   const Model model = open_container(options.file, options.keys);
   return text + row("Made by", model.producer) + describe(model);

@@ -7,6 +7,7 @@
 #include "calibration/samples.h"
 #include "calibration/workers.h"
 #include "format/keys.h"
+#include "quantizer/quantize.h"
 
 namespace omf {
 
@@ -27,6 +28,25 @@ struct ImageOptions {
   Preprocessing resolve(const Signature& inputs) const;
 };
 
+/// How inputs and outputs are held, as flags spell it. What is empty stays as in the model.
+struct PortOptions {
+  std::string input_type, output_type, input_layout;
+
+  void check(bool has_calibration) const;
+  bool are_quantized() const { return input_type.ends_with("int8") || output_type.ends_with("int8"); }
+  /// Runs on an imported graph. `image` tells which layout the model reads.
+  void change_layouts(Graph& graph, const ImageOptions& image) const;
+  /// The preprocessing for the inputs after that.
+  ImageOptions moved(ImageOptions image) const;
+  /// Runs on a quantized graph, before it is partitioned.
+  void change_types(Graph& graph, const Soc& soc,
+                    const std::function<Range(const Port&, bool is_input)>& range_of) const;
+};
+
+/// What a port's 256 levels have to cover. An input keeps the range that the plan gave it.
+Range port_range(const std::string& name, bool is_input, const Graph& graph, const Statistics& statistics,
+                 const QuantPlan& plan);
+
 /// What a container is held to. Missing one means exit status 3.
 struct Gates {
   std::optional<double> min_cosine;
@@ -40,6 +60,8 @@ struct ConvertOptions {
   std::string calib, eval, labels, class_names;
   std::vector<std::string> input_shapes, outputs, cpu_nodes, keep_float, reports;
   std::string quant_params, save_quant_params;
+  PortOptions ports;
+  uint64_t model_version = 0;
   ImageOptions image;
   Gates gates;
   SealKeys keys;

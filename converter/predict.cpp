@@ -61,12 +61,13 @@ void predict(const PredictOptions& options, const Host& host, const std::functio
     host.workers.in_order("", samples.size(), [&](size_t sample, int thread) {
       const std::vector<Tensor> inputs = samples.load(sample);
       const std::vector<Tensor> outputs =
-          with_context(samples.name(sample), [&] { return sessions[thread].infer(inputs); });
+          with_context(samples.name(sample), [&] { return sessions[thread].infer(encode_inputs(program, inputs)); });
       if (!options.output_dir.empty())
         save(std::filesystem::path(options.output_dir) / (samples.stem(sample) + ".npz"), program, outputs);
       std::string text = samples.name(sample) + "\n";
       for (size_t output = 0; output < outputs.size(); ++output)
-        text += cat("  ", program.outputs[output].name, ": ", summarize(outputs[output], model.class_names), "\n");
+        text += cat("  ", program.outputs[output].name, ": ",
+                    summarize(decode_from_port(outputs[output], program.outputs[output]), model.class_names), "\n");
       return [&print, text] { print(printable(text)); };
     });
   }

@@ -1,5 +1,4 @@
-find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
-pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+set(backends crypto_$<IF:$<BOOL:${OMFORGE_CRYPTO}>,openssl,none>.cpp compression_$<IF:$<BOOL:${OMFORGE_ZSTD}>,zstd,none>.cpp)
 find_program(FLATC flatc REQUIRED)
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 
@@ -10,9 +9,14 @@ add_custom_command(
   DEPENDS model.fbs)
 
 omforge_component(omforge_format STANDARD 17 SOURCES
-  container.cpp crypto_openssl.cpp file.cpp keys.cpp op.cpp program.cpp serialize.cpp tensor.cpp types.cpp
+  ${backends} container.cpp file.cpp keys.cpp op.cpp ports.cpp program.cpp serialize.cpp tensor.cpp types.cpp
   ops/elementwise.cpp ops/indexing.cpp ops/layers.cpp ops/movement.cpp ops/recurrent.cpp ops/reductions.cpp
   ops/spatial.cpp
   ${generated}/model_generated.h)
-target_include_directories(omforge_format SYSTEM PRIVATE ${generated} ${FLATBUFFERS_INCLUDE_DIR})
-target_link_libraries(omforge_format PRIVATE OpenSSL::Crypto PkgConfig::ZSTD)
+target_include_directories(omforge_format SYSTEM PRIVATE ${generated} ${FLATBUFFERS_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
+target_link_libraries(omforge_format PRIVATE ${OMFORGE_FORMAT_LIBRARIES})
+
+# Whichever of these a build leaves out is still compiled and checked.
+add_library(omforge_absent_backends OBJECT compression_none.cpp crypto_none.cpp)
+omforge_compile_options(omforge_absent_backends 17)
+target_link_libraries(omforge_absent_backends PRIVATE omforge_format)

@@ -1,7 +1,6 @@
 #include "format/container.h"
 
-#include <zstd.h>
-
+#include "format/compression.h"
 #include "format/file.h"
 #include "format/limits.h"
 #include "format/serialize.h"
@@ -16,7 +15,6 @@ constexpr std::string_view kSignatureContext = "omforge container v1 signature";
 constexpr std::string_view kContentKeyPurpose = "omforge container v1 content";
 constexpr std::string_view kKeyCheckPurpose = "omforge container v1 key check";
 constexpr size_t kChunkBytes = 1 << 20;
-constexpr int kCompressionLevel = 1;  // Weights have no matches to find; the gain is all entropy coding.
 
 enum Flag : uint32_t { kSigned = 1, kEncrypted = 2, kCompressed = 4, kKnownFlags = 7 };
 enum SegmentIndex : uint8_t { kGraph, kWeights };
@@ -32,7 +30,7 @@ struct Header {
   struct {
     uint64_t stored_bytes = 0, raw_bytes = 0;
   } segments[2];
-  std::array<uint8_t, 16> reserved{};
+  uint64_t model_version = 0, reserved = 0;
 
   bool has(Flag flag) const { return (flags & flag) != 0; }
   std::string_view view() const { return {reinterpret_cast<const char*>(this), sizeof(Header)}; }
@@ -59,14 +57,15 @@ ShortId shorten(const std::array<uint8_t, 32>& bytes) {
 ShortId signer_id(const crypto::VerifyKey& key) { return shorten(crypto::sha256(crypto::view(key.bytes))); }
 
 ShortId key_check(const Header& header, const crypto::EncryptionKey& key) {
-  return shorten(crypto::derive_key(key, crypto::view(header.salt), kKeyCheckPurpose).bytes);
+  return shorten(crypto::derive_key(crypto::view(key.bytes), crypto::view(header.salt), kKeyCheckPurpose).bytes);
 }
 
 /// AES-GCM in counted chunks, so that none can be dropped, repeated or moved, under a key of this file alone.
 class SegmentCipher {
  public:
   SegmentCipher(const Header& header, const crypto::EncryptionKey& key)
-      : header_(header), key_(crypto::derive_key(key, crypto::view(header.salt), kContentKeyPurpose)) {}
+      : header_(header),
+        key_(crypto::derive_key(crypto::view(key.bytes), crypto::view(header.salt), kContentKeyPurpose)) {}
 
   static size_t sealed_size(size_t plain) { return plain + chunks(plain, kChunkBytes) * crypto::kTagBytes; }
 
@@ -108,23 +107,6 @@ class SegmentCipher {
   crypto::EncryptionKey key_;
 };
 
-Bytes compressed(const Bytes& raw) {
-  const size_t bound = ZSTD_compressBound(raw.size());
-  size_t size = 0;
-  const Bytes block = Bytes::create(
-      bound, [&](uint8_t* out) { size = ZSTD_compress(out, bound, raw.data(), raw.size(), kCompressionLevel); });
-  require(ZSTD_isError(size) == 0, "compression failed: ", ZSTD_getErrorName(size));
-  return block.slice(0, size);
-}
-
-Bytes decompressed(const Bytes& stored, uint64_t raw_bytes) {
-  require(ZSTD_getFrameContentSize(stored.data(), stored.size()) == raw_bytes, "a segment has the wrong size");
-  return Bytes::create(raw_bytes, [&](uint8_t* raw) {
-    require(ZSTD_decompress(raw, raw_bytes, stored.data(), stored.size()) == raw_bytes,
-            "a segment does not decompress");
-  });
-}
-
 /// It covers the signature too, so that damage anywhere shows without a key.
 crypto::Digest checksum(const crypto::Digest& body, std::string_view signature) {
   return crypto::sha256(cat(crypto::view(body), signature));
@@ -135,7 +117,7 @@ Header read_header(const Bytes& file) {
   Header header;
   verify_that(file.size() >= sizeof(header), "the file is cut short; copy it again");
   std::memcpy(&header, file.data(), sizeof(header));
-  if (header.version != kFormatVersion || (header.flags & ~kKnownFlags) != 0 || header.reserved != ShortId{}) {
+  if (header.version != kFormatVersion || (header.flags & ~kKnownFlags) != 0 || header.reserved != 0) {
     unsupported("the header (format version ", header.version, ") is damaged or newer than this omforge, which reads ",
                 "version ", kFormatVersion);
   }
@@ -146,6 +128,7 @@ Header read_header(const Bytes& file) {
 }
 
 void verify_trailer(const Bytes& file, const Header& header, const std::optional<crypto::VerifyKey>& key) {
+  if (!key && !crypto::available()) return;
   const crypto::Digest body = crypto::sha256(file.view().substr(0, header.body_bytes()));
   const std::string_view trailer = file.view().substr(header.body_bytes());
   const std::string_view stored_signature = trailer.substr(0, trailer.size() - sizeof(crypto::Digest));
@@ -167,7 +150,9 @@ ContainerInfo describe(const Header& header) {
           header.has(kEncrypted),
           header.has(kCompressed),
           header.has(kSigned) ? to_hex(crypto::view(header.signer)) : "",
-          header.body_bytes() + header.trailer_bytes()};
+          header.body_bytes() + header.trailer_bytes(),
+          header.segments[kWeights].raw_bytes,
+          header.model_version};
 }
 
 Bytes open_segment(const Bytes& file, const Header& header, SegmentIndex index, const OpenKeys& keys) {
@@ -186,6 +171,7 @@ Bytes open_segment(const Bytes& file, const Header& header, SegmentIndex index, 
 
 std::string write_container(const Model& model, const SealKeys& keys, bool compress) {
   Header header;
+  header.model_version = model.version;
   if (compress) header.flags |= kCompressed;
   if (keys.sign) {
     header.flags |= kSigned;
@@ -228,6 +214,8 @@ std::string write_container(const Model& model, const SealKeys& keys, bool compr
 
 bool looks_like_container(const Bytes& file) { return file.view().substr(0, kMagic.size()) == crypto::view(kMagic); }
 
+ContainerInfo peek_container(const Bytes& file) { return describe(read_header(file)); }
+
 ContainerInfo verify_container(const Bytes& file, const std::optional<crypto::VerifyKey>& key) {
   const Header header = read_header(file);
   verify_trailer(file, header, key);
@@ -242,7 +230,9 @@ Model read_container(const Bytes& file, const OpenKeys& keys, ContainerInfo* inf
     verify_that(keys.decrypt.has_value(), "the file is encrypted; give its key with --decrypt-key");
     verify_that(header.key_check == key_check(header, *keys.decrypt), "the file was encrypted with another key");
   }
-  return deserialize({open_segment(file, header, kGraph, keys), open_segment(file, header, kWeights, keys)});
+  Model model = deserialize({open_segment(file, header, kGraph, keys), open_segment(file, header, kWeights, keys)});
+  model.version = header.model_version;
+  return model;
 }
 
 Model open_container(const std::string& path, const OpenKeys& keys, ContainerInfo* info) {

@@ -15,7 +15,8 @@ struct ContainerInfo {
   uint32_t version = 0;
   bool is_signed = false, is_encrypted = false, is_compressed = false;
   std::string signer;  ///< The id of the key that the file claims to be signed with.
-  uint64_t file_bytes = 0;
+  uint64_t file_bytes = 0, weight_bytes = 0;
+  uint64_t model_version = 0;
 };
 
 /// Compresses, encrypts and signs. Without an encryption key, equal models give equal bytes. A file that is neither
@@ -23,6 +24,8 @@ struct ContainerInfo {
 std::string write_container(const Model& model, const SealKeys& keys = {}, bool compress = true);
 
 bool looks_like_container(const Bytes& file);
+/// What the header claims. Only the file's length is checked.
+ContainerInfo peek_container(const Bytes& file);
 /// Checks the length and checksum and, given a key, that the file is signed with it.
 ContainerInfo verify_container(const Bytes& file, const std::optional<crypto::VerifyKey>& key);
 /// Verifies, decrypts, decompresses and validates.

@@ -19,6 +19,9 @@ std::string_view view(const std::array<uint8_t, kSize>& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), kSize};
 }
 
+/// False in a build without cryptography, where all else but wipe() throws.
+bool available();
+
 /// Overwrites memory in a way that the compiler cannot remove.
 void wipe(void* data, size_t size);
 void fill_random(uint8_t* data, size_t size);
@@ -43,7 +46,7 @@ struct VerifyKey {
 
 Digest sha256(std::string_view data);
 /// HKDF-SHA-256.
-EncryptionKey derive_key(const Secret& secret, std::string_view salt, std::string_view purpose);
+EncryptionKey derive_key(std::string_view secret, std::string_view salt, std::string_view purpose);
 
 /// AES-256-GCM. Writes plain.size() + kTagBytes bytes.
 void encrypt(const EncryptionKey& key, const Nonce& nonce, std::string_view associated, std::string_view plain,

@@ -73,6 +73,8 @@ Owned<EVP_CIPHER_CTX> run_gcm(bool encrypting, const EncryptionKey& key, const N
 
 }  // namespace
 
+bool available() { return true; }
+
 void wipe(void* data, size_t size) { OPENSSL_cleanse(data, size); }
 
 void fill_random(uint8_t* data, size_t size) { check(RAND_bytes(data, static_cast<int>(size)) == 1); }
@@ -83,13 +85,13 @@ Digest sha256(std::string_view data) {
   return digest;
 }
 
-EncryptionKey derive_key(const Secret& secret, std::string_view salt, std::string_view purpose) {
+EncryptionKey derive_key(std::string_view secret, std::string_view salt, std::string_view purpose) {
   const auto context = own(EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nullptr), EVP_PKEY_CTX_free);
   EncryptionKey key;
   size_t size = key.bytes.size();
   check(EVP_PKEY_derive_init(context.get()) == 1 && EVP_PKEY_CTX_set_hkdf_md(context.get(), EVP_sha256()) == 1 &&
         EVP_PKEY_CTX_set1_hkdf_salt(context.get(), bytes_of(salt), length_of(salt)) == 1 &&
-        EVP_PKEY_CTX_set1_hkdf_key(context.get(), secret.bytes.data(), static_cast<int>(secret.bytes.size())) == 1 &&
+        EVP_PKEY_CTX_set1_hkdf_key(context.get(), bytes_of(secret), length_of(secret)) == 1 &&
         EVP_PKEY_CTX_add1_hkdf_info(context.get(), bytes_of(purpose), length_of(purpose)) == 1 &&
         EVP_PKEY_derive(context.get(), key.bytes.data(), &size) == 1);
   return key;

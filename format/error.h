@@ -12,6 +12,8 @@ enum class ErrorKind {
   kUnsupported,   ///< Well formed, but not something omforge can do.
   kUsage,         ///< Options that make no sense.
   kVerification,  ///< A checksum, signature or decryption failed.
+  kMemoryLimit,   ///< A model needs more than its caller allows.
+  kDowngrade,     ///< An update is older than what is installed.
 };
 
 /// The one exception type of the project. Its message names the cause and, where there is one, the remedy.

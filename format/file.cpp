@@ -1,6 +1,8 @@
 #include "format/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -86,6 +88,40 @@ Bytes read_file(const std::string& path) {
   return read_descriptor(file.get(), path);
 }
 
+Bytes read_file_part(int descriptor, uint64_t offset, uint64_t size) {
+  struct stat status {};
+  if (::fstat(descriptor, &status) != 0) fail_with_errno("read descriptor", cat(descriptor));
+  const auto available = static_cast<uint64_t>(status.st_size);
+  require(size > 0 && offset <= available && size <= available - offset, size, " bytes at offset ", offset,
+          " are not within the file, which has ", available);
+  const uint64_t lead = offset % ::sysconf(_SC_PAGESIZE);
+  void* mapping = ::mmap(nullptr, lead + size, PROT_READ, MAP_PRIVATE, descriptor, static_cast<off_t>(offset - lead));
+  if (mapping == MAP_FAILED && errno == ENOMEM) throw std::bad_alloc();
+  if (mapping == MAP_FAILED) fail_with_errno("map descriptor", cat(descriptor));
+  return {{static_cast<const uint8_t*>(mapping) + lead, [=](const uint8_t*) { ::munmap(mapping, lead + size); }}, size};
+}
+
+FolderLock::FolderLock(const std::string& folder) {
+  if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) fail_with_errno("create", folder);
+  descriptor_ = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor_ < 0) fail_with_errno("open", folder);
+  while (::flock(descriptor_, LOCK_EX) != 0) {
+    if (errno == EINTR) continue;
+    const Descriptor closing(descriptor_);
+    fail_with_errno("lock", folder);
+  }
+}
+
+FolderLock::~FolderLock() { ::close(descriptor_); }
+
+void remove_abandoned_files(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(folder.c_str()), ::closedir);
+  while (const dirent* entry = listing == nullptr ? nullptr : ::readdir(listing.get())) {
+    if (std::string_view(entry->d_name).rfind(".omforge-", 0) == 0)
+      ::unlinkat(::dirfd(listing.get()), entry->d_name, 0);
+  }
+}
+
 StagedFile::StagedFile(std::string path, std::string_view content, unsigned mode) : path_(std::move(path)) {
   require(!is_special_file(path_), "cannot write ", path_, ": it is not a regular file");
 #ifdef O_TMPFILE
@@ -130,6 +166,9 @@ void StagedFile::commit() {
   }
   if (::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_with_errno("write", path_);
   temporary_path_.clear();
+  // Makes the rename outlast a power cut, where the file system can.
+  const Descriptor folder(::open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  ::fsync(folder.get());
 }
 
 void write_file(const std::string& path, std::string_view content) {

@@ -9,6 +9,23 @@ namespace omf {
 
 /// Maps a regular file read-only, or reads a pipe to its end.
 Bytes read_file(const std::string& path);
+/// Maps part of an open file, from any offset.
+Bytes read_file_part(int descriptor, uint64_t offset, uint64_t size);
+
+/// Keeps other holders of the same folder waiting while it lives. Creates the folder, though not its parents.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::string& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int descriptor_;
+};
+
+/// Removes what killed writers of a StagedFile left in a folder. None may be at work there.
+void remove_abandoned_files(const std::string& folder);
 
 /// A complete file beside its final path, which it takes only on commit(). Otherwise it is removed.
 class StagedFile {

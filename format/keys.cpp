@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <cstring>
 #include <vector>
 
 #include "format/error.h"
@@ -16,18 +17,36 @@ OpenKeys matching_keys(const SealKeys& keys) {
   return result;
 }
 
-crypto::EncryptionKey parse_encryption_key(std::string_view text) {
+std::optional<std::string> from_hex(std::string_view text) {
   constexpr std::string_view kIgnored = " \t\r\n\xEF\xBB\xBF";
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kIgnored)));
   text = text.substr(0, text.find_last_not_of(kIgnored) + 1);
+  if (text.size() % 2 != 0 || text.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos)
+    return std::nullopt;
+  std::string bytes(text.size() / 2, '\0');
+  for (size_t at = 0; at < bytes.size(); ++at)
+    std::from_chars(&text[2 * at], &text[2 * at] + 2, reinterpret_cast<uint8_t&>(bytes[at]), 16);
+  return bytes;
+}
+
+crypto::EncryptionKey parse_encryption_key(std::string_view text) {
   crypto::EncryptionKey key;
-  bool valid = text.size() == 2 * key.bytes.size();
-  for (size_t index = 0; valid && index < key.bytes.size(); ++index) {
-    const char* digits = text.data() + 2 * index;
-    valid = std::from_chars(digits, digits + 2, key.bytes[index], 16).ptr == digits + 2;
-  }
-  require(valid, "an encryption key is 64 hexadecimal digits, like encrypt.key from `omforge keygen`");
+  std::optional<std::string> bytes = from_hex(text);
+  require(bytes && bytes->size() == key.bytes.size(),
+          "an encryption key is 64 hexadecimal digits, like encrypt.key from `omforge keygen`");
+  std::memcpy(key.bytes.data(), bytes->data(), bytes->size());
+  crypto::wipe(bytes->data(), bytes->size());
   return key;
+}
+
+crypto::EncryptionKey derive_model_key(std::string_view seed, std::string_view app_id) {
+  constexpr size_t kLeastSeedBytes = 16;
+  constexpr size_t kLongestAppId = 1024;
+  if (seed.size() < kLeastSeedBytes)
+    fail_as(ErrorKind::kUsage, "a seed needs at least ", kLeastSeedBytes, " random bytes");
+  if (app_id.empty() || app_id.size() > kLongestAppId)
+    fail_as(ErrorKind::kUsage, "an app id has 1 to ", kLongestAppId, " bytes");
+  return crypto::derive_key(seed, "omforge model key v1", app_id);
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -26,6 +26,11 @@ OpenKeys matching_keys(const SealKeys& keys);
 /// Reads 64 hexadecimal digits, with any white space or byte order mark around them.
 crypto::EncryptionKey parse_encryption_key(std::string_view text);
 std::string to_hex(std::string_view bytes);
+/// The bytes, if the text is nothing but hexadecimal with white space or a byte order mark around it.
+std::optional<std::string> from_hex(std::string_view text);
+
+/// A key for one app's models on the devices that share a secret seed.
+crypto::EncryptionKey derive_model_key(std::string_view seed, std::string_view app_id);
 
 /// Writes new sign.pem, verify.pem and encrypt.key into an existing folder. Never replaces a file.
 void generate_key_files(const std::string& folder);

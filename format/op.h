@@ -17,7 +17,7 @@ namespace omf {
 using Op = std::variant<Conv2d, ConvTranspose2d, FullyConnected, MatMul, MaxPool2d, AveragePool2d, Resize, GridSample,
                         NonMaxSuppression, Unary, Binary, Where, Cast, Convert, Reshape, Broadcast, Transpose, Slice,
                         Pad, Concat, Gather, GatherElements, GatherND, ScatterElements, ScatterND, Reduce, Normalize,
-                        Softmax, CumSum, TopK, Recurrent>;
+                        Softmax, CumSum, TopK, Recurrent, Reinterpret>;
 
 /// The operator's name or, for Unary, Binary and Reduce, that of its function.
 const char* name_of(const Op& op);

@@ -1,5 +1,6 @@
 #include "format/program.h"
 
+#include <cmath>
 #include <map>
 
 #include "format/limits.h"
@@ -100,6 +101,14 @@ void validate_data_flow(const Program& program) {
   }
 }
 
+void validate_port(const Program& program, const Port& port) {
+  const TensorType& type = program.type(port.tensor);
+  const int32_t lowest = type.dtype == DType::kInt8 ? -128 : 0;
+  const bool quantized = (type.dtype == DType::kInt8 || type.dtype == DType::kUint8) && std::isnormal(port.scale) &&
+                         port.scale > 0 && port.zero_point >= lowest && port.zero_point <= lowest + 255;
+  require((port.scale == 0 || quantized) && (!port.moved_to || type.rank() == 4), "invalid port");
+}
+
 void validate_partitions(const Program& program) {
   size_t next = 0;
   for (const Partition& partition : program.partitions) {
@@ -153,6 +162,8 @@ std::vector<int64_t> Program::last_uses() const {
 void Program::validate() const {
   validate_tensors(*this);
   validate_data_flow(*this);
+  for (const Port& port : inputs) validate_port(*this, port);
+  for (const Port& port : outputs) validate_port(*this, port);
   validate_partitions(*this);
   validate_arena(*this);
 }

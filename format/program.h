@@ -43,6 +43,10 @@ struct Port {
   TensorId tensor = kAbsent;
   /// For an output whose length depends on the data: an int64 scalar with the number of valid rows on axis 0.
   TensorId row_count = kAbsent;
+  /// Unless the scale is zero, an 8-bit element q stands for (q - zero_point) * scale.
+  float scale = 0;
+  int32_t zero_point = 0;
+  std::optional<Layout> moved_to;  ///< Set for an input whose layout is not the source model's.
 };
 
 /// A graph with every shape bound, in execution order, with its memory planned.
@@ -55,6 +59,9 @@ struct Program {
 
   const TensorType& type(TensorId id) const { return tensors[id].type; }
   Operands operands(const Operation& operation) const;
+  bool is_integer_layer(const Operation& operation) const {
+    return as_layer(operation.op) != nullptr && type(operation.inputs[Layer::kInput]).is_quantized();
+  }
   /// Per tensor, the last operation that needs it: operations.size() for outputs, -1 for unused inputs.
   std::vector<int64_t> last_uses() const;
 
@@ -68,6 +75,7 @@ struct Model {
   std::optional<Preprocessing> preprocessing;
   std::vector<std::string> class_names;
   std::string soc, quantization, producer;
+  uint64_t version = 0;  ///< The user's own number. An update to a lower one is a downgrade.
 };
 
 }  // namespace omf

@@ -58,7 +58,8 @@ class Writer {
   }
 
   Offset<schema::Port> write(const Port& port) {
-    return schema::CreatePort(out_, write(port.name), port.tensor, port.row_count);
+    return schema::CreatePort(out_, write(port.name), port.tensor, port.row_count, port.scale, port.zero_point,
+                              port.moved_to ? 1 + static_cast<uint8_t>(*port.moved_to) : 0);
   }
 
   Offset<schema::Preprocessing> write(const Preprocessing& steps) {
@@ -135,7 +136,11 @@ class Reader {
     return {to_enum<Device>(stored->device()), stored->first(), stored->count(), stored->half_precision()};
   }
 
-  static Port read(const schema::Port* stored) { return {read(stored->name()), stored->tensor(), stored->row_count()}; }
+  static Port read(const schema::Port* stored) {
+    Port port{read(stored->name()), stored->tensor(), stored->row_count(), stored->scale(), stored->zero_point()};
+    if (stored->moved_to() != 0) port.moved_to = to_enum<Layout>(stored->moved_to() - 1);
+    return port;
+  }
 
   static Preprocessing read(const schema::Preprocessing* stored) {
     return {to_enum<Color>(stored->color()),

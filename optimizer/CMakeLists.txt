@@ -1,8 +1,8 @@
 find_package(nlohmann_json 3 REQUIRED)
 
 omforge_component(omforge_optimizer STANDARD 20 SOURCES
-  builder.cpp graph.cpp layer_edit.cpp lower.cpp memory_plan.cpp optimize.cpp partition.cpp placement.cpp rewriter.cpp
-  soc.cpp storage.cpp text.cpp
+  builder.cpp graph.cpp layer_edit.cpp lower.cpp memory_plan.cpp optimize.cpp partition.cpp placement.cpp ports.cpp
+  rewriter.cpp soc.cpp storage.cpp text.cpp
   passes/fuse_activations.cpp passes/fuse_layers.cpp passes/fuse_normalization.cpp passes/fuse_quantization.cpp
   passes/fuse_shuffles.cpp passes/merge_duplicates.cpp passes/simplify.cpp passes/sink_transposes.cpp)
 target_link_libraries(omforge_optimizer PUBLIC omforge_runtime_core PRIVATE nlohmann_json::nlohmann_json)

@@ -25,7 +25,12 @@ Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
     return add_tensor(id, {bias.type(), bias});
   };
 
-  for (const Port& port : graph.inputs) program.inputs.push_back({port.name, tensor(port.tensor)});
+  const auto renumbered = [&](Port port) {
+    port.tensor = tensor(port.tensor);
+    port.row_count = tensor(port.row_count);
+    return port;
+  };
+  for (const Port& port : graph.inputs) program.inputs.push_back(renumbered(port));
   for (const Node& node : graph.nodes) {
     Operation operation{node.op, {}, {}, node.name, node.cpu_reason};
     for (const ValueId id : node.inputs) {
@@ -35,8 +40,7 @@ Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
     for (const ValueId id : node.outputs) operation.outputs.push_back(tensor(id));
     program.operations.push_back(std::move(operation));
   }
-  for (const Port& port : graph.outputs)
-    program.outputs.push_back({port.name, tensor(port.tensor), tensor(port.row_count)});
+  for (const Port& port : graph.outputs) program.outputs.push_back(renumbered(port));
 
   if (partitions.empty()) partitions.push_back({Device::kCpu, 0, static_cast<uint32_t>(graph.nodes.size())});
   program.partitions = std::move(partitions);

@@ -1,12 +1,13 @@
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
 omforge_component(omforge_runtime_core STANDARD 17 SOURCES
-  delegate.cpp executable.cpp preprocess.cpp session.cpp thread_pool.cpp
+  delegate.cpp executable.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
+  nnrt/delegate.cpp nnrt/graph.cpp nnrt/library.cpp nnrt/operators.cpp
   kernels/concat.cpp kernels/convolution.cpp kernels/depthwise.cpp kernels/detection.cpp kernels/elementwise.cpp
   kernels/epilogue.cpp kernels/indexing.cpp kernels/matmul.cpp kernels/movement.cpp kernels/normalization.cpp
   kernels/packed_matrix.cpp kernels/patches.cpp kernels/pooling.cpp kernels/recurrent.cpp kernels/reductions.cpp kernels/resampling.cpp
   simd/dispatch.cpp)
-target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads)
+target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
 # Compiles the vector routines once more, for one instruction set. simd/dispatch.cpp chooses among them at run time.
 function(omforge_simd_path name)
@@ -20,6 +21,7 @@ function(omforge_simd_path name)
   # Optimized in every build type: an inline function left out of line could be shared with code for older CPUs.
   target_compile_options(${target} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
   target_sources(omforge_runtime_core PRIVATE $<TARGET_OBJECTS:${target}>)
+  set(runtime_objects ${runtime_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()
 
 omforge_simd_path(portable -DHWY_COMPILE_ONLY_SCALAR)
@@ -32,3 +34,15 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv8-a+crypto)
   omforge_simd_path(neon_dot -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+crypto)
 endif()
+
+add_library(omforge_api OBJECT api/errors.cpp api/keys.cpp api/model.cpp api/session.cpp api/slots.cpp)
+omforge_compile_options(omforge_api 17)
+target_include_directories(omforge_api PUBLIC include)
+target_compile_definitions(omforge_api PRIVATE OMFORGE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(omforge_api PRIVATE omforge_runtime_core)
+
+foreach(part format runtime_core api)
+  list(APPEND runtime_objects $<TARGET_OBJECTS:omforge_${part}>)
+endforeach()
+include(${PROJECT_SOURCE_DIR}/cmake/RuntimePackage.cmake)
+add_subdirectory(napi)

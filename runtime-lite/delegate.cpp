@@ -67,6 +67,7 @@ class HostDelegate final : public Delegate {
  public:
   explicit HostDelegate(bool imitates_device) : imitates_device_(imitates_device) {}
 
+  bool runs_on_host() const override { return true; }
   std::unique_ptr<CompiledPartition> compile(const Partition& partition, const CompileContext& context) const override {
     return std::make_unique<HostPartition>(partition, context, imitates_device_ && partition.half_precision);
   }

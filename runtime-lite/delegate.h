@@ -16,7 +16,8 @@ class CompiledPartition {
   virtual ~CompiledPartition() = default;
   /// Per thread.
   virtual int64_t scratch_bytes() const = 0;
-  /// Must leave every result that is used outside the partition at its address. `observer` may be empty.
+  /// Must leave every result that is used outside the partition at its address. A device that throws must not
+  /// have written any. `observer` may be empty.
   virtual void run(const Workspace& workspace, const Observer& observer) const = 0;
 };
 
@@ -31,12 +32,18 @@ struct CompileContext {
 class Delegate {
  public:
   virtual ~Delegate() = default;
-  /// Null if the device declines the partition, which then runs on the CPU.
+  /// Otherwise the CPU stands by, for what the device refuses or fails at.
+  virtual bool runs_on_host() const { return false; }
+  /// Per operation, why the device cannot take it, or nothing.
+  virtual std::vector<std::string> objections(const Partition& partition, const CompileContext& /*context*/) const {
+    return std::vector<std::string>(partition.count);
+  }
+  /// Throws an Error if the device fails.
   virtual std::unique_ptr<CompiledPartition> compile(const Partition& partition,
                                                      const CompileContext& context) const = 0;
 };
 
-/// Runs every operation on the CPU kernels. Never declines.
+/// Runs every operation on the CPU kernels.
 const Delegate& cpu_delegate();
 
 /// Stands in for an NPU: the CPU kernels, with results rounded to the partition's number format. It predicts the

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <memory>
+#include <atomic>
+#include <deque>
 
 #include "runtime-lite/delegate.h"
 
@@ -12,7 +13,7 @@ struct LoadOptions {
   WeightCache* weights = nullptr;        ///< Set it to share packed weights among executables.
 };
 
-/// A program with its weights packed and its kernels prepared. It is immutable, so any number of sessions may share it.
+/// A program with its weights packed and its kernels prepared. Any number of sessions may share it.
 class Executable {
  public:
   /// The program must be valid.
@@ -22,19 +23,38 @@ class Executable {
 
   /// Its constants have been released.
   const Program& program() const { return program_; }
+  /// Why an operation of an NPU partition runs on the CPU, or null if it does not.
+  const char* fallback_reason(size_t operation) const;
 
  private:
   friend class Session;
 
+  /// Consecutive operations that run together.
+  struct Stage {
+    Partition range;
+    std::unique_ptr<CompiledPartition> device;  ///< Null unless a real device took them.
+    std::unique_ptr<CompiledPartition> host;    ///< Also what takes over if the device fails.
+    std::string refusal;
+    mutable std::atomic<bool> failed{false};
+
+    void run(const Workspace& workspace, const Observer& observer) const;
+  };
+
+  Stage& add_stage(const Partition& range, const Delegate& host, const CompileContext& context);
+  void add_device_stages(const Partition& partition, const Delegate& device, const CompileContext& context);
   void keep_only_constants_read_at_run_time();
 
   Program program_;
-  std::vector<std::unique_ptr<CompiledPartition>> partitions_;
+  std::deque<Stage> stages_;
   std::vector<Tensor> constants_;  ///< Per tensor, those that a run reads.
   int64_t scratch_bytes_ = 0;
 };
 
 /// Prepares every program of a model, sharing their weights.
 std::vector<std::unique_ptr<Executable>> load_programs(std::vector<Program> programs, LoadOptions options = {});
+
+/// The bytes that a model's constants take once loaded. The CPU widens those that it does not use as INT8; an NPU keeps
+/// its own as they are stored.
+int64_t loaded_weight_bytes(const Model& model, bool has_npu);
 
 }  // namespace omf

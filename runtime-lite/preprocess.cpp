@@ -4,10 +4,12 @@
 
 #include "format/error.h"
 
+#include "format/ports.h"
+#include "runtime-lite/kernels/strided.h"
+#include "runtime-lite/simd/routines.h"
+
 namespace omf {
 namespace {
-
-constexpr int kWeightBits = 22;
 
 struct Size {
   int64_t width, height;
@@ -18,91 +20,98 @@ Size input_size(const Preprocessing& steps, const TensorType& input) {
   return {input.shape[rows + 1], input.shape[rows]};
 }
 
-/// The fixed-point weights that one output pixel gives to consecutive input pixels.
-struct Filter {
-  int64_t first;
-  std::vector<int32_t> weights;
+/// Triangle filters for outputs [begin, end) of `outputs`. Shrinking widens them, so that every input pixel counts.
+class Filters {
+ public:
+  Filters(int64_t inputs, int64_t outputs, int64_t begin, int64_t end) {
+    const double step = static_cast<double>(inputs) / static_cast<double>(outputs);
+    const double radius = std::max(step, 1.0);
+    const auto most_taps = static_cast<int64_t>(2 * radius) + 2;
+    weights_.resize((end - begin) * most_taps);
+    for (int64_t output = begin; output < end; ++output) {
+      const double centre = (static_cast<double>(output) + 0.5) * step;
+      const auto edge = [&](double at) {
+        return std::clamp<int64_t>(static_cast<int64_t>(std::floor(at + 0.5)), 0, inputs);
+      };
+      const auto weight = [&](int64_t at) {
+        return std::max(0.0, 1 - std::fabs(static_cast<double>(at) + 0.5 - centre) / radius);
+      };
+      const int64_t first = edge(centre - radius);
+      const int64_t last = edge(centre + radius);
+      int32_t* weights = &weights_[(output - begin) * most_taps];
+      list.push_back({first, last - first, weights});
+      double total = 0;
+      for (int64_t at = first; at < last; ++at) total += weight(at);
+      for (int64_t at = first; at < last; ++at)
+        *weights++ = static_cast<int32_t>(std::lround(weight(at) / total * (1 << simd::kFilterBits)));
+    }
+  }
+
+  std::vector<simd::Filter> list;
+
+ private:
+  std::vector<int32_t> weights_;
 };
 
-/// Triangle filters for outputs [begin, end) of `outputs`. Shrinking widens them, so that every input pixel counts.
-std::vector<Filter> triangle_filters(int64_t inputs, int64_t outputs, int64_t begin, int64_t end) {
-  const double step = static_cast<double>(inputs) / static_cast<double>(outputs);
-  const double radius = std::max(step, 1.0);
-  std::vector<Filter> filters;
-  for (int64_t output = begin; output < end; ++output) {
-    const double centre = (static_cast<double>(output) + 0.5) * step;
-    const auto edge = [&](double at) {
-      return std::clamp<int64_t>(static_cast<int64_t>(std::floor(at + 0.5)), 0, inputs);
-    };
-    const auto weight = [&](int64_t at) {
-      return std::max(0.0, 1 - std::fabs(static_cast<double>(at) + 0.5 - centre) / radius);
-    };
-    Filter& filter = filters.emplace_back(Filter{edge(centre - radius)});
-    const int64_t last = edge(centre + radius);
-    double total = 0;
-    for (int64_t at = filter.first; at < last; ++at) total += weight(at);
-    for (int64_t at = filter.first; at < last; ++at) {
-      filter.weights.push_back(static_cast<int32_t>(std::lround(weight(at) / total * (1 << kWeightBits))));
+/// Gives a picture's rows in colour or gray, in memory that has room for a vector to be read past their end.
+class RowReader {
+ public:
+  RowReader(const ImageView& image, bool to_gray)
+      : image_(image),
+        colour_bytes_(image.is_yuv() ? 4 : image.pixel_bytes()),
+        to_gray_(to_gray && colour_bytes_ > 1),
+        stride_(round_up(4 * image.width + 2 * kSlackBytes, kAlignment)),
+        lines_(3 * stride_) {}
+
+  int64_t pixel_bytes() const { return to_gray_ ? 1 : colour_bytes_; }
+
+  const uint8_t* read(int64_t y) {
+    uint8_t* row = lines_.data();
+    std::memcpy(row, image_.pixels + y * image_.row_bytes, image_.width * image_.pixel_bytes());
+    if (image_.is_yuv()) {
+      const int64_t pairs = ceil_div(image_.width, 2);
+      std::memcpy(row + stride_, image_.chroma + y / 2 * image_.row_bytes, 2 * pairs);
+      simd::preferred().yuv_to_rgbx(row, row + stride_, pairs, image_.format == PixelFormat::kNv21, image_.video_range,
+                                    row + 2 * stride_);
+      row += 2 * stride_;
     }
-  }
-  return filters;
-}
-
-uint8_t to_pixel(int32_t sum) { return std::min(255, (sum + (1 << (kWeightBits - 1))) >> kWeightBits); }
-
-template <int kChannels>
-void resize_row(const uint8_t* in, const std::vector<Filter>& filters, uint8_t* out) {
-  for (const Filter& filter : filters) {
-    std::array<int32_t, kChannels> sums{};
-    const uint8_t* pixel = in + filter.first * kChannels;
-    for (const int32_t weight : filter.weights) {
-      for (int32_t& sum : sums) sum += *pixel++ * weight;
+    const int red = image_.format == PixelFormat::kBgr ? 2 : 0;
+    for (int64_t x = 0; to_gray_ && x < image_.width; ++x) {  // ITU-R 601 luma.
+      const uint8_t* pixel = row + x * colour_bytes_;
+      row[x] = (pixel[red] * 19595 + pixel[1] * 38470 + pixel[2 - red] * 7471 + 0x8000) >> 16;
     }
-    for (const int32_t sum : sums) *out++ = to_pixel(sum);
+    return row;
   }
-}
 
-/// Resizes rows [first, end) across, after turning them gray if the model wants one channel.
-std::vector<uint8_t> resize_across(const ImageView& image, int64_t first, int64_t end,
-                                   const std::vector<Filter>& filters, int64_t channels) {
-  const int64_t row_bytes = static_cast<int64_t>(filters.size()) * channels;
-  std::vector<uint8_t> rows((end - first) * row_bytes);
-  std::vector<uint8_t> gray(channels < image.channels ? image.width : 0);
-  for (int64_t y = first; y < end; ++y) {
-    const uint8_t* row = image.pixels + y * image.row_bytes;
-    for (size_t x = 0; x < gray.size(); ++x) {  // ITU-R 601 luma.
-      gray[x] = (row[3 * x] * 19595 + row[3 * x + 1] * 38470 + row[3 * x + 2] * 7471 + 0x8000) >> 16;
-    }
-    (channels == 1 ? resize_row<1> : resize_row<3>)(gray.empty() ? row : gray.data(), filters,
-                                                    &rows[(y - first) * row_bytes]);
-  }
-  return rows;
-}
+ private:
+  const ImageView& image_;
+  int64_t colour_bytes_;
+  bool to_gray_;
+  int64_t stride_;
+  std::vector<uint8_t> lines_;
+};
 
-/// The picture at the input's size, with `channels` interleaved.
-std::vector<uint8_t> fit_image(const ImageView& image, const Placement& place, Size size, int64_t channels,
-                               uint8_t pad) {
+/// The picture at the input's size, with four bytes to a pixel. Like Pillow, it resizes across first.
+std::vector<uint8_t> fit_image(const ImageView& image, const Placement& place, Size size, const Preprocessing& steps) {
   const int64_t left = std::max<int64_t>(place.left, 0);
   const int64_t top = std::max<int64_t>(place.top, 0);
-  const auto cols =
-      triangle_filters(image.width, place.width, left - place.left, std::min(place.width, size.width - place.left));
-  const auto rows =
-      triangle_filters(image.height, place.height, top - place.top, std::min(place.height, size.height - place.top));
-  const int64_t first_row = rows.front().first;
-  const int64_t end_row = rows.back().first + static_cast<int64_t>(rows.back().weights.size());
-  const std::vector<uint8_t> narrowed = resize_across(image, first_row, end_row, cols, channels);
+  const Filters cols(image.width, place.width, left - place.left, std::min(place.width, size.width - place.left));
+  const Filters rows(image.height, place.height, top - place.top, std::min(place.height, size.height - place.top));
+  const int64_t first_row = rows.list.front().first;
+  const int64_t end_row = rows.list.back().first + rows.list.back().taps;
+  const auto width = static_cast<int64_t>(cols.list.size());
 
-  std::vector<uint8_t> canvas(size.width * size.height * channels, pad);
-  std::vector<int32_t> sums(cols.size() * channels);
+  const simd::Routines& simd = simd::preferred();
+  RowReader reader(image, steps.color == Color::kGray);
+  std::vector<uint8_t> narrowed((end_row - first_row) * width * 4 + kSlackBytes);
+  const auto narrowed_row = [&](int64_t y) { return &narrowed[(y - first_row) * width * 4]; };
+  for (int64_t y = first_row; y < end_row; ++y)
+    simd.filter_across(reader.read(y), reader.pixel_bytes(), cols.list.data(), width, narrowed_row(y));
+
+  std::vector<uint8_t> canvas(size.width * size.height * 4, steps.pad_value);
   int64_t y = top;
-  for (const Filter& filter : rows) {
-    std::fill(sums.begin(), sums.end(), 0);
-    const uint8_t* pixel = narrowed.data() + (filter.first - first_row) * sums.size();
-    for (const int32_t weight : filter.weights) {
-      for (int32_t& sum : sums) sum += *pixel++ * weight;
-    }
-    std::transform(sums.begin(), sums.end(), &canvas[(y++ * size.width + left) * channels], to_pixel);
-  }
+  for (const simd::Filter& filter : rows.list)
+    simd.filter_down(narrowed_row(filter.first), width * 4, filter, &canvas[(y++ * size.width + left) * 4]);
   return canvas;
 }
 
@@ -141,33 +150,40 @@ Placement place_image(const Preprocessing& steps, const TensorType& input, int64
   return {(size.width - scaled(width)) / 2, (size.height - scaled(height)) / 2, scaled(width), scaled(height)};
 }
 
-Tensor preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input) {
+Placement preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input, const Port& port,
+                     uint8_t* out) {
   check_image_input(steps, input);
   const Size size = input_size(steps, input);
-  const int64_t channels = steps.channels();
-  const int64_t stored = std::min(channels, image.channels);
-  const std::vector<uint8_t> canvas =
-      fit_image(image, place_image(steps, input, image.width, image.height), size, stored, steps.pad_value);
+  const Placement place = place_image(steps, input, image.width, image.height);
+  const std::vector<uint8_t> canvas = fit_image(image, place, size, steps);
 
+  const int64_t channels = steps.channels();
   const int64_t pixels = size.width * size.height;
   const bool planar = steps.layout == Layout::kNchw;
-  std::vector<float> values(pixels * channels);
+  const bool gray = channels == 1 || image.format == PixelFormat::kGray;
+  const bool swapped = (steps.color == Color::kBgr) != (image.format == PixelFormat::kBgr);
   for (int64_t c = 0; c < channels; ++c) {
-    const float mean = steps.mean[c % steps.mean.size()];
-    const float deviation = steps.deviation[c % steps.deviation.size()];
-    std::array<float, 256> table;
-    for (size_t level = 0; level < table.size(); ++level) table[level] = (static_cast<float>(level) - mean) / deviation;
-    const uint8_t* in = canvas.data() + (stored == 1 ? 0 : steps.color == Color::kBgr ? 2 - c : c);
-    float* out = values.data() + (planar ? c * pixels : c);
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) out[planar ? pixel : pixel * channels] = table[in[pixel * stored]];
+    std::array<float, 256> values;
+    for (size_t level = 0; level < values.size(); ++level) {
+      values[level] =
+          (static_cast<float>(level) - steps.mean[c % steps.mean.size()]) / steps.deviation[c % steps.deviation.size()];
+    }
+    with_element_size(size_of(input.dtype), [&](auto element) {
+      std::array<decltype(element), 256> table;
+      encode_for_port(values.data(), 256, port, input.dtype, reinterpret_cast<uint8_t*>(table.data()));
+      const uint8_t* from = canvas.data() + (gray ? 0 : swapped ? 2 - c : c);
+      auto* to = reinterpret_cast<decltype(element)*>(out) + (planar ? c * pixels : c);
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) to[planar ? pixel : pixel * channels] = table[from[4 * pixel]];
+    });
   }
   // A model with a fixed batch gets the picture in every place of it.
-  const auto fill = [&](uint8_t* out) {
-    for (int64_t first = 0; first < input.elements(); first += pixels * channels) {
-      cast_elements(DType::kFloat32, values.data(), input.dtype, out + first * size_of(input.dtype), pixels * channels);
-    }
-  };
-  return {input.decoded(), Bytes::create(input.decoded().bytes(), fill)};
+  const int64_t bytes = pixels * channels * size_of(input.dtype);
+  for (int64_t at = bytes; at < input.bytes(); at += bytes) std::memcpy(out + at, out, bytes);
+  return place;
+}
+
+Tensor preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input) {
+  return {input, Bytes::create(input.bytes(), [&](uint8_t* out) { preprocess(image, steps, input, {}, out); })};
 }
 
 }  // namespace omf

@@ -1,14 +1,25 @@
 #pragma once
 
-#include "format/preprocessing.h"
+#include "format/program.h"
 #include "format/tensor.h"
 
 namespace omf {
 
-/// Eight-bit pixels: gray, or RGB.
+enum class PixelFormat : uint8_t { kRgb, kBgr, kRgba, kNv21, kNv12, kGray };
+
+/// Eight-bit pixels.
 struct ImageView {
   const uint8_t* pixels;
-  int64_t width, height, channels, row_bytes;
+  int64_t width, height;
+  PixelFormat format;
+  int64_t row_bytes = 0;
+  // For NV21 and NV12, which are BT.601.
+  const uint8_t* chroma = nullptr;
+  bool video_range = false;
+
+  bool is_yuv() const { return format == PixelFormat::kNv21 || format == PixelFormat::kNv12; }
+  /// In the first plane.
+  int64_t pixel_bytes() const { return format == PixelFormat::kRgba ? 4 : format <= PixelFormat::kBgr ? 3 : 1; }
 };
 
 /// Where the whole picture lies in the model's input, in input pixels. A crop reaches beyond the input.
@@ -23,6 +34,8 @@ Placement place_image(const Preprocessing& steps, const TensorType& input, int64
 
 /// Turns a picture into the model's input. Resizing and gray conversion give the same bytes as Pillow's `resize` with
 /// BILINEAR, which is antialiased, and `convert("L")`.
+Placement preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input, const Port& port,
+                     uint8_t* out);
 Tensor preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input);
 
 }  // namespace omf

@@ -7,14 +7,32 @@ namespace omf {
 Session::Session(const Executable& executable, int threads)
     : executable_(executable),
       pool_(threads),
-      scratch_stride_(round_up(executable.scratch_bytes_ + kSlackBytes, kAlignment)),
+      scratch_stride_(scratch_stride(executable)),
       arena_(Bytes::allocate(program().arena_bytes)),
       scratch_(Bytes::allocate(scratch_stride_ * pool_.size())) {
-  for (size_t id = 0; id < program().tensors.size(); ++id) {
-    const Tensor& constant = executable.constants_[id];
-    addresses_.push_back(constant ? const_cast<uint8_t*>(constant.data<uint8_t>())
-                                  : arena_.get() + program().tensors[id].arena_offset);
-  }
+  for (size_t id = 0; id < program().tensors.size(); ++id) addresses_.push_back(own_address(static_cast<TensorId>(id)));
+}
+
+uint8_t* Session::own_address(TensorId id) const {
+  const Tensor& constant = executable_.constants_[id];
+  return constant ? const_cast<uint8_t*>(constant.data<uint8_t>()) : arena_.get() + program().tensors[id].arena_offset;
+}
+
+void Session::lend_input(size_t index, uint8_t* memory) {
+  if (memory != nullptr) addresses_[program().inputs[index].tensor] = memory;
+}
+
+void Session::lend_output(size_t index, uint8_t* memory) {
+  const TensorId id = program().outputs[index].tensor;
+  const auto is_same = [&](const Port& port) { return port.tensor == id; };
+  const bool computed =
+      !executable_.constants_[id] && std::none_of(program().inputs.begin(), program().inputs.end(), is_same);
+  if (memory != nullptr && computed && addresses_[id] == own_address(id)) addresses_[id] = memory;
+}
+
+void Session::use_own_memory() {
+  for (const Port& port : program().inputs) addresses_[port.tensor] = own_address(port.tensor);
+  for (const Port& port : program().outputs) addresses_[port.tensor] = own_address(port.tensor);
 }
 
 void Session::set_inputs(const std::vector<Tensor>& inputs) {
@@ -32,7 +50,7 @@ void Session::set_inputs(const std::vector<Tensor>& inputs) {
 void Session::run(const Observer& observer) {
   const FlushSubnormals flush;
   const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_};
-  for (const auto& partition : executable_.partitions_) partition->run(workspace, observer);
+  for (const Executable::Stage& stage : executable_.stages_) stage.run(workspace, observer);
 }
 
 int64_t Session::output_rows(size_t index) const {

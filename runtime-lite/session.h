@@ -9,12 +9,24 @@ class Session {
  public:
   explicit Session(const Executable& executable, int threads = 1);
 
+  /// What a session allocates.
+  static int64_t memory_bytes(const Executable& executable, int threads) {
+    return executable.program().arena_bytes + threads * scratch_stride(executable);
+  }
+
   const Program& program() const { return executable_.program(); }
 
   /// Where to write an input. A run reuses that memory, so each run needs its inputs written anew.
   uint8_t* input(size_t index) { return addresses_[program().inputs[index].tensor]; }
   /// Copies all the inputs in. Throws if their number or types are not the program's.
   void set_inputs(const std::vector<Tensor>& inputs);
+
+  /// Puts a port into the caller's memory, which needs kSlackBytes to spare. Null changes nothing. An output that no
+  /// operation writes, or that shares its tensor with an earlier one, stays where it is.
+  void lend_input(size_t index, uint8_t* memory);
+  void lend_output(size_t index, uint8_t* memory);
+  /// Undoes those.
+  void use_own_memory();
 
   /// Allocates nothing.
   void run(const Observer& observer = {});
@@ -33,6 +45,11 @@ class Session {
   }
 
  private:
+  static int64_t scratch_stride(const Executable& executable) {
+    return round_up(executable.scratch_bytes_ + kSlackBytes, kAlignment);
+  }
+  uint8_t* own_address(TensorId id) const;
+
   const Executable& executable_;
   ThreadPool pool_;
   int64_t scratch_stride_;

@@ -8,6 +8,7 @@
 #include "format/file.h"
 #include "optimizer/memory_plan.h"
 #include "optimizer/text.h"
+#include "runtime-lite/executable.h"
 
 namespace omf {
 namespace {
@@ -20,10 +21,6 @@ Renderer renderer_for(const std::string& path) {
   if (extension == ".md") return to_markdown;
   if (extension == ".html" || extension == ".htm") return to_html;
   fail_as(ErrorKind::kUsage, "--report ", path, " must end in .json, .html or .md");
-}
-
-bool is_integer_layer(const Program& program, const Operation& operation) {
-  return as_layer(operation.op) != nullptr && program.type(operation.inputs[Layer::kInput]).is_quantized();
 }
 
 OperationReport describe_operation(const Program& program, const Operation& operation, const Partition& partition) {
@@ -45,31 +42,12 @@ OperationReport describe_operation(const Program& program, const Operation& oper
   return report;
 }
 
-int64_t loaded_weight_bytes(const Model& model) {
-  std::map<const void*, int64_t> constants;
-  for (const Program& program : model.programs) {
-    for (const Partition& partition : program.partitions) {
-      for (const Operation& operation : std::span(program.operations).subspan(partition.first, partition.count)) {
-        const bool as_stored = partition.device == Device::kNpu || is_integer_layer(program, operation);
-        for (const TensorId id : operation.inputs) {
-          if (id == kAbsent || !program.tensors[id].constant) continue;
-          int64_t& bytes = constants[program.tensors[id].constant.data<void>()];
-          bytes = std::max(bytes, (as_stored ? program.type(id) : program.type(id).decoded()).bytes());
-        }
-      }
-    }
-  }
-  int64_t total = 0;
-  for (const auto& [address, bytes] : constants) total += bytes;
-  return total;
-}
-
 }  // namespace
 
 void Report::describe(const Model& loaded) {
   soc = loaded.soc;
   quantization = loaded.quantization;
-  weight_memory = loaded_weight_bytes(loaded);
+  weight_memory = loaded_weight_bytes(loaded, true);
   for (const Program& program : loaded.programs) {
     arena_bytes = std::max(arena_bytes, program.arena_bytes);
     peak_live_bytes = std::max(peak_live_bytes, omf::peak_live_bytes(program));
@@ -83,7 +61,7 @@ void Report::describe(const Model& loaded) {
       const int64_t macs =
           operations.emplace_back(describe_operation(program, operation, partition)).multiply_accumulates;
       multiply_accumulates += macs;
-      in_int8 += is_integer_layer(program, operation) ? macs : 0;
+      in_int8 += program.is_integer_layer(operation) ? macs : 0;
       on_npu += partition.device == Device::kNpu ? macs : 0;
     }
   }

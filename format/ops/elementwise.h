@@ -126,6 +126,19 @@ struct Cast {
   Types infer(const Operands& in) const { return {{to, in.only().shape}}; }
 };
 
+/// Takes the int8 or uint8 elements of a port as a quantized tensor, or the reverse. An int8 is 128 lower.
+struct Reinterpret {
+  static constexpr const char* kName = "Reinterpret";
+  static constexpr QuantRule kQuant = QuantRule::kAny;
+  DType to = DType::kFloat32;
+
+  template <class Self, class Visit>
+  static void attributes(Self& self, Visit& visit) {
+    visit("to", self.to);
+  }
+  Types infer(const Operands& in) const { return {{to, in.only().shape}}; }
+};
+
 /// Keeps the values and changes the encoding to that of its result: quantizes, dequantizes or requantizes.
 struct Convert : NoAttributes {
   static constexpr const char* kName = "Convert";

@@ -193,6 +193,14 @@ Kernel make_kernel(const Unary& op, const KernelSetup& setup) {
 
 Kernel make_kernel(const Convert& /*op*/, const KernelSetup& setup) { return make_kernel(Unary{}, setup); }
 
+Kernel make_kernel(const Reinterpret& op, const KernelSetup& setup) {
+  require(setup.input(0).element_bytes() == 1 && setup.result().element_bytes() == 1, "both sides must have 8 bits");
+  const uint8_t flip = (op.to == DType::kInt8) != (setup.input(0).dtype == DType::kInt8) ? 0x80 : 0;
+  return {[flip, count = setup.result().elements()](const Call& call) {
+    std::transform(call.in(0), call.in(0) + count, call.out(), [flip](uint8_t byte) { return byte ^ flip; });
+  }};
+}
+
 Kernel make_kernel(const Binary& op, const KernelSetup& setup) {
   const bool real = setup.input(0).is_real();
   if (op.compares())

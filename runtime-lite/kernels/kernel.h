@@ -100,6 +100,7 @@ Kernel make_kernel(const Binary& op, const KernelSetup& setup);
 Kernel make_kernel(const Where& op, const KernelSetup& setup);
 Kernel make_kernel(const Cast& op, const KernelSetup& setup);
 Kernel make_kernel(const Convert& op, const KernelSetup& setup);
+Kernel make_kernel(const Reinterpret& op, const KernelSetup& setup);
 Kernel make_kernel(const Reshape& op, const KernelSetup& setup);
 Kernel make_kernel(const Broadcast& op, const KernelSetup& setup);
 Kernel make_kernel(const Transpose& op, const KernelSetup& setup);

@@ -6,6 +6,7 @@
 #include "runtime-lite/simd/arrays-inl.h"
 #include "runtime-lite/simd/depthwise-inl.h"
 #include "runtime-lite/simd/depthwise3x3-inl.h"
+#include "runtime-lite/simd/image-inl.h"
 #include "runtime-lite/simd/multiply-inl.h"
 #include "runtime-lite/simd/reductions-inl.h"
 
@@ -38,6 +39,9 @@ extern const Routines OMF_SIMD_PATH{
     window_sum,
     window_max,
     moments,
+    filter_across,
+    filter_down,
+    yuv_to_rgbx,
 };
 
 }  // namespace omf::simd

@@ -94,6 +94,14 @@ struct PixelWindow {
   int64_t rows, cols, row_stride, col_stride, channels;
 };
 
+constexpr int kFilterBits = 22;
+
+/// The fixed-point weights that one output pixel gives to consecutive input pixels.
+struct Filter {
+  int64_t first, taps;
+  const int32_t* weights;
+};
+
 struct Routines {
   const char* name;
   int lanes;          ///< Floats per vector.
@@ -130,6 +138,14 @@ struct Routines {
   /// Folds `rows` rows of `channels` values into per-channel extremes, sums and sums of squares.
   void (*moments)(const float* values, int64_t rows, int64_t channels, float* lowest, float* highest, float* sums,
                   float* squares);
+
+  /// Gives four bytes for each filter, whatever the size of an input pixel.
+  void (*filter_across)(const uint8_t* row, int64_t pixel_bytes, const Filter* filters, int64_t count, uint8_t* out);
+  /// `rows` starts at the filter's first.
+  void (*filter_down)(const uint8_t* rows, int64_t row_bytes, const Filter& filter, uint8_t* out);
+  /// Unlike the others, it may also write up to kSlackBytes too many.
+  void (*yuv_to_rgbx)(const uint8_t* luma, const uint8_t* chroma, int64_t pairs, bool v_first, bool video_range,
+                      uint8_t* out);
 };
 
 /// The paths that this CPU can run, fastest first.

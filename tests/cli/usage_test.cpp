@@ -10,8 +10,8 @@ namespace omf::test {
 namespace {
 
 TEST_CASE("Every command has an example, and every flag is in the manual", "[cli]") {
-  const std::string command =
-      GENERATE("convert", "run", "bench", "inspect", "compare", "keygen", "verify", "operators");
+  const std::string command = GENERATE("convert", "run", "bench", "inspect", "compare", "keygen", "verify", "operators",
+                                       "seal", "slot", "derive-key");
   const std::string help = succeed({command, "--help"}).out;
   CHECK_CONTAINS(help, "Example:\n  omforge " + command);
   const std::string manual = content_of(source_path("docs/command-line.md"));

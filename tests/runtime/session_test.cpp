@@ -41,11 +41,11 @@ TEST_CASE("Inputs of another type are refused", "[session]") {
   CHECK_REFUSED(Session(executable).infer({}), "has 1 inputs");
 }
 
-TEST_CASE("An NPU partition rounds to FP16, unless its delegate declines", "[session]") {
+TEST_CASE("An NPU partition rounds to FP16, unless its device fails", "[session]") {
   struct Declines : Delegate {
     std::unique_ptr<CompiledPartition> compile(const Partition& /*partition*/,
                                                const CompileContext& /*context*/) const override {
-      return nullptr;
+      fail("no room");
     }
   };
   const std::vector<Tensor> operands{Tensor::of_floats({2}, {2048, 60000}), Tensor::of_floats({2}, {1, 60000})};
@@ -56,6 +56,8 @@ TEST_CASE("An NPU partition rounds to FP16, unless its delegate declines", "[ses
   const Executable on_cpu(program, {nullptr, &declines});
   CHECK(Session(simulated).infer(operands)[0].to_floats() == std::vector<float>{2048, kInfinity});
   CHECK(Session(on_cpu).infer(operands)[0].to_floats() == std::vector<float>{2049, 120000});
+  CHECK(simulated.fallback_reason(0) == nullptr);
+  CHECK_CONTAINS(on_cpu.fallback_reason(0), "no room");
 }
 
 TEST_CASE("The pool wakes after it has gone to sleep", "[session]") {

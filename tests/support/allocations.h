@@ -6,5 +6,7 @@ namespace omf::test {
 
 /// How often any thread has called operator new.
 int64_t allocation_count();
+/// Makes operator new fail after this many more calls.
+void limit_allocations(int64_t count);
 
 }  // namespace omf::test

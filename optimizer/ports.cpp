@@ -1,0 +1,89 @@
+#include "optimizer/ports.h"
+
+#include <utility>
+
+#include "optimizer/builder.h"
+
+namespace omf {
+namespace {
+
+const Shape kToNhwc{0, 2, 3, 1};
+
+bool is_float(const TensorType& type) { return type.is_real() || type.dtype == DType::kFloat16; }
+bool is_8_bit(DType dtype) { return size_of(dtype) == 1; }
+
+void describe(Port& port, DType dtype, const Encoding& encoding) {
+  port.scale = encoding.scale();
+  port.zero_point = encoding.zero_point - (dtype == DType::kInt8 ? 128 : 0);
+}
+
+Node port_node(const Op& op, const Port& port, ValueId from, ValueId to) {
+  return {op, {from}, {to}, cat(port.name, "/", name_of(op)), {{port.name, "Cast"}}};
+}
+
+}  // namespace
+
+Shape in_layout(const Shape& shape, Layout target) {
+  return permuted(shape, target == Layout::kNhwc ? kToNhwc : inverse(kToNhwc));
+}
+
+void change_input_layout(Graph& graph, size_t input, Layout target) {
+  Port& port = graph.inputs[input];
+  const ValueId read = port.tensor;
+  port.tensor = graph.add_value({graph.type(read).with_shape(in_layout(graph.shape(read), target))});
+  port.moved_to = target;
+  graph.nodes.push_front(
+      port_node(Transpose{target == Layout::kNhwc ? inverse(kToNhwc) : kToNhwc}, port, port.tensor, read));
+}
+
+void change_input_types(Graph& graph, DType dtype, const std::function<Encoding(const Port&)>& encoding_of) {
+  for (Port& port : graph.inputs) {
+    ValueId read = port.tensor;
+    const TensorType type = graph.type(read);
+    if (!is_float(type) || type.dtype == dtype) continue;
+    const Encoding encoding = is_8_bit(dtype) ? encoding_of(port) : Encoding{};
+    // Works back from what the model reads to the new port.
+    const auto precede = [&](const Op& op, const TensorType& source) {
+      const ValueId from = graph.add_value({source});
+      graph.nodes.push_front(port_node(op, port, from, std::exchange(read, from)));
+    };
+    if (!is_8_bit(dtype) || !type.is_real())
+      precede(Cast{type.dtype}, {is_8_bit(dtype) ? DType::kFloat32 : dtype, type.shape});
+    if (is_8_bit(dtype)) {
+      const ValueId floats = read;
+      precede(Convert{}, {DType::kFloat32, type.shape, encoding});
+      for (Node& node : graph.nodes) {
+        // The model's own rounding of this input now has nothing to do.
+        if (node.as<Convert>() != nullptr && node.inputs[0] == floats &&
+            graph.type(node.output()).encoding == encoding) {
+          node.op = Reshape{{type.shape}};
+          node.inputs[0] = read;
+        }
+      }
+      precede(Reinterpret{}, {dtype, type.shape});
+      describe(port, dtype, encoding);
+    }
+    port.tensor = read;
+  }
+  graph.remove_dead_nodes();
+}
+
+void change_output_types(Graph& graph, DType dtype, const std::function<Encoding(const Port&)>& encoding_of) {
+  for (Port& port : graph.outputs) {
+    const TensorType type = graph.type(port.tensor);
+    if (!is_float(type) || type.dtype == dtype) continue;
+    const Encoding encoding = is_8_bit(dtype) ? encoding_of(port) : Encoding{};
+    const auto follow = [&](const Op& op, const TensorType& result) {
+      const ValueId from = std::exchange(port.tensor, graph.add_value({result}));
+      graph.nodes.push_back(port_node(op, port, from, port.tensor));
+    };
+    const DType cast = is_8_bit(dtype) ? DType::kFloat32 : dtype;
+    if (cast != type.dtype) follow(Cast{cast}, {cast, type.shape});
+    if (!is_8_bit(dtype)) continue;
+    follow(Convert{}, {DType::kFloat32, type.shape, encoding});
+    follow(Reinterpret{dtype}, {dtype, type.shape});
+    describe(port, dtype, encoding);
+  }
+}
+
+}  // namespace omf

@@ -1,0 +1,143 @@
+#include "format/file.h"
+#include "runtime-lite/api/handles.h"
+#include "runtime-lite/nnrt/delegate.h"
+
+namespace omf::api {
+namespace {
+
+static_assert(OMF_FLOAT16 == static_cast<int>(DType::kFloat16) && OMF_BOOL == static_cast<int>(DType::kLast));
+
+std::vector<omf_tensor_info> describe(const Program& program, const std::vector<Port>& ports) {
+  std::vector<omf_tensor_info> infos;
+  for (const Port& port : ports) {
+    const TensorType& type = program.type(port.tensor);
+    if (type.is_quantized()) unsupported("'", port.name, "' has no plain type; convert the model again");
+    infos.push_back({port.name.c_str(), static_cast<omf_type>(type.dtype), type.shape.size(), type.shape.data(),
+                     static_cast<size_t>(type.bytes()), port.scale, port.zero_point});
+  }
+  return infos;
+}
+
+LoadedShape describe(std::unique_ptr<Executable> executable) {
+  const Program& program = executable->program();
+  LoadedShape shape{std::move(executable), describe(program, program.inputs), describe(program, program.outputs)};
+  for (const Operation& operation : program.operations)
+    shape.operations.push_back({operation.name.c_str(), name_of(operation.op)});
+  return shape;
+}
+
+const Delegate& delegate_for(omf_backend backend) {
+  if (backend == OMF_BACKEND_CPU) return cpu_delegate();
+  if (backend == OMF_BACKEND_SIMULATED_NPU) return simulated_npu_delegate();
+  check_argument(backend == OMF_BACKEND_AUTO, "unknown backend");
+  return nnrt_delegate();
+}
+
+template <class Read>
+omf_status load_from(const omf_model_options* options, omf_model** model, Read read) {
+  return guarded([&] {
+    *required(model, "model") = nullptr;
+    *model = new omf_model{load(read(), read_struct(options))};
+  });
+}
+
+template <class Item>
+const Item* item_of(const omf_model* model, size_t shape, std::vector<Item> LoadedShape::*list, size_t index) {
+  if (shape >= omf_model_shape_count(model)) return nullptr;
+  const std::vector<Item>& items = model->loaded->shapes[shape].*list;
+  return index < items.size() ? &items[index] : nullptr;
+}
+
+omf_status find(const omf_model* model, std::vector<omf_tensor_info> LoadedShape::*list, const char* name,
+                size_t* index) {
+  return guarded([&] {
+    const std::vector<omf_tensor_info>& infos = required(model, "model")->loaded->shapes.front().*list;
+    const std::string_view wanted = required(name, "name");
+    std::string known;
+    for (*required(index, "index") = 0; *index < infos.size(); ++*index) {
+      if (wanted == infos[*index].name) return;
+      known += cat(" '", infos[*index].name, "'");
+    }
+    fail_as(ErrorKind::kUsage, "there is no '", wanted, "', only", known);
+  });
+}
+
+}  // namespace
+
+void LoadedModel::check_memory(uint64_t more) const {
+  if (memory_limit == 0 || weight_bytes + more <= memory_limit) return;
+  fail_as(ErrorKind::kMemoryLimit, "the model needs at least ", weight_bytes + more,
+          " bytes, which is above the memory limit of ", memory_limit);
+}
+
+std::shared_ptr<const LoadedModel> load(const Bytes& file, const omf_model_options& options) {
+  const auto loaded = std::make_shared<LoadedModel>();
+  loaded->memory_limit = options.memory_limit;
+  loaded->check_memory(peek_container(file).weight_bytes);
+  loaded->model = read_container(file, keys_of(options));
+  const Delegate& npu = delegate_for(options.backend);
+  loaded->weight_bytes = loaded_weight_bytes(loaded->model, false);
+  loaded->check_memory(0);
+  for (auto& executable : load_programs(std::move(loaded->model.programs), {nullptr, &npu})) {
+    loaded->shapes.push_back(describe(std::move(executable)));
+  }
+  return loaded;
+}
+
+}  // namespace omf::api
+
+using namespace omf;
+using namespace omf::api;
+
+omf_status omf_model_load(const char* path, const omf_model_options* options, omf_model** model) {
+  return load_from(options, model, [&] { return read_file(required(path, "path")); });
+}
+
+omf_status omf_model_load_buffer(const void* data, size_t bytes, const omf_model_options* options, omf_model** model) {
+  return load_from(options, model, [&] {
+    const Bytes borrowed({std::shared_ptr<void>(), static_cast<const uint8_t*>(required(data, "data"))}, bytes);
+    const ContainerInfo info = peek_container(borrowed);
+    // Only a plain file's constants would point into it.
+    return info.is_compressed || info.is_encrypted ? borrowed : Bytes::copy_of(data, bytes);
+  });
+}
+
+omf_status omf_model_load_fd(int fd, uint64_t offset, uint64_t bytes, const omf_model_options* options,
+                             omf_model** model) {
+  return load_from(options, model, [&] { return read_file_part(fd, offset, bytes); });
+}
+
+void omf_model_release(omf_model* model) { delete model; }
+
+uint64_t omf_model_version(const omf_model* model) { return model == nullptr ? 0 : model->loaded->model.version; }
+size_t omf_model_shape_count(const omf_model* model) { return model == nullptr ? 0 : model->loaded->shapes.size(); }
+
+const omf_tensor_info* omf_model_input(const omf_model* model, size_t shape, size_t index) {
+  return item_of(model, shape, &LoadedShape::inputs, index);
+}
+
+const omf_tensor_info* omf_model_output(const omf_model* model, size_t shape, size_t index) {
+  return item_of(model, shape, &LoadedShape::outputs, index);
+}
+
+const omf_operation_info* omf_model_operation(const omf_model* model, size_t shape, size_t index) {
+  return item_of(model, shape, &LoadedShape::operations, index);
+}
+
+const char* omf_model_class_name(const omf_model* model, size_t index) {
+  if (model == nullptr || index >= model->loaded->model.class_names.size()) return nullptr;
+  return model->loaded->model.class_names[index].c_str();
+}
+
+omf_status omf_model_find_input(const omf_model* model, const char* name, size_t* index) {
+  return find(model, &LoadedShape::inputs, name, index);
+}
+
+omf_status omf_model_find_output(const omf_model* model, const char* name, size_t* index) {
+  return find(model, &LoadedShape::outputs, name, index);
+}
+
+const char* omf_model_fallback_reason(const omf_model* model, size_t shape, size_t operation) {
+  if (omf_model_operation(model, shape, operation) == nullptr) return nullptr;
+  return model->loaded->shapes[shape].executable->fallback_reason(operation);
+}

@@ -1,0 +1,251 @@
+#include "runtime-lite/session.h"
+
+#include <chrono>
+#include <utility>
+
+#include "format/limits.h"
+#include "runtime-lite/affinity.h"
+#include "runtime-lite/api/handles.h"
+#include "runtime-lite/preprocess.h"
+
+using namespace omf;
+using namespace omf::api;
+
+static_assert(OMF_BUFFER_PADDING == kSlackBytes && OMF_PIXELS_GRAY == static_cast<int>(PixelFormat::kGray));
+
+struct omf_session {
+ public:
+  omf_session(std::shared_ptr<const LoadedModel> model, const omf_session_options& options)
+      : model_(std::move(model)),
+        shape_(model_->shapes[options.shape]),
+        core_mask_(options.core_mask),
+        session_(*shape_.executable, options.threads),
+        inputs_(shape_.inputs.size()),
+        outputs_(shape_.outputs.size()),
+        times_(options.profile != 0 ? shape_.operations.size() : 0) {}
+
+  void set_input(size_t index, const void* data, size_t bytes) {
+    const omf_tensor_info& info = at(shape_.inputs, index);
+    check_argument(bytes == info.bytes, "input '", info.name, "' takes ", info.bytes, " bytes, not ", bytes);
+    if (bytes > 0) required(data, "data");
+    fill_input(index, [&](uint8_t* input) { std::memmove(input, bytes > 0 ? data : input, bytes); });
+  }
+
+  Placement set_frame(const ImageView& image) {
+    const std::optional<Preprocessing>& steps = model_->model.preprocessing;
+    check_argument(steps && inputs_.size() == 1,
+                   "the model has no image preprocessing; convert it with --mean and --std");
+    const Port& port = session_.program().inputs[0];
+    Placement placement{};
+    fill_input(0, [&](uint8_t* input) {
+      placement = preprocess(image, *steps, session_.program().type(port.tensor), port, input);
+    });
+    return placement;
+  }
+
+  void bind_input(size_t index, const void* data, size_t capacity) {
+    check_buffer(at(shape_.inputs, index), data, capacity);
+    inputs_[index] = {static_cast<uint8_t*>(const_cast<void*>(data)), false};
+    has_results_ = false;
+  }
+
+  void bind_output(size_t index, void* data, size_t capacity) {
+    check_buffer(at(shape_.outputs, index), data, capacity);
+    outputs_[index] = static_cast<uint8_t*>(data);
+    has_results_ = false;
+  }
+
+  void run(uint64_t deadline_us) {
+    cancelled_ = false;
+    for (size_t index = 0; index < inputs_.size(); ++index) {
+      check_argument(inputs_[index].is_set || inputs_[index].bound != nullptr, "input '", shape_.inputs[index].name,
+                     "' is not set; each run needs it anew");
+    }
+    session_.use_own_memory();
+    for (size_t index = 0; index < inputs_.size(); ++index) session_.lend_input(index, inputs_[index].bound);
+    for (size_t index = 0; index < outputs_.size(); ++index) session_.lend_output(index, outputs_[index]);
+    execute(deadline_us);
+    // An output that is a constant, an input or another output could not be written in place.
+    for (size_t index = 0; index < outputs_.size(); ++index) {
+      if (outputs_[index] != nullptr && outputs_[index] != result(index))
+        std::memcpy(outputs_[index], result(index), shape_.outputs[index].bytes);
+    }
+    has_results_ = true;
+  }
+
+  void warm_up() {
+    cancelled_ = false;
+    session_.use_own_memory();
+    for (size_t index = 0; index < inputs_.size(); ++index)
+      std::memset(session_.input(index), 0, shape_.inputs[index].bytes);
+    execute(0);
+  }
+
+  void cancel() { cancelled_ = true; }
+
+  std::pair<const void*, size_t> output(size_t index) const {
+    const omf_tensor_info& info = at(shape_.outputs, index);
+    check_argument(has_results_, "there is no result; call omf_session_run first");
+    const size_t row_bytes = info.rank == 0 || info.dims[0] == 0 ? info.bytes : info.bytes / info.dims[0];
+    return {outputs_[index] != nullptr ? outputs_[index] : result(index), row_bytes * session_.output_rows(index)};
+  }
+
+  uint64_t time_of(size_t operation) const {
+    check_argument(!times_.empty(), "the session does not profile; set that option");
+    return std::chrono::nanoseconds(at(times_, operation)).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Input {
+    uint8_t* bound = nullptr;
+    bool is_set = false;
+  };
+
+  template <class Item>
+  static const Item& at(const std::vector<Item>& items, size_t index) {
+    check_argument(index < items.size(), "index ", index, " is out of range: there are ", items.size());
+    return items[index];
+  }
+
+  static void check_buffer(const omf_tensor_info& info, const void* data, size_t capacity) {
+    if (data == nullptr) return;
+    const size_t needed = info.bytes + OMF_BUFFER_PADDING;
+    check_argument(capacity >= needed, "a buffer for '", info.name, "' needs ", needed,
+                   " bytes, with OMF_BUFFER_PADDING");
+    check_argument(reinterpret_cast<uintptr_t>(data) % size_of(static_cast<DType>(info.type)) == 0, "the buffer for '",
+                   info.name, "' is not aligned for its type");
+  }
+
+  template <class Fill>
+  void fill_input(size_t index, Fill fill) {
+    check_argument(inputs_[index].bound == nullptr, "input '", shape_.inputs[index].name,
+                   "' is bound; write to its buffer, or bind null");
+    has_results_ = inputs_[index].is_set = false;
+    session_.use_own_memory();
+    fill(session_.input(index));
+    inputs_[index].is_set = true;
+  }
+
+  const uint8_t* result(size_t index) const { return session_.data(session_.program().outputs[index].tensor); }
+
+  void execute(uint64_t deadline_us) {
+    has_results_ = false;
+    for (Input& input : inputs_) input.is_set = false;
+    const ScopedAffinity affinity(core_mask_);
+    deadline_us_ = deadline_us;
+    started_ = last_finished_ = Clock::now();
+    session_.run(observer_);
+  }
+
+  void after(size_t operation) {
+    if (cancelled_) throw Interruption{OMF_ERROR_CANCELLED};
+    if (deadline_us_ == 0 && times_.empty()) return;
+    const Clock::time_point now = Clock::now();
+    if (!times_.empty()) times_[operation] = now - std::exchange(last_finished_, now);
+    const uint64_t elapsed = std::chrono::duration_cast<std::chrono::microseconds>(now - started_).count();
+    if (deadline_us_ != 0 && elapsed >= deadline_us_) throw Interruption{OMF_ERROR_DEADLINE};
+  }
+
+  std::shared_ptr<const LoadedModel> model_;
+  const LoadedShape& shape_;
+  uint64_t core_mask_, deadline_us_ = 0;
+  Session session_;
+  std::vector<Input> inputs_;
+  std::vector<uint8_t*> outputs_;
+  std::vector<Clock::duration> times_;
+  const Observer observer_ = [this](size_t operation) { after(operation); };
+  Clock::time_point started_, last_finished_;
+  std::atomic<bool> cancelled_{false};
+  bool has_results_ = false;
+};
+
+namespace {
+
+ImageView view_of(const omf_frame& frame) {
+  check_argument(frame.format >= OMF_PIXELS_RGB && frame.format <= OMF_PIXELS_GRAY, "unknown pixel format");
+  check_argument(frame.width > 0 && frame.height > 0 && int64_t{frame.width} * frame.height <= limits::kImagePixels,
+                 "the frame is empty or above the limit of ", limits::kImagePixels, " pixels");
+  ImageView image{static_cast<const uint8_t*>(required(frame.pixels, "pixels")), frame.width, frame.height,
+                  static_cast<PixelFormat>(frame.format)};
+  const int64_t used = image.is_yuv() ? round_up(frame.width, 2) : frame.width * image.pixel_bytes();
+  image.row_bytes = frame.row_stride == 0 ? used : frame.row_stride;
+  check_argument(image.row_bytes >= used, "row_stride must be at least ", used);
+
+  const auto check_plane = [&](uint64_t offset, int64_t rows) {
+    const uint64_t bytes = (rows - 1) * image.row_bytes + used;
+    check_argument(offset <= frame.bytes && bytes <= frame.bytes - offset, "the frame needs ", offset + bytes,
+                   " bytes, but has ", frame.bytes);
+    return image.pixels + offset;
+  };
+  check_plane(0, frame.height);
+  if (image.is_yuv())
+    image.chroma = check_plane(frame.chroma_offset != 0 ? frame.chroma_offset : frame.height * image.row_bytes,
+                               ceil_div(frame.height, 2));
+  image.video_range = frame.video_range != 0;
+  return image;
+}
+
+}  // namespace
+
+omf_status omf_session_create(const omf_model* model, const omf_session_options* options, omf_session** session) {
+  return guarded([&] {
+    constexpr int kMostThreads = 1024;
+    *required(session, "session") = nullptr;
+    const LoadedModel& loaded = *required(model, "model")->loaded;
+    omf_session_options chosen = read_struct(options);
+    check_argument(chosen.shape < loaded.shapes.size(), "the model has ", loaded.shapes.size(), " shape(s)");
+    check_argument(chosen.threads >= 0 && chosen.threads <= kMostThreads, "threads must be at most ", kMostThreads);
+    chosen.threads = std::max(chosen.threads, 1);
+    loaded.check_memory(Session::memory_bytes(*loaded.shapes[chosen.shape].executable, chosen.threads));
+    const ScopedAffinity inherited_by_workers(chosen.core_mask);
+    *session = new omf_session(model->loaded, chosen);
+  });
+}
+
+void omf_session_release(omf_session* session) { delete session; }
+
+omf_status omf_session_set_input(omf_session* session, size_t index, const void* data, size_t bytes) {
+  return guarded([&] { required(session, "session")->set_input(index, data, bytes); });
+}
+
+omf_status omf_session_bind_input(omf_session* session, size_t index, const void* data, size_t capacity) {
+  return guarded([&] { required(session, "session")->bind_input(index, data, capacity); });
+}
+
+omf_status omf_session_bind_output(omf_session* session, size_t index, void* data, size_t capacity) {
+  return guarded([&] { required(session, "session")->bind_output(index, data, capacity); });
+}
+
+omf_status omf_session_set_frame(omf_session* session, const omf_frame* frame, omf_mapping* mapping) {
+  return guarded([&] {
+    const Placement place = required(session, "session")->set_frame(view_of(read_struct(required(frame, "frame"))));
+    const auto narrow = [](int64_t value) {
+      return static_cast<int32_t>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
+    };
+    if (mapping != nullptr)
+      *mapping = {narrow(place.left), narrow(place.top), narrow(place.width), narrow(place.height)};
+  });
+}
+
+omf_status omf_session_run(omf_session* session, uint64_t deadline_us) {
+  return guarded([&] { required(session, "session")->run(deadline_us); });
+}
+
+void omf_session_cancel(omf_session* session) {
+  if (session != nullptr) session->cancel();
+}
+
+omf_status omf_session_warm_up(omf_session* session) {
+  return guarded([&] { required(session, "session")->warm_up(); });
+}
+
+omf_status omf_session_output(const omf_session* session, size_t index, const void** data, size_t* bytes) {
+  return guarded([&] {
+    std::tie(*required(data, "data"), *required(bytes, "bytes")) = required(session, "session")->output(index);
+  });
+}
+
+omf_status omf_session_operation_time(const omf_session* session, size_t operation, uint64_t* nanoseconds) {
+  return guarded([&] { *required(nanoseconds, "nanoseconds") = required(session, "session")->time_of(operation); });
+}

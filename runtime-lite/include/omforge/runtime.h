@@ -1,0 +1,216 @@
+/* Runs .omf containers. See docs/runtime.md.
+ *
+ * A model is immutable, and any thread may use it. A session belongs to one thread at a time, except for
+ * omf_session_cancel(). Nothing here logs, aborts or throws. */
+
+#ifndef OMFORGE_RUNTIME_H
+#define OMFORGE_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define OMF_API __attribute__((visibility("default")))
+
+/* ---- Errors ---- */
+
+typedef enum omf_status {
+  OMF_OK = 0,
+  OMF_ERROR_ARGUMENT = 1,     /* The call makes no sense. */
+  OMF_ERROR_INPUT = 2,        /* A file or tensor cannot be read, written or used. */
+  OMF_ERROR_UNSUPPORTED = 3,  /* The model needs a newer library, or a part that this build or device lacks. */
+  OMF_ERROR_VERIFICATION = 4, /* A checksum, signature or decryption failed. */
+  OMF_ERROR_MEMORY = 5,       /* Out of memory or threads, or above the memory limit. */
+  OMF_ERROR_CANCELLED = 6,
+  OMF_ERROR_DEADLINE = 7,
+  OMF_ERROR_DOWNGRADE = 8
+} omf_status;
+
+/* The message of this thread's last failed call. */
+OMF_API const char* omf_last_error(void);
+OMF_API const char* omf_version(void);
+
+/* ---- Keys ---- */
+
+#define OMF_KEY_BYTES 32
+
+/* Reads the text of an encrypt.key file. */
+OMF_API omf_status omf_parse_key(const char* text, uint8_t key[OMF_KEY_BYTES]);
+/* The key that `omforge derive-key` gives. The seed has at least 16 bytes. */
+OMF_API omf_status omf_derive_key(const void* seed, size_t seed_bytes, const char* app_id, uint8_t key[OMF_KEY_BYTES]);
+/* Erases a secret in a way that the compiler cannot remove. The library wipes its own copies. */
+OMF_API void omf_wipe(void* secret, size_t bytes);
+
+/* ---- Models ---- */
+
+typedef struct omf_model omf_model;
+
+/* Where NPU partitions run. */
+typedef enum omf_backend {
+  OMF_BACKEND_AUTO = 0, /* On the NPU through NNRt as far as that works, and otherwise on the CPU. */
+  OMF_BACKEND_CPU = 1,
+  OMF_BACKEND_SIMULATED_NPU = 2 /* On the CPU in the NPU's number formats, exactly as `omforge run` does. */
+} omf_backend;
+
+/* Structs that the caller fills start with their own size, so that they can grow. Zero is every field's default. */
+#define OMF_INIT(type) \
+  { .struct_size = sizeof(type) }
+
+typedef struct omf_model_options {
+  size_t struct_size;
+  const char* verify_key;     /* The text of verify.pem. Giving it makes a signature by that key required. */
+  const uint8_t* decrypt_key; /* OMF_KEY_BYTES */
+  int require_signature;      /* Makes a missing verify_key an error too. */
+  omf_backend backend;
+  uint64_t memory_limit; /* Bytes, for the weights plus one session. */
+} omf_model_options;
+
+/* `options` may be null. A file that is neither compressed nor encrypted is mapped, and must not change meanwhile. */
+OMF_API omf_status omf_model_load(const char* path, const omf_model_options* options, omf_model** model);
+/* The buffer is not needed afterwards. */
+OMF_API omf_status omf_model_load_buffer(const void* data, size_t bytes, const omf_model_options* options,
+                                         omf_model** model);
+/* Part of a file, at any offset. The descriptor is neither moved nor needed afterwards. */
+OMF_API omf_status omf_model_load_fd(int fd, uint64_t offset, uint64_t bytes, const omf_model_options* options,
+                                     omf_model** model);
+/* Its sessions stay usable. */
+OMF_API void omf_model_release(omf_model* model);
+
+typedef enum omf_type {
+  OMF_FLOAT32 = 0,
+  OMF_FLOAT16 = 1,
+  OMF_INT8 = 2,
+  OMF_UINT8 = 3,
+  OMF_INT32 = 4,
+  OMF_INT64 = 5,
+  OMF_BOOL = 6
+} omf_type;
+
+typedef struct omf_tensor_info {
+  const char* name;
+  omf_type type;
+  size_t rank;
+  const int64_t* dims;
+  size_t bytes;
+  float scale; /* Unless it is zero, an element q stands for (q - zero_point) * scale. */
+  int32_t zero_point;
+} omf_tensor_info;
+
+typedef struct omf_operation_info {
+  const char* name; /* That of the source model's node. */
+  const char* type;
+} omf_operation_info;
+
+OMF_API uint64_t omf_model_version(const omf_model* model);
+/* How many input shapes the model was converted for. `shape` below counts from 0. */
+OMF_API size_t omf_model_shape_count(const omf_model* model);
+
+/* These give null past the last index. What they point to lasts as long as the model. */
+OMF_API const omf_tensor_info* omf_model_input(const omf_model* model, size_t shape, size_t index);
+OMF_API const omf_tensor_info* omf_model_output(const omf_model* model, size_t shape, size_t index);
+OMF_API const omf_operation_info* omf_model_operation(const omf_model* model, size_t shape, size_t index);
+OMF_API const char* omf_model_class_name(const omf_model* model, size_t index);
+
+OMF_API omf_status omf_model_find_input(const omf_model* model, const char* name, size_t* index);
+OMF_API omf_status omf_model_find_output(const omf_model* model, const char* name, size_t* index);
+
+/* Why an operation that was meant for the NPU runs on the CPU, or null if it does not. A failed run can change this. */
+OMF_API const char* omf_model_fallback_reason(const omf_model* model, size_t shape, size_t operation);
+
+/* ---- Sessions ---- */
+
+typedef struct omf_session omf_session;
+
+typedef struct omf_session_options {
+  size_t struct_size;
+  size_t shape;
+  int threads;        /* With the calling one. Default: 1. */
+  int profile;        /* Times each operation. */
+  uint64_t core_mask; /* Bit n allows core n. The calling thread is held to it only during a run. */
+} omf_session_options;
+
+/* Allocates all the memory that runs need. `options` may be null. */
+OMF_API omf_status omf_session_create(const omf_model* model, const omf_session_options* options,
+                                      omf_session** session);
+OMF_API void omf_session_release(omf_session* session);
+
+/* Copies an input in. A run reuses that memory, so each run needs it set anew. */
+OMF_API omf_status omf_session_set_input(omf_session* session, size_t index, const void* data, size_t bytes);
+
+/* Kernels read whole vectors, so a bound buffer needs this much room after its tensor. It is never written. */
+#define OMF_BUFFER_PADDING 128
+
+/* Makes runs use the caller's buffer in place, until null is bound. It must be aligned for its element type, and
+ * overlap no other. */
+OMF_API omf_status omf_session_bind_input(omf_session* session, size_t index, const void* data, size_t capacity);
+OMF_API omf_status omf_session_bind_output(omf_session* session, size_t index, void* data, size_t capacity);
+
+typedef enum omf_pixel_format {
+  OMF_PIXELS_RGB = 0,
+  OMF_PIXELS_BGR = 1,
+  OMF_PIXELS_RGBA = 2,
+  OMF_PIXELS_NV21 = 3,
+  OMF_PIXELS_NV12 = 4,
+  OMF_PIXELS_GRAY = 5
+} omf_pixel_format;
+
+typedef struct omf_frame {
+  size_t struct_size;
+  const void* pixels;
+  size_t bytes; /* Readable at `pixels`. */
+  omf_pixel_format format;
+  int32_t width, height;
+  int32_t row_stride;   /* In bytes, of both planes of NV21 and NV12. Default: no gaps. */
+  size_t chroma_offset; /* Of their second plane. Default: right after the first. */
+  int video_range;      /* Their luma runs from 16 to 235, not from 0 to 255. Both are BT.601. */
+} omf_frame;
+
+/* Where the whole frame lies in the input, in input pixels. Input x is frame (x - left) * frame.width / width. */
+typedef struct omf_mapping {
+  int32_t left, top, width, height;
+} omf_mapping;
+
+/* Sets the one input from a picture, by the preprocessing in the container. `mapping` may be null. */
+OMF_API omf_status omf_session_set_frame(omf_session* session, const omf_frame* frame, omf_mapping* mapping);
+
+/* Allocates nothing. The deadline, in microseconds from now or 0 for none, is checked between operations. After any
+ * error the session is still usable. */
+OMF_API omf_status omf_session_run(omf_session* session, uint64_t deadline_us);
+/* Stops the run that is in progress, if there is one. Any thread may call it. */
+OMF_API void omf_session_cancel(omf_session* session);
+/* Runs once on zeros, so that the first real run is as fast as the others. Bound buffers are not touched. */
+OMF_API omf_status omf_session_warm_up(omf_session* session);
+
+/* The result of the last run, valid until an input is set or another run starts. `bytes` covers the valid rows, which
+ * may be fewer than the tensor has room for. */
+OMF_API omf_status omf_session_output(const omf_session* session, size_t index, const void** data, size_t* bytes);
+/* Of the last run of a profiling session. An NPU's time counts toward the first operation that it was given. */
+OMF_API omf_status omf_session_operation_time(const omf_session* session, size_t operation, uint64_t* nanoseconds);
+
+/* ---- Updates: a folder with two slots, one of which always holds a working model ---- */
+
+typedef struct omf_install_options {
+  size_t struct_size;
+  int allow_downgrade;
+  /* Decides whether the new model works, with nonzero for yes. Default: it runs on a test pattern and gives no NaN. */
+  int (*self_test)(const omf_model* model, void* context);
+  void* context;
+} omf_install_options;
+
+/* Verifies and tests the container at `path`, copies it into the spare slot, and switches to that atomically. */
+OMF_API omf_status omf_slot_install(const char* folder, const char* path, const omf_model_options* options,
+                                    const omf_install_options* install);
+/* Loads the active slot or, if that is damaged, the other one. `fell_back` may be null. */
+OMF_API omf_status omf_slot_load(const char* folder, const omf_model_options* options, omf_model** model,
+                                 int* fell_back);
+/* Makes the other slot the active one, if it holds a working model. */
+OMF_API omf_status omf_slot_rollback(const char* folder, const omf_model_options* options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,90 @@
+/** Runs .omf containers. Loading and running happen off the UI thread. A failure is an Error with a `code`. */
+
+export type ErrorCode = 'ARGUMENT' | 'INPUT' | 'UNSUPPORTED' | 'VERIFICATION' | 'MEMORY' | 'CANCELLED' | 'DEADLINE';
+export type ElementType = 'float32' | 'float16' | 'int8' | 'uint8' | 'int32' | 'int64' | 'bool';
+/** float16 is a Uint16Array of its bits, and bool a Uint8Array. */
+export type Elements = Float32Array | Uint16Array | Int8Array | Uint8Array | Int32Array | BigInt64Array;
+
+/** Part of an open file, as `resourceManager.getRawFd` gives it. Keep it open until `load` settles. */
+export interface FilePart {
+  fd: number;
+  offset: number;
+  length: number;
+}
+
+export interface LoadOptions {
+  /** The text of verify.pem. Giving it makes a signature by that key required. */
+  verifyKey?: string;
+  /** 32 bytes. */
+  decryptKey?: ArrayBuffer | Uint8Array;
+  /** Makes a missing verifyKey an error too. */
+  requireSignature?: boolean;
+  backend?: 'auto' | 'cpu' | 'simulated-npu';
+  memoryLimit?: number;
+  threads?: number;
+  /** Which of the container's input shapes to run, from 0. */
+  shape?: number;
+}
+
+export interface TensorInfo {
+  name: string;
+  type: ElementType;
+  dims: number[];
+  /** Unless it is zero, an element q stands for (q - zeroPoint) * scale. */
+  scale: number;
+  zeroPoint: number;
+}
+
+export interface Frame {
+  pixels: ArrayBuffer | Uint8Array;
+  format: 'rgb' | 'bgr' | 'rgba' | 'nv21' | 'nv12' | 'gray';
+  width: number;
+  height: number;
+  rowStride?: number;
+  chromaOffset?: number;
+  videoRange?: boolean;
+}
+
+export interface RunOptions {
+  /** Counted from when the run starts. */
+  timeoutMs?: number;
+}
+
+/** Where the whole frame lies in the model's input. */
+export interface Mapping {
+  left: number;
+  top: number;
+  width: number;
+  height: number;
+}
+
+export interface Result {
+  outputs: Elements[];
+  /** Only from runFrame. */
+  mapping?: Mapping;
+}
+
+export interface Fallback {
+  operation: string;
+  reason: string;
+}
+
+/** Inputs are copied when a call is made, and runs take turns. */
+export interface Model {
+  readonly inputs: TensorInfo[];
+  readonly outputs: TensorInfo[];
+  readonly classNames: string[];
+  readonly version: number;
+  run(inputs: Array<Elements | ArrayBuffer>, options?: RunOptions): Promise<Result>;
+  runFrame(frame: Frame, options?: RunOptions): Promise<Result>;
+  /** Rejects the runs that have not finished. */
+  cancel(): void;
+  /** The operations that were meant for the NPU and run on the CPU. */
+  fallbacks(): Fallback[];
+  /** Frees the model once its runs have finished, without waiting for garbage collection. */
+  close(): void;
+}
+
+export function load(source: string | ArrayBuffer | Uint8Array | FilePart, options?: LoadOptions): Promise<Model>;
+/** The key that `omforge derive-key` gives. */
+export function deriveKey(seed: ArrayBuffer | Uint8Array, appId: string): Uint8Array;

@@ -1,0 +1,155 @@
+#include "runtime-lite/unfuse.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace omf {
+namespace {
+
+float lowest_of(const Encoding& encoding) { return static_cast<float>(-encoding.zero_point) * encoding.scale(); }
+float highest_of(const Encoding& encoding) { return static_cast<float>(255 - encoding.zero_point) * encoding.scale(); }
+
+Encoding covering(float low, float high) {
+  const float scale = (high - low) / 255;
+  return Encoding::uint8(scale, round_saturate(-low / scale, 0, 255));
+}
+
+class Unfuser {
+ public:
+  Unfuser(const Operation& operation, std::vector<TensorSlot>& tensors)
+      : fused_(operation), tensors_(tensors), result_(tensors[operation.outputs[0]].type) {}
+
+  std::vector<Operation> split_binary() {
+    Binary op = std::get<Binary>(fused_.op);
+    const Activation activation = std::exchange(op.activation, {});
+    add(op, fused_.inputs);
+    add(Unary{activation}, {last()});
+    return finish();
+  }
+
+  std::vector<Operation> split_layer(bool exact) {
+    layer_ = fused_.op;
+    activation_ = std::exchange(as_layer(layer_)->activation, {});
+    operands_ = {fused_.inputs.begin(), fused_.inputs.begin() + Layer::kResidual};
+    const bool integer = tensors_[operands_[0]].type.is_quantized() && result_.is_quantized() && !has(Layer::kShift);
+    const bool residual = has(Layer::kResidual);
+    if (integer && !residual && fold_gain()) {
+      add_clipped_layer();
+    } else if (!exact && integer && residual && !has(Layer::kGain) && fused_activation_code(activation_) >= 0 &&
+               residual_encoding().storage == Storage::kUint8) {
+      // Sums beyond this saturate the result, whatever the residual is.
+      add(layer_, operands_,
+          covering(lowest_of(result_.encoding) - highest_of(residual_encoding()),
+                   highest_of(result_.encoding) - lowest_of(residual_encoding())));
+      add(Binary{BinaryKind::kAdd, activation_}, {last(), fused_.inputs[Layer::kResidual]});
+    } else if (!exact && integer && !residual && !has(Layer::kGain) && activation_.kind == UnaryKind::kHardSwish) {
+      add(layer_, operands_, covering(-3, std::max(3.0F, highest_of(result_.encoding))));
+      add(Unary{activation_}, {last()});
+    } else {
+      add_in_float();
+    }
+    return finish();
+  }
+
+ private:
+  bool has(Layer::Operand which) const { return which < fused_.inputs.size() && fused_.inputs[which] != kAbsent; }
+  Encoding residual_encoding() const { return tensors_[fused_.inputs[Layer::kResidual]].type.encoding; }
+  TensorId last() const { return steps_.back().outputs[0]; }
+
+  TensorId add_tensor(const TensorSlot& slot) {
+    tensors_.push_back(slot);
+    return static_cast<TensorId>(tensors_.size() - 1);
+  }
+
+  void add(const Op& op, std::vector<TensorId> inputs, const Encoding& encoding = {}) {
+    const std::string name = steps_.empty() ? fused_.name : cat(fused_.name, "/", name_of(op), "_", steps_.size());
+    steps_.push_back(
+        {op, std::move(inputs), {add_tensor({{DType::kFloat32, result_.shape, encoding}})}, name, fused_.cpu_reason});
+  }
+
+  std::vector<Operation> finish() {
+    steps_.back().outputs = fused_.outputs;
+    return std::move(steps_);
+  }
+
+  /// clip(x) * gain is x * gain, clipped between scaled bounds; and the weights' scales can carry that factor.
+  bool fold_gain() {
+    gains_.assign(result_.channels(), 1);
+    if (!activation_.is_identity() && activation_.kind != UnaryKind::kClip) return false;
+    if (!has(Layer::kGain)) return true;
+    gains_ = tensors_[fused_.inputs[Layer::kGain]].constant.to_floats();
+    const Tensor weights = tensors_[operands_[Layer::kWeights]].constant;
+    TensorType scaled = weights.type();
+    scaled.encoding.scales = gains_;
+    for (int64_t c = 0; c < result_.channels(); ++c) {
+      const float scale = scaled.encoding.scales[c] *= weights.type().encoding.scale(c);
+      if (!std::isnormal(scale) || scale < 0) return false;
+    }
+    operands_[Layer::kWeights] = add_tensor({scaled, Tensor(scaled, weights.bytes())});
+    return true;
+  }
+
+  /// Rounding keeps order, so clipping the rounded sums gives the same bytes as rounding the clipped ones.
+  void add_clipped_layer() {
+    const bool fuses =
+        fused_activation_code(activation_) >= 0 && (!has(Layer::kGain) || activation_.commutes_with_scaling());
+    if (fuses) as_layer(layer_)->activation = activation_;
+    add(layer_, operands_, result_.encoding);
+    if (fuses) return;
+    add_bound(BinaryKind::kMax, activation_.alpha, 0);
+    add_bound(BinaryKind::kMin, activation_.beta, 255);
+  }
+
+  void add_bound(BinaryKind kind, float bound, uint8_t saturated) {
+    const Encoding& encoding = result_.encoding;
+    const auto zero = static_cast<float>(encoding.zero_point);
+    std::vector<uint8_t> levels;
+    levels.reserve(gains_.size());
+    for (const float gain : gains_)
+      levels.push_back(round_saturate(bound * (gain / encoding.scale()), -zero, 255 - zero) + encoding.zero_point);
+    if (std::all_of(levels.begin(), levels.end(), [&](uint8_t level) { return level == saturated; })) return;
+    const TensorType type{DType::kFloat32, {result_.channels()}, encoding};
+    add(Binary{kind}, {last(), add_tensor({type, Tensor::copy_of(type, levels.data())})}, encoding);
+  }
+
+  void add_in_float() {
+    const bool fuses = fused_activation_code(activation_) >= 0;
+    if (fuses && !has(Layer::kResidual)) as_layer(layer_)->activation = activation_;
+    add(layer_, operands_);
+    if (has(Layer::kResidual))
+      add(Binary{BinaryKind::kAdd, fuses ? activation_ : Activation{}}, {last(), fused_.inputs[Layer::kResidual]});
+    if (!fuses)
+      has(Layer::kSlope) ? add(Binary{BinaryKind::kPRelu}, {last(), fused_.inputs[Layer::kSlope]})
+                         : add(Unary{activation_}, {last()});
+    if (has(Layer::kGain)) add(Binary{BinaryKind::kMul}, {last(), fused_.inputs[Layer::kGain]});
+    if (has(Layer::kShift)) add(Binary{BinaryKind::kAdd}, {last(), fused_.inputs[Layer::kShift]});
+  }
+
+  const Operation& fused_;
+  std::vector<TensorSlot>& tensors_;
+  const TensorType result_;
+  Op layer_;
+  Activation activation_;
+  std::vector<TensorId> operands_;
+  std::vector<float> gains_;
+  std::vector<Operation> steps_;
+};
+
+}  // namespace
+
+int fused_activation_code(const Activation& activation) {
+  if (activation.is_identity()) return 0;
+  if (activation.kind != UnaryKind::kClip || activation.alpha != 0) return -1;
+  return activation.beta == kInfinity ? 1 : activation.beta == 6 ? 2 : -1;
+}
+
+std::vector<Operation> unfuse(const Operation& operation, std::vector<TensorSlot>& tensors, bool exact) {
+  if (as_layer(operation.op) != nullptr) return Unfuser(operation, tensors).split_layer(exact);
+  const auto* binary = std::get_if<Binary>(&operation.op);
+  if (binary == nullptr || binary->activation.is_identity()) return {operation};
+  const bool fuses = binary->kind <= BinaryKind::kDiv && fused_activation_code(binary->activation) >= 0;
+  return fuses ? std::vector{operation} : Unfuser(operation, tensors).split_binary();
+}
+
+}  // namespace omf

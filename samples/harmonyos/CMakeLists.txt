@@ -1,0 +1,9 @@
+# An app's entry/src/main/cpp/CMakeLists.txt. It builds libomforge.so, which ArkTS imports.
+# Pass -DOMFORGE_DIR=<this checkout> and -DCMAKE_PREFIX_PATH=<the libraries of docs/runtime.md> in build-profile.json5.
+cmake_minimum_required(VERSION 3.22)
+project(entry)
+
+set(OMFORGE_TOOLS OFF CACHE BOOL "")
+set(OMFORGE_TESTS OFF CACHE BOOL "")
+list(APPEND CMAKE_FIND_ROOT_PATH ${CMAKE_PREFIX_PATH})
+add_subdirectory(${OMFORGE_DIR} omforge)

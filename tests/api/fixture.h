@@ -1,0 +1,65 @@
+#pragma once
+
+#include <omforge/runtime.h>
+
+#include "format/container.h"
+#include "support/catch.h"
+#include "support/files.h"
+
+#define REQUIRE_OK(call) REQUIRE(((call) == OMF_OK ? std::string() : omf_last_error()) == std::string())
+
+namespace omf::test {
+
+using ModelHandle = std::unique_ptr<omf_model, void (*)(omf_model*)>;
+using SessionHandle = std::unique_ptr<omf_session, void (*)(omf_session*)>;
+
+inline std::string v1(const char* name) { return source_path(cat("tests/data/v1/", name)); }
+
+inline SessionHandle session_of(const ModelHandle& model, omf_session_options options = {}) {
+  options.struct_size = sizeof(options);
+  omf_session* session = nullptr;
+  REQUIRE_OK(omf_session_create(model.get(), &options, &session));
+  return {session, omf_session_release};
+}
+
+/// The bytes of an output, or the error.
+inline std::string output_of(const omf_session* session, size_t index = 0) {
+  const void* data = nullptr;
+  size_t bytes = 0;
+  return omf_session_output(session, index, &data, &bytes) == OMF_OK
+             ? std::string(static_cast<const char*>(data), bytes)
+             : omf_last_error();
+}
+
+/// The signed and encrypted container of version 1, with its keys and its known answer.
+class ApiFixture {
+ protected:
+  ApiFixture() {
+    REQUIRE_OK(omf_parse_key(content_of(v1("encrypt.key")).c_str(), key.data()));
+    options = {sizeof(options), verify_key.c_str(), key.data(), 1, OMF_BACKEND_SIMULATED_NPU, 0};
+  }
+
+  ModelHandle load(const std::string& path = v1("model.omf")) const {
+    omf_model* model = nullptr;
+    REQUIRE_OK(omf_model_load(path.c_str(), &options, &model));
+    return {model, omf_model_release};
+  }
+
+  std::string infer(omf_session* session) const {
+    const bool ran = omf_session_set_input(session, 0, input.data(), input.size()) == OMF_OK &&
+                     omf_session_run(session, 0) == OMF_OK;
+    return ran ? output_of(session) : omf_last_error();
+  }
+
+  Model reopened() const { return open_container(v1("model.omf"), matching_keys(keys)); }
+
+  const std::string verify_key = content_of(v1("verify.pem"));
+  const std::string input = content_of(v1("input.bin")), expected = content_of(v1("output.bin"));
+  const SealKeys keys{crypto::parse_signing_key(content_of(v1("sign.pem"))),
+                      parse_encryption_key(content_of(v1("encrypt.key")))};
+  std::array<uint8_t, OMF_KEY_BYTES> key{};
+  omf_model_options options{};
+  TempFolder folder;
+};
+
+}  // namespace omf::test

@@ -1,0 +1,140 @@
+#include "runtime-lite/nnrt/delegate.h"
+
+#include <dlfcn.h>
+
+#include "calibration/metrics.h"
+#include "nnrt/stand_in.h"
+#include "optimizer/lower.h"
+#include "optimizer/optimize.h"
+#include "runtime-lite/session.h"
+#include "support/catch.h"
+#include "support/graphs.h"
+#include "support/random_graph.h"
+
+namespace omf::test {
+namespace {
+
+/// Once the stand-in is loaded, the delegate finds it under the real library's name.
+stand_in::Controls& fresh_stand_in() {
+  void* library = ::dlopen(NNRT_STAND_IN, RTLD_NOW);
+  REQUIRE(library != nullptr);
+  return *reinterpret_cast<stand_in::Controls* (*)()>(::dlsym(library, "stand_in_controls"))() = {};
+}
+
+class Fixture {
+ protected:
+  /// Runs the whole graph as one NPU partition, checks it against the CPU, and gives each operation's fallback reason.
+  std::vector<std::string> run(const Graph& tested, double least_cosine = 1) {
+    const std::vector<Tensor> inputs = random_inputs(tested, random);
+    const std::vector<Tensor> expected = run_graph(tested, inputs);
+    std::vector<std::string> reasons;
+    {
+      const Executable executable(
+          lower(tested, {{Device::kNpu, 0, static_cast<uint32_t>(tested.nodes.size()), true}}).program,
+          {nullptr, &nnrt_delegate()});
+      const std::vector<Tensor> outputs = Session(executable).infer(inputs);
+      for (size_t index = 0; index < outputs.size(); ++index) {
+        if (least_cosine == 1) CHECK_CLOSE(outputs[index], expected[index], 2e-4);
+        if (least_cosine < 1) CHECK(difference(outputs[index], expected[index]).cosine > least_cosine);
+      }
+      for (size_t index = 0; index < tested.nodes.size(); ++index) {
+        const char* reason = executable.fallback_reason(index);
+        reasons.emplace_back(reason == nullptr ? "" : reason);
+      }
+    }
+    CHECK(device.broken_rules == std::vector<std::string>());
+    CHECK(device.live_objects == 0);
+    return reasons;
+  }
+
+  Graph in_int8(const Graph& tested) {
+    const TestSamples samples(tested, 8, [&](int) { return random_inputs(tested, random); });
+    return quantize(tested, samples.set, {{load_soc("cpu")}, RangeRule::kMinMax}).graph;
+  }
+
+  void add_block() {
+    ValueId y = build.conv(x, 8, 3, 1, Activation::clip(0, 6));
+    y = build.binary(BinaryKind::kAdd, build.conv(y, 8, 3, 8), y);
+    y = build.add(MaxPool2d{{{2, 2}, {3, 1, 1, 0, 1}}}, {build.conv(y, 8, 1, 2, {UnaryKind::kHardSwish})});
+    build.output(build.conv(y, 4));
+    optimize(graph);
+  }
+
+  stand_in::Controls& device = fresh_stand_in();
+  Random random{1};
+  Graph graph;
+  TestGraph build{graph, random};
+  ValueId x = build.input("x", {DType::kFloat32, {1, 7, 6, 4}});
+};
+
+TEST_CASE_METHOD(Fixture, "Every operator that NNRt is given computes what the CPU does", "[nnrt]") {
+  const Window rows{3, 2, 1, 1, 0};
+  const Window cols{2, 1, 2, 0, 2};
+  build.output(build.add(Conv2d{{{}, rows, cols, 2}}, {x, build.noise({6, 3, 2, 2}), build.noise({6})}));
+  build.output(
+      build.add(Conv2d{{{Activation::relu()}, rows, cols, 4}}, {x, build.noise({4, 3, 2, 1}), build.noise({4})}));
+  build.output(
+      build.add(ConvTranspose2d{{{}, {3, 2, 1, 1, -1}, cols}}, {x, build.noise({3, 3, 2, 4}), build.noise({3})}));
+  build.output(build.add(AveragePool2d{{{3, 2}, {2, 1}}}, {x}));
+  build.output(build.dense(build.reshape(x, {6, 28}), 5, Activation::relu()));
+  build.output(build.add(MatMul{}, {x, build.transpose(x, {0, 1, 3, 2})}));
+  build.output(build.concat({build.slice(x, 2, 1, 3), x}, 2));
+  build.output(build.add(Pad{{0, 1, 0, 0}, {0, 0, 2, 1}}, {x, build.scalar(3)}));
+  build.output(build.add(Reduce{ReduceKind::kMean, {1, 2}}, {build.add(Softmax{2}, {x})}));
+  for (auto kind = BinaryKind::kAdd; kind <= BinaryKind::kPRelu;
+       kind = static_cast<BinaryKind>(static_cast<int>(kind) + 1)) {
+    build.output(build.add(Binary{kind, Activation::clip(0, 6)}, {x, build.noise({4}, 0.5F, 2)}));
+  }
+  for (auto kind = UnaryKind::kClip; kind <= UnaryKind::kAbs;
+       kind = static_cast<UnaryKind>(static_cast<int>(kind) + 1)) {
+    build.output(build.unary(kind, x, 1.0F / 6, 0.5F));
+  }
+  CHECK(run(graph) == std::vector<std::string>(graph.nodes.size()));
+  CHECK(device.runs == 1);
+}
+
+TEST_CASE_METHOD(Fixture, "INT8 layers stay INT8 on the device, between conversions on the CPU", "[nnrt]") {
+  add_block();
+  const std::vector<std::string> reasons = run(in_int8(graph), 0.9995);
+  CHECK_CONTAINS(reasons.front(), "mixes INT8 and float");
+  CHECK(std::ranges::count(reasons, "") == 4);
+  CHECK(device.runs == 1);
+}
+
+TEST_CASE_METHOD(Fixture, "Random graphs give the same outputs through NNRt", "[nnrt]") {
+  for (int round = 0; round < 40; ++round) {
+    Graph tested = random_graph(random, 10);
+    optimize(tested);
+    INFO(outline(tested));
+    run(tested);
+    run(in_int8(tested), 0.995);
+  }
+  CHECK(device.runs > 50);
+}
+
+TEST_CASE_METHOD(Fixture, "An operator that the device rejects runs on the CPU, and the rest does not", "[nnrt]") {
+  add_block();
+  device.rejected_operator = 21;
+  CHECK(run(graph) == std::vector<std::string>{"", "", "", "the device does not support it", ""});
+  CHECK(device.runs == 2);
+
+  device.has_accelerator = false;
+  CHECK(run(graph) == std::vector<std::string>(5, "this system has no NPU"));
+}
+
+TEST_CASE_METHOD(Fixture, "Whichever call fails, the CPU takes over and says so", "[nnrt]") {
+  add_block();
+  const Graph quantized = in_int8(graph);
+  run(quantized, 0.999);
+  const std::map<std::string, int> calls = device.calls;
+  CHECK(calls.size() >= 25);
+  for (const auto& [function, count] : calls) {
+    INFO(function);
+    device = {.failing_function = function};
+    CHECK(std::ranges::count(run(quantized), "") == 0);
+    CHECK(device.runs == 0);
+  }
+}
+
+}  // namespace
+}  // namespace omf::test
