@@ -5,10 +5,12 @@
 
 #include "cli/config.h"
 #include "cli/key_flags.h"
+#include "cli/vendor/translation.h"
 #include "converter/benchmark.h"
 #include "converter/compare.h"
 #include "converter/convert.h"
 #include "converter/deploy.h"
+#include "converter/export/export.h"
 #include "converter/inspect.h"
 #include "converter/onnx/import.h"
 #include "converter/predict.h"
@@ -52,11 +54,26 @@ class CommandLine {
     add_key_commands();
     add_seal();
     add_slot();
+    add_export();
+    command("socs", "List the SoC profiles, or print one as JSON", "socs npu310 > mine.json",
+            [this] { terminal_.print(path_.empty() ? list_socs() : soc_to_json(path_)); })
+        .add_option("name", path_, "A profile")
+        ->type_name("");
+    add_vendor_command("atc", "Convert, with the flags of Huawei's ATC",
+                       "atc --model=model.onnx --framework=5 --output=model --soc_version=Ascend310",
+                       vendor::translate_atc);
+    add_vendor_command("converter_lite", "Convert, with the flags of MindSpore Lite's converter",
+                       "converter_lite --fmk=ONNX --modelFile=model.onnx --outputFile=model",
+                       vendor::translate_converter_lite);
     command("operators", "List the supported operators, as Markdown", "operators",
             [this] { terminal_.print(operator_page()); });
   }
 
   ExitStatus run(std::vector<std::string> arguments, const Streams& streams) {
+    const auto asks_for_help = [](const std::string& word) { return word == "--help" || word == "-h"; };
+    if (!arguments.empty() && translators_.contains(arguments.front()) &&
+        std::ranges::none_of(arguments, asks_for_help))
+      arguments = translate(arguments);
     const CLI::App* chosen = &app_;
     try {
       std::ranges::reverse(arguments);
@@ -75,6 +92,8 @@ class CommandLine {
   }
 
  private:
+  using Translator = vendor::Translation (*)(const std::vector<std::string>&);
+
   void refuse_unknown_words() const {
     const CLI::App* chosen = app_.get_subcommands().empty() ? nullptr : app_.get_subcommands().front();
     std::vector<std::string> commands;
@@ -95,6 +114,21 @@ class CommandLine {
     CLI::App& added = *app_.add_subcommand(name, help)->footer(cat("Example:\n  omforge ", example));
     actions_[&added] = std::move(action);
     return added;
+  }
+
+  void add_vendor_command(const char* name, const char* help, const char* example, Translator translator) {
+    command(name, help, example, [] {});
+    translators_[name] = translator;
+  }
+
+  /// The native command for a vendor's.
+  std::vector<std::string> translate(const std::vector<std::string>& words) {
+    const vendor::Translation native = translators_.at(words.front())({words.begin() + 1, words.end()});
+    for (const std::string& notice : native.notices) terminal_.notice(notice);
+    if (native.arguments.front() == "convert")
+      terminal_.notice("the result is an .omf container, not an .om or .ms; `omforge export` leads on to those");
+    terminal_.print(printable(cat("omforge ", shell_command(native.arguments), "\n")));
+    return native.arguments;
   }
 
   void add_threads(CLI::App& to) {
@@ -135,6 +169,8 @@ class CommandLine {
       return std::fabs(std::strtod(text.c_str(), nullptr)) <= 1 ? "" : "a cosine is at most 1";
     };
     flag(to, "--min-cosine", "X", gates.min_cosine, "Exit 3 if any output's mean cosine is lower")->check(cosine);
+    flag(to, "--min-npu-share", "X", gates.min_npu_share, "Exit 3 if less of the compute is on the NPU")
+        ->check(CLI::Range(0.0, 1.0).description(""));
     size_gate("--max-size", gates.max_size, "Exit 3 if the file is larger, like 7MB");
     size_gate("--max-memory", gates.max_memory, "Exit 3 if weights plus arena are larger");
   }
@@ -256,6 +292,7 @@ class CommandLine {
                            });
     to.add_option("file", inspect_.file, "An ONNX file or a container")->required()->type_name("");
     add_graph_flags(to, inspect_.soc, inspect_.outputs, inspect_.cpu_nodes);
+    flag(to, "--dot", "FILE", inspect_.dot, "Draw the partitioned graph for Graphviz");
     flag(to, "--input-shape", "SHAPES", inspect_.input_shape, "Like \"a:1,3,224,224;b:1,4\"");
     add_reader_keys(to);
   }
@@ -301,6 +338,19 @@ class CommandLine {
     flag(derive, "--seed", "FILE", path_, "16 or more secret bytes, in hexadecimal")->required();
     flag(derive, "--app-id", "ID", app_id_, "Each app gets a key of its own")->required();
     flag(derive, "-o,--output", "FILE", output_, "Never overwritten")->required();
+  }
+
+  void add_export() {
+    CLI::App& to = command("export", "Write a container's model for another runtime",
+                           "export model.omf --format onnx -o quantized.onnx", [this] {
+                             export_.keys = keys_.for_reading();
+                             terminal_.print(export_container(export_, host_));
+                           });
+    to.add_option("file", export_.container, "The container")->required()->type_name("");
+    flag(to, "--format", "NAME", export_.format, "onnx (QDQ), ascend (for ATC) or ms (MindSpore Lite)")->required();
+    flag(to, "-o,--output", "FILE", export_.output, "It is not encrypted")->required();
+    flag(to, "--shape", "N", export_.shape, "Which of several input shapes, from 0");
+    add_reader_keys(to);
   }
 
   void add_seal() {
@@ -354,6 +404,8 @@ class CommandLine {
   InspectOptions inspect_;
   CompareOptions compare_;
   SealOptions seal_;
+  ExportOptions export_;
+  std::map<std::string, Translator> translators_;
   std::string config_, path_, output_, action_, app_id_;
   bool as_json_ = false, allow_downgrade_ = false;
 };

@@ -25,11 +25,29 @@ function(omforge_component target)
   omforge_compile_options(${target} ${ARG_STANDARD})
 endfunction()
 
-# Makes the text of `file` available to `target` as a string literal: #include "<file name>.inc".
-function(omforge_embed target file)
-  get_filename_component(name ${file} NAME)
-  file(READ ${file} text)
-  file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+# Makes the text of some files available to `target` as string literals, with commas between: #include "<name>.inc".
+function(omforge_embed target name)
+  set(literals "")
+  foreach(file ${ARGN})
+    file(READ ${file} text)
+    string(APPEND literals "${separator}R\"embedded(${text})embedded\"")
+    set(separator ",\n")
+  endforeach()
+  file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "@literals@\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+endfunction()
+
+# Generates "<name>_generated.h" for `target` from <name>.fbs. Further arguments go to flatc.
+function(omforge_schema target schema)
+  find_program(FLATC flatc REQUIRED)
+  find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+  get_filename_component(name ${schema} NAME_WE)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  add_custom_command(
+    OUTPUT ${folder}/${name}_generated.h
+    COMMAND ${FLATC} --cpp --scoped-enums ${ARGN} -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    DEPENDS ${schema})
+  target_sources(${target} PRIVATE ${folder}/${name}_generated.h)
+  target_include_directories(${target} SYSTEM PRIVATE ${folder} ${FLATBUFFERS_INCLUDE_DIR})
 endfunction()

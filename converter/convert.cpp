@@ -8,6 +8,7 @@
 #include "converter/evaluate.h"
 #include "converter/onnx/import.h"
 #include "format/file.h"
+#include "optimizer/legalize.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"
 #include "optimizer/partition.h"
@@ -116,6 +117,7 @@ class Conversion {
       report_.model_bytes = imported.bytes;
       options_.ports.change_layouts(imported.graph, options_.image);
       optimize(imported.graph);
+      legalize(imported.graph, soc_);
       const Signature inputs = Signature::of(imported.graph, imported.graph.inputs);
       const auto same = [&](const Variant& other) { return other.inputs.types == inputs.types; };
       require(std::ranges::none_of(variants_, same),
@@ -256,7 +258,7 @@ class Conversion {
     return graph;
   }
 
-  std::string seal(const QuantPlan& plan) const {
+  std::string seal(const QuantPlan& plan) {
     Model model{
         {}, preprocessing_, class_names_, soc_.name, quant_, "omforge " OMFORGE_VERSION, options_.model_version};
     const Variant& calibrated = variants_[primary_index()];
@@ -266,6 +268,7 @@ class Conversion {
         return port_range(port.name, is_input, calibrated.graph, calibrated.statistics, plan);
       });
       std::vector<Partition> partitions = partition(graph, soc_);
+      if (model.programs.empty()) report_.estimate = estimate(graph, partitions, soc_);
       model.programs.push_back(lower(graph, std::move(partitions)).program);
     }
     return write_container(model, options_.keys, options_.compress);

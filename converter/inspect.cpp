@@ -5,6 +5,7 @@
 #include "converter/onnx/import.h"
 #include "converter/report/report.h"
 #include "format/file.h"
+#include "optimizer/legalize.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"
 #include "optimizer/partition.h"
@@ -50,7 +51,8 @@ std::string describe_partitions(const Report& report) {
   return text;
 }
 
-std::string describe(const Model& model) {
+std::string describe(const Model& model, const InspectOptions& options, const std::optional<Estimate>& times = {}) {
+  if (!options.dot.empty()) write_file(options.dot, to_dot(model.programs.front()));
   Report report;
   report.describe(model);
   std::string text = row("Target", cat(model.soc, ", quantization ", model.quantization));
@@ -67,6 +69,7 @@ std::string describe(const Model& model) {
   text += row("Compute", fmt::format("{:.1f} M multiply-accumulates, {:.1f}% in INT8, {:.1f}% on the NPU",
                                      static_cast<double>(report.multiply_accumulates) / 1e6, 100 * report.int8_share,
                                      100 * report.npu_share));
+  if (times) text += row("Estimate", omf::describe(*times));
   return text + describe_partitions(report);
 }
 
@@ -76,9 +79,10 @@ std::string inspect_container(const InspectOptions& options, const Bytes& file) 
                                                 ", ", readable_bytes(static_cast<int64_t>(info.file_bytes)), ", ",
                                                 info.is_signed ? "signed by key " + info.signer : "not signed",
                                                 info.is_encrypted ? ", encrypted" : ", not encrypted"));
-  if (info.is_encrypted && !options.keys.decrypt) return text + "  Give --decrypt-key to see the model.\n";
+  if (info.is_encrypted && !options.keys.decrypt && options.dot.empty())
+    return text + "  Give --decrypt-key to see the model.\n";
   const Model model = open_container(options.file, options.keys);
-  return text + row("Made by", model.producer) + describe(model);
+  return text + row("Made by", model.producer) + describe(model, options);
 }
 
 std::string inspect_onnx(const InspectOptions& options, const Host& host) {
@@ -87,15 +91,16 @@ std::string inspect_onnx(const InspectOptions& options, const Host& host) {
   std::ranges::for_each(imported.notices, host.notice);
   Graph& graph = imported.graph;
   optimize(graph);
+  legalize(graph, soc);
   place_by_rules(graph, soc, options.cpu_nodes);
   // Activations need samples, but constants can be checked already.
   place_by_range(graph, soc, [](ValueId) { return 0.0F; });
-  std::vector<Partition> partitions = partition(graph, soc);
+  const std::vector<Partition> partitions = partition(graph, soc);
   return row("ONNX",
              cat("opset ", imported.opset, ", ", readable_bytes(imported.bytes), ", from ", imported.producer)) +
          row("Nodes", counted(imported.operator_counts)) +
-         describe(
-             Model{.programs = {lower(graph, std::move(partitions)).program}, .soc = soc.name, .quantization = "none"});
+         describe(Model{.programs = {lower(graph, partitions).program}, .soc = soc.name, .quantization = "none"},
+                  options, estimate(graph, partitions, soc));
 }
 
 }  // namespace
@@ -104,6 +109,16 @@ std::string inspect(const InspectOptions& options, const Host& host) {
   const Bytes file = read_file(options.file);
   return printable(cat(options.file, "\n",
                        looks_like_container(file) ? inspect_container(options, file) : inspect_onnx(options, host)));
+}
+
+std::string list_socs() {
+  std::string text;
+  for (const std::string& name : built_in_socs()) {
+    const Soc soc = load_soc(name);
+    text += fmt::format("{:<9}{}\n", name, soc.description);
+    if (!soc.aliases.empty()) text += fmt::format("{:<9}Also: {}\n", "", join(soc.aliases));
+  }
+  return text + "\nNone was checked on a device. `omforge socs NAME` prints a profile, with the basis of each fact.\n";
 }
 
 std::string verify(const std::string& path, const OpenKeys& keys) {

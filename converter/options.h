@@ -51,6 +51,7 @@ Range port_range(const std::string& name, bool is_input, const Graph& graph, con
 struct Gates {
   std::optional<double> min_cosine;
   std::optional<int64_t> max_size, max_memory;
+  std::optional<double> min_npu_share;
 };
 
 /// The flags of `omforge convert`; see docs/command-line.md.

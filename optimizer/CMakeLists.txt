@@ -1,10 +1,10 @@
 find_package(nlohmann_json 3 REQUIRED)
 
 omforge_component(omforge_optimizer STANDARD 20 SOURCES
-  builder.cpp graph.cpp layer_edit.cpp lower.cpp memory_plan.cpp optimize.cpp partition.cpp placement.cpp ports.cpp
-  rewriter.cpp soc.cpp storage.cpp text.cpp
+  builder.cpp cost.cpp graph.cpp layer_edit.cpp legalize.cpp lower.cpp memory_plan.cpp optimize.cpp partition.cpp
+  placement.cpp ports.cpp rewriter.cpp soc.cpp soc_file.cpp storage.cpp text.cpp
   passes/fuse_activations.cpp passes/fuse_layers.cpp passes/fuse_normalization.cpp passes/fuse_quantization.cpp
   passes/fuse_shuffles.cpp passes/merge_duplicates.cpp passes/simplify.cpp passes/sink_transposes.cpp)
 target_link_libraries(omforge_optimizer PUBLIC omforge_runtime_core PRIVATE nlohmann_json::nlohmann_json)
-omforge_embed(omforge_optimizer socs/cpu.json)
-omforge_embed(omforge_optimizer socs/npu310.json)
+omforge_embed(omforge_optimizer socs
+  socs/cpu.json socs/npu310.json socs/npu310p.json socs/npu910.json socs/kirin.json socs/nnrt.json)

@@ -39,6 +39,10 @@ struct Node {
   }
   bool is(UnaryKind kind) const { return as<Unary>() != nullptr && as<Unary>()->function.kind == kind; }
   bool is_layer() const { return as_layer(op) != nullptr; }
+  /// That of a layer or a Binary. For others, the identity.
+  Activation fused_activation() const {
+    return is_layer() ? as_layer(op)->activation : as<Binary>() != nullptr ? as<Binary>()->activation : Activation{};
+  }
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   ValueId output() const { return outputs.front(); }
 };

@@ -27,7 +27,8 @@ constexpr std::array kPasses{
 };
 #undef OMF_PASS
 
-/// Layers choose first, since theirs are the names that users look for.
+}  // namespace
+
 void make_names_unique(Graph& graph) {
   std::unordered_map<std::string, int> taken;
   const auto claim = [&](Node& node) {
@@ -42,8 +43,6 @@ void make_names_unique(Graph& graph) {
     }
   }
 }
-
-}  // namespace
 
 std::span<const Pass> optimization_passes() { return kPasses; }
 

@@ -1,10 +1,13 @@
 #include "optimizer/partition.h"
 
 #include <array>
+#include <cmath>
 #include <map>
 #include <queue>
 
 #include "optimizer/storage.h"
+
+#include "optimizer/cost.h"
 
 namespace omf {
 namespace {
@@ -69,6 +72,22 @@ void return_light_runs_to_cpu(Graph& graph, const std::vector<Run>& runs) {
   }
 }
 
+/// Gives back the NPU runs that are estimated to be slower there. If all are, the best stays, since the user asked for
+/// the NPU and the figures are rough; the report then says that the model belongs on the CPU.
+void return_unprofitable_runs_to_cpu(Graph& graph, const std::vector<Run>& runs, const CostFigures& figures) {
+  const CostModel model(graph, figures);
+  const auto gain = [&](const Run& run) {
+    return run.device == Device::kCpu ? -HUGE_VAL : model.on_cpu(run.nodes) - model.on_npu(run.nodes);
+  };
+  const auto best = std::ranges::max_element(runs, {}, gain);
+  for (const Run& run : runs) {
+    if (run.device == Device::kCpu || &run == &*best || gain(run) > 0) continue;
+    const std::string reason = cat("its partition would not pay: an estimated ", std::llround(model.on_npu(run.nodes)),
+                                   " us on the NPU, against ", std::llround(model.on_cpu(run.nodes)), " us");
+    for (const size_t index : run.nodes) graph.nodes[index].cpu_reason = reason;
+  }
+}
+
 /// Stores float constants as binary16, and has other float inputs enter through a Convert, whose result is rounded.
 class HalfPrecisionInputs {
  public:
@@ -118,6 +137,7 @@ class HalfPrecisionInputs {
 std::vector<Partition> partition(Graph& graph, const Soc& soc) {
   if (!soc.has_npu) return {};
   return_light_runs_to_cpu(graph, schedule(graph));
+  if (soc.cost) return_unprofitable_runs_to_cpu(graph, schedule(graph), *soc.cost);
   std::vector<Partition> partitions;
   std::deque<Node> nodes;
   HalfPrecisionInputs half_inputs(graph);

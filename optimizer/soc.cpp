@@ -1,30 +1,18 @@
 #include "optimizer/soc.h"
 
 #include <array>
-#include <nlohmann/json.hpp>
+#include <cmath>
 
-#include "optimizer/text.h"
+#include "runtime-lite/unfuse.h"
 
 namespace omf {
 namespace {
-
-using nlohmann::json;
-
-constexpr std::array<std::pair<const char*, const char*>, 2> kBuiltIn{{
-    {
-        "cpu",
-#include "cpu.json.inc"
-    },
-    {
-        "npu310",
-#include "npu310.json.inc"
-    },
-}};
 
 /// What a limit is measured on. An operator without windows has ones of size 1.
 struct Extents {
   Window rows, cols;
   Shape input;
+  int64_t groups = 1;
 };
 
 struct Limit {
@@ -33,7 +21,7 @@ struct Limit {
   int64_t (*measure)(const Extents&);
 };
 
-constexpr std::array<Limit, 8> kLimits{{
+constexpr std::array<Limit, 10> kLimits{{
     {"max_kernel", "kernel size", [](const Extents& e) { return std::max(e.rows.size, e.cols.size); }},
     {"max_window", "window area", [](const Extents& e) { return e.rows.size * e.cols.size; }},
     {"max_stride", "stride", [](const Extents& e) { return std::max(e.rows.stride, e.cols.stride); }},
@@ -42,9 +30,49 @@ constexpr std::array<Limit, 8> kLimits{{
      [](const Extents& e) {
        return std::max({e.rows.pad_before, e.rows.pad_after, e.cols.pad_before, e.cols.pad_after});
      }},
+    {"max_groups", "group count", [](const Extents& e) { return e.groups; }},
     {"max_height", "input height", [](const Extents& e) { return e.input.size() == 4 ? e.input[1] : 1; }},
     {"max_width", "input width", [](const Extents& e) { return e.input.size() == 4 ? e.input[2] : 1; }},
+    {"max_dimension", "input dimension",
+     [](const Extents& e) { return e.input.empty() ? 1 : std::ranges::max(e.input); }},
     {"max_rank", "rank", [](const Extents& e) { return static_cast<int64_t>(e.input.size()); }},
+}};
+
+/// It holds for the operators that it is not about.
+struct Condition {
+  const char* key;
+  const char* phrase;
+  bool (*holds)(const Op&);
+};
+
+template <class T, class Test>
+bool if_it_is(const Op& op, Test test) {
+  return !std::holds_alternative<T>(op) || test(std::get<T>(op));
+}
+
+constexpr std::array<Condition, 5> kConditions{{
+    {"nchw_nhwc", "between NCHW and NHWC",
+     [](const Op& op) {
+       return if_it_is<Transpose>(op, [](const Transpose& t) {
+         return t.order == Shape{0, 2, 3, 1} || t.order == Shape{0, 3, 1, 2};
+       });
+     }},
+    {"enlarging", "to a larger size",
+     [](const Op& op) { return if_it_is<Resize>(op, [](const Resize& r) { return r.scale >= 1; }); }},
+    {"linear", "with linear interpolation",
+     [](const Op& op) {
+       return if_it_is<Resize>(op, [](const Resize& r) { return r.interpolation == Interpolation::kLinear; });
+     }},
+    {"relu_relu6", "as Relu or Relu6",
+     [](const Op& op) {
+       return if_it_is<Unary>(op, [](const Unary& u) { return fused_activation_code(u.function) >= 0; });
+     }},
+    {"sixth_slope", "with a slope of 1/6",
+     [](const Op& op) {
+       return if_it_is<Unary>(op, [](const Unary& u) {
+         return std::fabs(u.function.alpha - 1.0F / 6) < 1e-6F && u.function.beta == 0.5F;
+       });
+     }},
 }};
 
 Extents extents_of(const Graph& graph, const Node& node) {
@@ -55,66 +83,58 @@ Extents extents_of(const Graph& graph, const Node& node) {
           extents.rows = op.rows;
           extents.cols = op.cols;
         }
+        if constexpr (requires { op.groups; }) extents.groups = op.groups;
       },
       node.op);
   return extents;
 }
 
-void check_keys(const json& object, const std::vector<std::string>& known, const char* what) {
-  require(object.is_object(), "expected an object of ", what, "s");
-  for (const auto& item : object.items()) {
-    if (std::ranges::find(known, item.key()) == known.end())
-      fail("unknown ", what, " '", item.key(), "'", suggestion(item.key(), known));
+/// Why the NPU lacks this form of an operator, whatever its operands.
+std::vector<std::string> objections_to(const Soc& soc, const Op& op) {
+  const auto support = soc.operators.find(name_of(op));
+  if (support == soc.operators.end()) return {cat(soc.name, " has no ", name_of(op))};
+  std::vector<std::string> found;
+  for (const auto& [key, phrase, holds] : kConditions) {
+    if (std::ranges::count(support->second.only, key) > 0 && !holds(op))
+      found.push_back(cat(soc.name, " has ", name_of(op), " only ", phrase));
   }
+  return found;
 }
 
-OperatorSupport parse_support(const json& entry) {
-  std::vector<std::string> keys{"int8"};
-  for (const Limit& limit : kLimits) keys.emplace_back(limit.key);
-  check_keys(entry, keys, "limit");
-  OperatorSupport support{entry.value("int8", false)};
-  for (const Limit& limit : kLimits) {
-    if (entry.contains(limit.key)) support.limits[limit.key] = entry[limit.key].get<int64_t>();
-  }
-  return support;
-}
-
-Soc parse_soc(const std::string& text) try {
-  const json profile = json::parse(text);
-  check_keys(profile, {"name", "description", "npu"}, "key");
-  Soc soc{profile.at("name"), profile.value("description", ""), profile.contains("npu")};
-  if (!soc.has_npu) return soc;
-  const json& npu = profile["npu"];
-  check_keys(npu, {"float", "operators"}, "key");
-  soc.half_precision = npu.at("float") == "fp16";
-  require(soc.half_precision || npu["float"] == "fp32", R"("float" must be "fp16" or "fp32")");
-  check_keys(npu.at("operators"), operator_names(), "operator");
-  for (const auto& item : npu["operators"].items()) soc.operators[item.key()] = parse_support(item.value());
-  return soc;
-} catch (const json::exception& error) {
-  fail(error.what());
+template <class Table>
+std::vector<std::string> keys_of(const Table& table) {
+  std::vector<std::string> keys(table.size());
+  std::ranges::transform(table, keys.begin(), [](const auto& entry) { return entry.key; });
+  return keys;
 }
 
 }  // namespace
 
+std::vector<std::string> limit_names() { return keys_of(kLimits); }
+std::vector<std::string> condition_names() { return keys_of(kConditions); }
+
+bool Soc::supports(const Activation& function) const {
+  return function.is_identity() || objections_to(*this, Unary{function}).empty();
+}
+
 std::vector<std::string> Soc::objections(const Graph& graph, const Node& node) const {
-  std::vector<std::string> found;
-  const auto lacks = [&](const char* op) {
-    if (!operators.contains(op)) found.push_back(cat(name, " has no ", op));
-    return !operators.contains(op);
-  };
-  const Activation* fused = node.is_layer()                ? &as_layer(node.op)->activation
-                            : node.as<Binary>() != nullptr ? &node.as<Binary>()->activation
-                                                           : nullptr;
-  if (fused != nullptr && !fused->is_identity()) lacks(name_of(fused->kind));
-  if (lacks(name_of(node.op))) return found;
+  std::vector<std::string> found = objections_to(*this, node.op);
+  if (const Activation fused = node.fused_activation(); !supports(fused))
+    found.push_back(objections_to(*this, Unary{fused}).front());
   for (const ValueId id : {node.inputs[0], node.output()}) {
     if (graph.type(id).is_real()) continue;
     found.push_back(cat("the NPU does not compute on ", name_of(graph.type(id).dtype)));
     break;
   }
+  if (!operators.contains(name_of(node.op))) return found;
+
   const OperatorSupport& support = operators.at(name_of(node.op));
-  if (graph.is_integer_layer(node) && !support.int8) found.push_back(cat(name, " has no INT8 ", name_of(node.op)));
+  if (graph.is_integer_layer(node)) {
+    const std::vector<float>& scales = graph.type(node.inputs[Layer::kWeights]).encoding.scales;
+    if (!support.int8) found.push_back(cat(name, " has no INT8 ", name_of(node.op)));
+    if (support.per_tensor_weights && std::ranges::count(scales, scales.front()) != std::ssize(scales))
+      found.push_back(cat(name, " has no per-channel weights for ", name_of(node.op)));
+  }
   for (const auto& [key, noun, measure] : kLimits) {
     const auto limit = support.limits.find(key);
     if (limit == support.limits.end()) continue;
@@ -122,29 +142,6 @@ std::vector<std::string> Soc::objections(const Graph& graph, const Node& node) c
     if (actual > limit->second) found.push_back(cat(noun, " ", actual, " is above the NPU's limit of ", limit->second));
   }
   return found;
-}
-
-bool Soc::allows_int8(const Node& layer) const {
-  return !has_npu || !layer.cpu_reason.empty() || operators.at(name_of(layer.op)).int8;
-}
-
-std::vector<std::string> built_in_socs() {
-  std::vector<std::string> names;
-  names.reserve(kBuiltIn.size());
-  for (const auto& [name, text] : kBuiltIn) names.emplace_back(name);
-  return names;
-}
-
-Soc load_soc(const std::string& name_or_path) {
-  for (const auto& [name, text] : kBuiltIn) {
-    if (lowercase(name_or_path) == name) return parse_soc(text);
-  }
-  if (!lowercase(name_or_path).ends_with(".json")) {
-    fail_as(ErrorKind::kUsage, "unknown SoC '", name_or_path, "' (known: ", join(built_in_socs()),
-            ", or a .json profile)", suggestion(name_or_path, built_in_socs()));
-  }
-  const std::string text = read_text_file(name_or_path);
-  return with_context(name_or_path, [&] { return parse_soc(text); });
 }
 
 }  // namespace omf

@@ -50,6 +50,16 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return text;
 }
 
+std::string shell_command(std::vector<std::string> words) {
+  for (std::string& word : words) {
+    if (!word.empty() && fnmatch("*[!-A-Za-z0-9_=.,:/+@%]*", word.c_str(), 0) != 0) continue;
+    std::string quoted;
+    for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string{letter};
+    word = "'" + quoted + "'";
+  }
+  return join(words, " ");
+}
+
 std::string lowercase(std::string_view text) {
   std::string result(text);
   for (char& letter : result) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;

@@ -7,6 +7,8 @@
 namespace omf {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+/// The words as one line that a POSIX shell splits into the same words.
+std::string shell_command(std::vector<std::string> words);
 std::string lowercase(std::string_view text);
 
 /// "; did you mean 'X'?" with the known word that is nearest to a mistyped one, or nothing if none is near.

@@ -36,8 +36,8 @@ std::string Constraints::against_int8(const Node& layer) const {
   return soc.allows_int8(layer) ? "" : cat(soc.name, " has no INT8 ", name_of(layer.op));
 }
 
-Analysis::Analysis(const Graph& original, const Statistics& original_statistics, Equalization how_much)
-    : gains(choose_gains(original, original_statistics, how_much)) {
+Analysis::Analysis(const Graph& original, const Statistics& original_statistics, Equalization how_much, const Soc& soc)
+    : gains(choose_gains(original, original_statistics, how_much, soc.gain_after_activation)) {
   graph = equalize(original, gains);
   statistics = with_gains(original_statistics, gains);
   sites = find_sites(graph, statistics);
@@ -56,7 +56,8 @@ void Analysis::count_values(const SampleSet& samples, const Workers& workers) {
 }
 
 QuantPlan Analysis::plan(RangeRule rule, const Constraints& constraints) const {
-  QuantPlan result{gains};
+  constexpr double kMostPerTensorNoise = 0.05;
+  QuantPlan result{.gains = gains, .stores_tensors = constraints.soc.int8_between_layers};
   for (size_t site = 0; site < sites.size(); ++site) {
     if (sites[site].matters()) set_range(result, sites[site], range(site, rule), name_of(rule));
   }
@@ -66,7 +67,12 @@ QuantPlan Analysis::plan(RangeRule rule, const Constraints& constraints) const {
     const std::string& input = names[node.inputs[Layer::kInput]];
     std::string reason = constraints.against_int8(node);
     if (reason.empty()) reason = guard_on(graph, node, find(statistics, input), find(result.tensors, input));
-    result.layers[node.name] = {};
+    const bool per_tensor = constraints.soc.needs_per_tensor_weights(node);
+    if (reason.empty() && per_tensor &&
+        per_tensor_noise(*graph.constant(node.inputs[Layer::kWeights])) > kMostPerTensorNoise) {
+      reason = cat("its channels are too far apart for the one weight scale that ", constraints.soc.name, " allows");
+    }
+    result.layers[node.name] = {.per_tensor = per_tensor};
     if (!reason.empty()) result.keep_float(node.name, reason, kHalfBits);
   }
   decide_storage(result, sites);
@@ -85,7 +91,7 @@ void round_remaining_weights(const Graph& graph, QuantPlan& plan) {
     LayerPlan& layer = plan.layers[node.name];
     layer.weights =
         round_weights(*graph.constant(node.inputs[Layer::kWeights]), *graph.constant(node.inputs[Layer::kBias]),
-                      input_scale(plan, node, names), layer.weight_bits);
+                      input_scale(plan, node, names), layer.weight_bits, layer.per_tensor);
   }
 }
 

@@ -24,7 +24,7 @@ struct Analysis {
   std::vector<Site> sites;
   std::vector<Histogram> histograms;  ///< Per site. Empty until count_values().
 
-  Analysis(const Graph& original, const Statistics& original_statistics, Equalization how_much);
+  Analysis(const Graph& original, const Statistics& original_statistics, Equalization how_much, const Soc& soc);
 
   /// The second pass over the samples, which every rule but MinMax needs.
   void count_values(const SampleSet& samples, const Workers& workers);

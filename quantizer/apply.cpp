@@ -59,7 +59,8 @@ class PlanRule {
       node.inputs[Layer::kWeights] = rw.constant(layer.weights);
     } else if (layer.weight_bits < kFloatBits) {
       const float input_scale = integer ? encoding_for(input->range).scale() : 0;
-      node.inputs[Layer::kWeights] = rw.constant(round_weights(weights, bias, input_scale, layer.weight_bits));
+      node.inputs[Layer::kWeights] =
+          rw.constant(round_weights(weights, bias, input_scale, layer.weight_bits, layer.per_tensor));
     }
     if (std::ssize(layer.bias_correction) == bias.elements()) {
       node.inputs[Layer::kBias] =

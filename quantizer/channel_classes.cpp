@@ -1,5 +1,7 @@
 #include "quantizer/channel_classes.h"
 
+#include <span>
+
 namespace omf {
 
 ChannelClasses::ChannelClasses(const Graph& graph) : graph_(graph), first_(graph.values.size(), kPinned) {
@@ -16,6 +18,8 @@ ChannelClasses::ChannelClasses(const Graph& graph) : graph_(graph), first_(graph
   for (const Node& node : graph.nodes) {
     if (node.is_layer()) {
       constrain_layer(node);
+    } else if (applies_gains(graph, node)) {
+      for (const ValueId id : node.inputs) pin(id);
     } else if (keeps_channels(node)) {
       tie(node.output(), node.inputs[0]);
     } else if (!(node.as<Binary>() != nullptr ? follow_binary(node, *node.as<Binary>()) : follow_selection(node))) {
@@ -23,6 +27,14 @@ ChannelClasses::ChannelClasses(const Graph& graph) : graph_(graph), first_(graph
       pin(node.output());
     }
   }
+}
+
+bool ChannelClasses::applies_gains(const Graph& graph, const Node& node) {
+  if (node.as<Normalize>() != nullptr)
+    return std::ranges::all_of(std::span(node.inputs).subspan(1),
+                               [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; });
+  return node.is(BinaryKind::kAdd) && graph.constant(node.inputs[1]) != nullptr &&
+         graph.type(node.inputs[1]).elements() == graph.type(node.output()).channels();
 }
 
 void ChannelClasses::pin(ValueId id) {

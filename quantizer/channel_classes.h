@@ -12,6 +12,9 @@ class ChannelClasses {
   /// The class of the channels that may not be scaled.
   static constexpr size_t kPinned = 0;
 
+  /// Whether the node, though not a layer, can put any scale on its result: a normalization or a constant offset.
+  static bool applies_gains(const Graph& graph, const Node& node);
+
   explicit ChannelClasses(const Graph& graph);
 
   size_t count() const { return sets_.size(); }

@@ -93,6 +93,20 @@ bool is_identity(const Gains& gains) {
   return std::ranges::all_of(gains, [](float gain) { return gain == 1; });
 }
 
+/// The same node with its result multiplied per channel, as in SmoothQuant; see ChannelClasses::applies_gains().
+ValueId with_result_scaled(Rewriter& rw, const Node& node, const Gains& gains) {
+  const ValueId factors = rw.floats(gains);
+  const auto scaled = [&](ValueId id) { return id == kAbsent ? id : rw.binary(BinaryKind::kMul, id, factors); };
+  if (node.as<Normalize>() != nullptr) {
+    const ValueId gain = node.input(Normalize::kGain) == kAbsent ? factors : scaled(node.inputs[Normalize::kGain]);
+    return rw.add(node.op, {node.inputs[0], gain, scaled(node.input(Normalize::kShift))});
+  }
+  rw.attribute_to({.name = node.name + "/gain", .origins = node.origins, .cpu_reason = node.cpu_reason});
+  const std::vector<ValueId> inputs{scaled(node.inputs[0]), scaled(node.inputs[1])};
+  rw.attribute_to(node);
+  return rw.add(node.op, inputs);
+}
+
 /// Per value, its gains, or none if they are all 1.
 std::vector<Gains> spread_over_values(const Graph& graph, ChannelClasses& classes, const Gains& by_class) {
   std::vector<Gains> gains(graph.values.size());
@@ -108,7 +122,8 @@ std::vector<Gains> spread_over_values(const Graph& graph, ChannelClasses& classe
 
 }  // namespace
 
-ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equalization how_much) {
+ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equalization how_much,
+                          bool after_activations) {
   std::map<ValueId, std::vector<const Node*>> readers;
   for (const Node& node : graph.nodes) {
     if (node.is_layer()) readers[node.inputs[Layer::kInput]].push_back(&node);
@@ -124,7 +139,11 @@ ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equa
     const auto found = statistics.find(node.name);
     if (found == statistics.end() || std::ssize(found->second.low) != graph.type(id).channels()) continue;
     const TensorStats& stats = found->second;
-    const Gains room = headroom(stats);
+    const Activation activation = node.fused_activation();
+    const bool folds = node.input(Layer::kResidual) == kAbsent &&
+                       (activation.commutes_with_scaling() || activation.kind == UnaryKind::kClip);
+    const bool fixed = node.is_layer() && !after_activations && !folds;
+    const Gains room = fixed ? Gains(stats.channels(), 1) : headroom(stats);
     const Gains wanted = stats.finite ? wanted_gains(graph, readers[id], stats, how_much) : Gains(stats.channels(), 1);
     for (int64_t c = 0; c < std::ssize(wanted); ++c) {
       const size_t group = classes.of(id, c);
@@ -170,6 +189,13 @@ Graph equalize(Graph graph, const ChannelGains& gains) {
 
   rewrite(graph, [&](Rewriter& rw, const Node& node) {
     const auto gains_of = [&](ValueId id) { return id == kAbsent ? Gains{} : by_value[id]; };
+    const auto note = [&](ValueId scaled) {
+      by_value.resize(rw.graph().values.size());
+      by_value[scaled] = by_value[node.output()];
+      return scaled;
+    };
+    if (ChannelClasses::applies_gains(rw.graph(), node) && !gains_of(node.output()).empty())
+      return note(with_result_scaled(rw, node, gains_of(node.output())));
     if (!node.is_layer()) return kAbsent;
     const Gains input = gains_of(node.inputs[Layer::kInput]);
     const Gains residual = gains_of(node.input(Layer::kResidual));
@@ -185,10 +211,7 @@ Graph equalize(Graph graph, const ChannelGains& gains) {
       for (size_t c = 0; c < rest.size(); ++c) rest[c] /= residual[c];
     }
     if (!is_identity(rest)) layer.scale_result(rest);
-    const ValueId scaled = layer.emit();
-    by_value.resize(rw.graph().values.size());
-    by_value[scaled] = result;
-    return scaled;
+    return note(layer.emit());
   });
   return graph;
 }

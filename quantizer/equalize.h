@@ -11,7 +11,9 @@ enum class Equalization : uint8_t {
   kFull,   ///< Wherever the predicted noise falls.
 };
 
-ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equalization how_much);
+/// Without `after_activations`, a gain is only used where it can be folded into weights.
+ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equalization how_much,
+                          bool after_activations = true);
 
 /// The same function, with the named tensors multiplied by their gains. Throws if the gains are not ones that the graph
 /// can carry.

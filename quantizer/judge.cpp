@@ -29,6 +29,33 @@ Graph changed_part(const Graph& changed, const Graph& original) {
   return extract(changed, nodes, outputs);
 }
 
+/// The last layers in front of class probabilities. A confident softmax hides nearly all of their error.
+std::vector<std::string> logit_layers(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Port& port : graph.outputs) {
+    ValueId id = port.tensor;
+    bool squashed = false;
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && holds_class_scores(graph.type(id)); ++node) {
+      if (node->output() != id) continue;
+      if (node->is_layer() && squashed) names.push_back(node->name);
+      if (node->is_layer()) break;
+      squashed |= node->as<Softmax>() != nullptr || node->is(UnaryKind::kExp);
+      id = node->inputs[0];
+    }
+  }
+  return names;
+}
+
+Graph with_outputs(Graph graph, const std::vector<std::string>& layers) {
+  for (const std::string& name : layers) {
+    const auto layer =
+        std::ranges::find_if(graph.nodes, [&](const Node& node) { return node.is_layer() && node.name == name; });
+    // Equal layers may have been merged, and then an output stands in.
+    graph.outputs.push_back({name, layer != graph.nodes.end() ? layer->output() : graph.outputs.front().tensor});
+  }
+  return graph;
+}
+
 struct Trial {
   std::vector<ValueId> inputs;
   std::unique_ptr<Executable> executable;
@@ -44,18 +71,24 @@ size_t affordable_samples(const Graph& graph, size_t trials) {
 }  // namespace
 
 Judge::Judge(const Graph& reference, SampleSet samples, const Soc& soc, const Workers& workers)
-    : samples_(std::move(samples)), soc_(soc), workers_(workers), reference_(reference) {
+    : samples_(std::move(samples)),
+      soc_(soc),
+      workers_(workers),
+      real_outputs_(reference.outputs.size()),
+      logits_(logit_layers(reference)),
+      reference_(with_outputs(reference, logits_)) {
   constexpr int64_t kKeptBytes = 64 << 20;
   int64_t bytes = 1;
   for (const Port& port : reference.outputs) bytes += reference.type(port.tensor).bytes();
   expected_.resize(std::min<size_t>(samples_.size(), kKeptBytes / bytes));
-  GraphRunner runner(reference, workers.threads);
+  GraphRunner runner(reference_, workers.threads);
   workers.for_each("", expected_.size(),
                    [&](size_t sample, int thread) { expected_[sample] = runner.run(samples_, sample, thread); });
 }
 
 Loss Judge::operator()(Graph quantized) const {
   std::vector<Partition> partitions = partition(quantized, soc_);
+  quantized = with_outputs(std::move(quantized), logits_);
   GraphRunner runner(quantized, workers_.threads, std::move(partitions));
   std::optional<GraphRunner> reference;
   if (expected_.size() < samples_.size()) reference.emplace(reference_, workers_.threads);
@@ -71,7 +104,7 @@ Loss Judge::operator()(Graph quantized) const {
         losses[output] += (1 - cosines[output]) / static_cast<double>(samples_.size());
     };
   });
-  return {std::ranges::max(losses), std::accumulate(losses.begin(), losses.end(), 0.0)};
+  return {std::ranges::max(std::span(losses).first(real_outputs_)), std::accumulate(losses.begin(), losses.end(), 0.0)};
 }
 
 std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const SampleSet& samples,

@@ -8,7 +8,7 @@ namespace omf {
 /// One minus the mean cosine against the float model.
 struct Loss {
   double worst = 0;  ///< Of the worst output, which is what a gate looks at.
-  double total = 0;  ///< Summed over the outputs, which is what comparisons use.
+  double total = 0;  ///< Summed over the outputs and any logits behind them, which is what comparisons use.
 };
 
 /// Measures quantized graphs on the real kernels, in the number formats of the target.
@@ -22,7 +22,9 @@ class Judge {
   SampleSet samples_;
   const Soc& soc_;
   const Workers& workers_;
-  const Graph& reference_;
+  size_t real_outputs_;
+  std::vector<std::string> logits_;
+  Graph reference_;
   std::vector<std::vector<Tensor>> expected_;  ///< For as many samples as are worth keeping in memory.
 };
 

@@ -1,5 +1,7 @@
 #include "quantizer/mixed_precision.h"
 
+#include <utility>
+
 #include "calibration/runner.h"
 #include "quantizer/judge.h"
 
@@ -160,6 +162,7 @@ void MixedPrecision::spare(Suspect& suspect) {
   for (const Node* node : suspect.layers) {
     LayerPlan& layer = plan_.layers.at(node->name);
     layer.int8 = false;
+    if (std::exchange(layer.per_tensor, false)) layer.weights = {};  // The scheme binds only integer layers.
     layer.reason = cat("sensitive: ", std::lround(100 * suspect.loss / std::max(total, 1e-30)), "% of the INT8 error");
     const int64_t weights = analysis_.graph.type(node->inputs[Layer::kWeights]).elements();
     if (weights > spare_weight_bytes_) continue;

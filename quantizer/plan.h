@@ -22,6 +22,7 @@ struct LayerPlan {
   bool int8 = true;             ///< Runs on the integer kernels. Otherwise its activations are float.
   int weight_bits = kInt8Bits;  ///< 4 to 8 are stored as INT8, 16 as FP16 and 32 as they are.
   std::string reason;           ///< Why it is float.
+  bool per_tensor = false;      ///< The target has one weight scale for all its channels.
 
   // Fitted to the calibration samples, and fitted again when a plan is read from a file.
   Tensor weights;  ///< At `weight_bits`. If unset, each weight is rounded to its nearest level.
@@ -38,6 +39,7 @@ struct QuantPlan {
   std::map<std::string, TensorPlan> tensors;  ///< Ranges are those after equalization.
   std::map<std::string, LayerPlan> layers;
   bool compensated_rounding = false, bias_correction = false;
+  bool stores_tensors = true;   ///< Otherwise the target has floats between its layers.
   bool skips_outliers = false;  ///< Nothing was fitted to the outlying_samples().
 
   void keep_float(const std::string& layer, const std::string& reason, int weight_bits) {

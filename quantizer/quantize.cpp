@@ -10,7 +10,7 @@ namespace omf {
 Quantization plan_quantization(const Graph& graph, const Statistics& statistics, const SampleSet& samples,
                                const QuantizeOptions& options, const Workers& workers) {
   if (!options.rule) return run_recipe(graph, statistics, samples, options, workers);
-  Analysis analysis(graph, statistics, Equalization::kGuard);
+  Analysis analysis(graph, statistics, Equalization::kGuard, options.constraints.soc);
   if (options.rule != RangeRule::kMinMax) analysis.count_values(samples, workers);
   QuantPlan plan = analysis.plan(*options.rule, options.constraints);
   round_remaining_weights(analysis.graph, plan);
@@ -21,8 +21,11 @@ void refit(const Graph& graph, QuantPlan& plan, const Constraints& constraints, 
            const Workers& workers) {
   for (const Node& node : graph.nodes) {
     const std::string reason = node.is_layer() ? constraints.against_int8(node) : "";
+    if (node.is_layer() && plan.layers.at(node.name).int8)
+      plan.layers[node.name].per_tensor = constraints.soc.needs_per_tensor_weights(node);
     if (!reason.empty()) plan.keep_float(node.name, reason, kHalfBits);
   }
+  for (auto& [name, tensor] : plan.tensors) tensor.stored &= constraints.soc.int8_between_layers;
   const Graph equalized = equalize(graph, plan.gains);
   SampleSet fitted = SampleSplit(samples).fitted;
   if (plan.skips_outliers) fitted = fitted.without(outlying_samples(graph, samples, workers));

@@ -64,7 +64,7 @@ class Recipe {
 
   /// Each rule's result, with MinMax first.
   std::vector<Choice> try_rules(const SampleSet& samples, const Statistics& statistics, Equalization how_much) const {
-    Analysis analysis(original_, statistics, how_much);
+    Analysis analysis(original_, statistics, how_much, options_.constraints.soc);
     analysis.count_values(samples, workers_);
     std::vector<Choice> choices;
     for (const RangeRule rule : {RangeRule::kMinMax, RangeRule::kPercentile, RangeRule::kMse}) {
@@ -123,7 +123,7 @@ class Recipe {
     try_skipping_outliers(chosen);
     const SampleSet covered = samples_.without(skipped_);
     analysis_.emplace(original_, skipped_.empty() ? statistics : collect_statistics(original_, covered, workers_),
-                      chosen.equalization);
+                      chosen.equalization, options_.constraints.soc);
     analysis_->count_values(covered, workers_);
     plan_ = analysis_->plan(chosen.rule, options_.constraints);
     plan_.skips_outliers = !skipped_.empty();

@@ -180,7 +180,7 @@ void CompensatedRounding::fit(QuantPlan& plan) const {
     if (layer.weights || layer.weight_bits > kInt8Bits) return;
     const Tensor& weights = *graph_.constant(node.inputs[Layer::kWeights]);
     const auto scales = weight_scales(weights, *graph_.constant(node.inputs[Layer::kBias]),
-                                      input_scale(plan, node, names), layer.weight_bits);
+                                      input_scale(plan, node, names), layer.weight_bits, layer.per_tensor);
     if (std::ranges::all_of(scales, [](float scale) { return std::isfinite(scale); }))
       layer.weights = layers_[index]->round(weights, scales, layer.weight_bits);
   });

@@ -137,7 +137,7 @@ void set_range(QuantPlan& plan, const Site& site, const Range& range, const std:
 }
 
 void set_stored(QuantPlan& plan, const Site& site, bool stored) {
-  for (const std::string& name : site.tensors) plan.tensors.at(name).stored = stored;
+  for (const std::string& name : site.tensors) plan.tensors.at(name).stored = stored && plan.stores_tensors;
 }
 
 void decide_storage(QuantPlan& plan, const std::vector<Site>& sites) {

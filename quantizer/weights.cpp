@@ -37,7 +37,8 @@ void compress_operands(Graph& graph, size_t which, int bits, const std::vector<s
 
 }  // namespace
 
-std::vector<float> weight_scales(const Tensor& weights, const Tensor& bias, float input_scale, int bits) {
+std::vector<float> weight_scales(const Tensor& weights, const Tensor& bias, float input_scale, int bits,
+                                 bool per_tensor) {
   constexpr float kBiasRoom = 0x1p29F;  // Leaves the rest of 31 bits to the products and to bias correction.
   const int64_t depth = product(weights.shape(), 1);
   std::vector<float> scales;
@@ -52,17 +53,33 @@ std::vector<float> weight_scales(const Tensor& weights, const Tensor& bias, floa
     if (scales[channel] < 1e-20F) scales[channel] = least;
     scales[channel] = std::max(scales[channel], for_bias);
   }
+  if (per_tensor) std::ranges::fill(scales, largest_of(scales));
   return scales;
 }
 
-Tensor round_weights(const Tensor& weights, const Tensor& bias, float input_scale, int bits) {
+double per_tensor_noise(const Tensor& weights) {
+  const int64_t depth = product(weights.shape(), 1);
+  const double step = largest_magnitude(weights) / top_level(kInt8Bits);
+  double total = 0;
+  int live = 0;
+  for (int64_t channel = 0; channel < weights.shape()[0]; ++channel) {
+    double energy = 0;
+    for (const double weight : std::span(weights.data<float>() + channel * depth, depth)) energy += weight * weight;
+    if (!(energy > 0)) continue;
+    total += std::min(1.0, static_cast<double>(depth) * step * step / 12 / energy);
+    ++live;
+  }
+  return live == 0 ? 0 : total / live;
+}
+
+Tensor round_weights(const Tensor& weights, const Tensor& bias, float input_scale, int bits, bool per_tensor) {
   if (!weights.type().encoding.plain() || bits == kFloatBits) return weights;
   if (bits == kHalfBits) {
     const float largest = largest_magnitude(weights);
     return largest > kHalfMax || (largest > 0 && largest < kHalfSmallestNormal) ? weights : stored_as_half(weights);
   }
   const TensorType type{
-      DType::kFloat32, weights.shape(), {Storage::kInt8, weight_scales(weights, bias, input_scale, bits)}};
+      DType::kFloat32, weights.shape(), {Storage::kInt8, weight_scales(weights, bias, input_scale, bits, per_tensor)}};
   if (!std::ranges::all_of(type.encoding.scales, [](float scale) { return std::isfinite(scale); })) return weights;
   const auto fill = [&, depth = product(type.shape, 1), top = top_level(bits)](uint8_t* bytes) {
     auto* __restrict out = reinterpret_cast<int8_t*>(bytes);

@@ -28,22 +28,23 @@ class Unfuser {
     return finish();
   }
 
-  std::vector<Operation> split_layer(bool exact) {
+  std::vector<Operation> split_layer(Sums sums) {
     layer_ = fused_.op;
     activation_ = std::exchange(as_layer(layer_)->activation, {});
     operands_ = {fused_.inputs.begin(), fused_.inputs.begin() + Layer::kResidual};
-    const bool integer = tensors_[operands_[0]].type.is_quantized() && result_.is_quantized() && !has(Layer::kShift);
+    const bool integer = sums == Sums::kInteger && tensors_[operands_[0]].type.is_quantized() &&
+                         result_.is_quantized() && !has(Layer::kShift);
     const bool residual = has(Layer::kResidual);
     if (integer && !residual && fold_gain()) {
       add_clipped_layer();
-    } else if (!exact && integer && residual && !has(Layer::kGain) && fused_activation_code(activation_) >= 0 &&
+    } else if (integer && residual && !has(Layer::kGain) && fused_activation_code(activation_) >= 0 &&
                residual_encoding().storage == Storage::kUint8) {
       // Sums beyond this saturate the result, whatever the residual is.
       add(layer_, operands_,
           covering(lowest_of(result_.encoding) - highest_of(residual_encoding()),
                    highest_of(result_.encoding) - lowest_of(residual_encoding())));
       add(Binary{BinaryKind::kAdd, activation_}, {last(), fused_.inputs[Layer::kResidual]});
-    } else if (!exact && integer && !residual && !has(Layer::kGain) && activation_.kind == UnaryKind::kHardSwish) {
+    } else if (integer && !residual && !has(Layer::kGain) && activation_.kind == UnaryKind::kHardSwish) {
       add(layer_, operands_, covering(-3, std::max(3.0F, highest_of(result_.encoding))));
       add(Unary{activation_}, {last()});
     } else {
@@ -144,8 +145,8 @@ int fused_activation_code(const Activation& activation) {
   return activation.beta == kInfinity ? 1 : activation.beta == 6 ? 2 : -1;
 }
 
-std::vector<Operation> unfuse(const Operation& operation, std::vector<TensorSlot>& tensors, bool exact) {
-  if (as_layer(operation.op) != nullptr) return Unfuser(operation, tensors).split_layer(exact);
+std::vector<Operation> unfuse(const Operation& operation, std::vector<TensorSlot>& tensors, Sums sums) {
+  if (as_layer(operation.op) != nullptr) return Unfuser(operation, tensors).split_layer(sums);
   const auto* binary = std::get_if<Binary>(&operation.op);
   if (binary == nullptr || binary->activation.is_identity()) return {operation};
   const bool fuses = binary->kind <= BinaryKind::kDiv && fused_activation_code(binary->activation) >= 0;

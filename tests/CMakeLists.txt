@@ -41,11 +41,12 @@ find_package(nlohmann_json 3 REQUIRED)
 omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli limits nnrt package SOURCES
   api/package_test.cpp nnrt/delegate_test.cpp
   support/command.cpp support/graphs.cpp support/onnx_text.cpp support/random_graph.cpp
-  optimizer/passes_test.cpp optimizer/partition_test.cpp optimizer/random_graph_test.cpp
+  optimizer/passes_test.cpp optimizer/partition_test.cpp optimizer/random_graph_test.cpp optimizer/targets_test.cpp
   calibration/images_test.cpp calibration/samples_test.cpp calibration/statistics_test.cpp
   quantizer/guards_test.cpp quantizer/recipe_test.cpp
   converter/import_test.cpp converter/onnx_suite_test.cpp converter/report_test.cpp
-  cli/convert_test.cpp cli/deploy_test.cpp cli/limits_test.cpp cli/protection_test.cpp cli/usage_test.cpp)
+  cli/convert_test.cpp cli/deploy_test.cpp cli/limits_test.cpp cli/protection_test.cpp cli/usage_test.cpp
+  cli/vendor_test.cpp)
 target_link_libraries(tool_tests PRIVATE omforge_cli onnx onnx_proto nlohmann_json::nlohmann_json)
 target_compile_definitions(tool_tests PRIVATE
   OMFORGE_COMMAND="$<TARGET_FILE:omforge>" NNRT_STAND_IN="$<TARGET_FILE:neural_network_runtime>"

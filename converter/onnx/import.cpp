@@ -110,11 +110,22 @@ class Importer {
     }
   }
 
+  /// The tensor that "node:index" means, as ATC writes it. Users also write a tensor's own name with ":0".
+  static std::string by_node_and_index(const onnx::GraphProto& graph, const std::string& name) {
+    for (const auto& node : graph.node()) {
+      for (int index = 0; index < node.output_size(); ++index) {
+        if (name == cat(node.name(), ":", index)) return node.output(index);
+      }
+    }
+    return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
+  }
+
   static std::vector<std::string> choose_outputs(const onnx::GraphProto& graph, std::vector<std::string> chosen) {
     std::vector<std::string> known;
     for (const auto& input : graph.input()) known.push_back(input.name());
     for (const auto& node : graph.node()) known.insert(known.end(), node.output().begin(), node.output().end());
-    for (const std::string& name : chosen) {
+    for (std::string& name : chosen) {
+      if (std::ranges::count(known, name) == 0) name = by_node_and_index(graph, name);
       if (std::ranges::count(known, name) == 0)
         fail("--outputs names '", name, "', which is not a tensor of the model", suggestion(name, known));
     }
@@ -337,6 +348,19 @@ class Importer {
 };
 
 }  // namespace
+
+std::vector<DeclaredInput> declared_inputs(const std::string& path) {
+  const ModelFile file(path);
+  std::set<std::string> constants;
+  for (const auto& tensor : file.proto().graph().initializer()) constants.insert(tensor.name());
+  std::vector<DeclaredInput> inputs;
+  for (const auto& input : file.proto().graph().input()) {
+    const auto& type = input.type().tensor_type();
+    if (!constants.contains(input.name()))
+      inputs.push_back({input.name(), type.shape().dim_size(), type.elem_type() == onnx::TensorProto::FLOAT});
+  }
+  return inputs;
+}
 
 ImportedModel import_onnx(const std::string& path, const ImportOptions& options) {
   ModelFile file(path);

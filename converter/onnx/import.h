@@ -30,6 +30,15 @@ struct ImportedModel {
 /// Reads an ONNX file into the IR. If some nodes cannot be imported, one error lists them all.
 ImportedModel import_onnx(const std::string& path, const ImportOptions& options = {});
 
+struct DeclaredInput {
+  std::string name;
+  int rank;
+  bool is_float;
+};
+
+/// A model's inputs, without importing it.
+std::vector<DeclaredInput> declared_inputs(const std::string& path);
+
 /// The page docs/operators.md, made from the import rules and the built-in SoC profiles.
 std::string operator_page();
 

@@ -11,7 +11,10 @@ std::string support_cell(const Soc& soc, const std::string& op) {
   const OperatorSupport& support = soc.operators.at(op);
   std::vector<std::string> facts{soc.half_precision ? "FP16" : "FP32"};
   if (support.int8) facts.emplace_back("INT8");
+  if (support.per_tensor_weights) facts.emplace_back("per-tensor weights");
   for (const auto& [key, limit] : support.limits) facts.push_back(cat(key, " ", limit));
+  for (const std::string& condition : support.only) facts.push_back("only " + condition);
+  if (!support.sourced) facts.back() += " (assumed)";
   return join(facts);
 }
 
@@ -38,6 +41,33 @@ std::string numbered_kinds() {
   for (int kind = 0; kind <= static_cast<int>(Kind::kLast); ++kind)
     names.push_back(cat(kind, " ", name_of(static_cast<Kind>(kind))));
   return join(names);
+}
+
+/// Profiles with the same operators share a column.
+std::string targets_section() {
+  std::vector<std::pair<std::string, std::vector<std::string>>> columns;
+  for (const std::string& name : built_in_socs()) {
+    const Soc soc = load_soc(name);
+    if (!soc.has_npu) continue;
+    std::vector<std::string> cells = operator_names();
+    for (std::string& cell : cells) cell = support_cell(soc, cell);
+    !columns.empty() && columns.back().second == cells ? void(columns.back().first += ", " + name)
+                                                       : void(columns.emplace_back(name, cells));
+  }
+  std::string page =
+      "\n## Core operators on each NPU\n\nSee [targets.md](targets.md) for what is respelled before it falls back to "
+      "the CPU.\n\n| Operator |";
+  std::string rule = "\n| --- |";
+  for (const auto& [title, cells] : columns) {
+    page += cat(" ", title, " |");
+    rule += " --- |";
+  }
+  page += rule;
+  for (size_t row = 0; row < operator_names().size(); ++row) {
+    page += cat("\n| ", operator_names()[row], " |");
+    for (const auto& [title, cells] : columns) page += cat(" ", cells[row], " |");
+  }
+  return page + "\n";
 }
 
 std::string codes_section() {
@@ -69,14 +99,7 @@ std::string operator_page() {
                          "| Operator | From opset | Limits |\n| --- | --- | --- |\n");
   for (const auto& [op_type, rule] : import_rules())
     page += cat("| ", op_type, " | ", rule.first_opset, " | ", rule.limits, " |\n");
-  for (const std::string& name : built_in_socs()) {
-    const Soc soc = load_soc(name);
-    if (!soc.has_npu) continue;
-    page +=
-        cat("\n## Core operators on ", name, "\n\n", soc.description, "\n\n| Operator | Runs in |\n| --- | --- |\n");
-    for (const std::string& op : operator_names()) page += cat("| ", op, " | ", support_cell(soc, op), " |\n");
-  }
-  return page + codes_section();
+  return page + targets_section() + codes_section();
 }
 
 }  // namespace omf

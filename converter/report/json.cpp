@@ -73,7 +73,7 @@ Json list(const std::vector<Item>& items) {
 }
 
 std::string render(const Report& report, int indent) {
-  const Json root{
+  Json root{
       {"schema_version", kSchemaVersion},
       {"omforge_version", OMFORGE_VERSION},
       {"model", report.model},
@@ -108,6 +108,9 @@ std::string render(const Report& report, int indent) {
       {"traced_samples", report.traced_samples},
       {"operations", list(report.operations)},
   };
+  if (report.estimate)
+    root["estimate"] = {{"partitioned_us", report.estimate->partitioned_us},
+                        {"cpu_only_us", report.estimate->cpu_only_us}};
   return root.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 

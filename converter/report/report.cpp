@@ -80,6 +80,12 @@ void Report::apply_gates(const Gates& limits) {
          fmt::format("output '{}' has mean cosine {:.6f}, and needs {}", worst->name, cosine, *limits.min_cosine),
          cosine >= *limits.min_cosine});
   }
+  if (limits.min_npu_share) {
+    gates.push_back(
+        {"--min-npu-share",
+         fmt::format("{:.4f} of the compute is on the NPU, and {} is needed", npu_share, *limits.min_npu_share),
+         npu_share >= *limits.min_npu_share});
+  }
   const auto bound = [&](const char* flag, const char* what, int64_t actual, const std::optional<int64_t>& limit) {
     if (limit) gates.push_back({flag, cat(what, " ", actual, " bytes, of ", *limit, " allowed"), actual <= *limit});
   };
@@ -104,6 +110,13 @@ std::map<std::string, std::vector<std::string>> Report::cpu_fallbacks() const {
     if (!operation.cpu_reason.empty()) reasons[operation.cpu_reason].push_back(operation.name);
   }
   return reasons;
+}
+
+std::string describe(const Estimate& estimate) {
+  return fmt::format(
+      "{:.2g} ms, against {:.2g} ms on the device's CPU alone (from the profile's figures, not measured){}",
+      estimate.partitioned_us / 1000, estimate.cpu_only_us / 1000,
+      estimate.partitioned_us > estimate.cpu_only_us ? "; the whole model may belong on the CPU, with --soc=cpu" : "");
 }
 
 void check_report_paths(const std::vector<std::string>& paths) {

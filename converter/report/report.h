@@ -5,6 +5,7 @@
 #include "calibration/metrics.h"
 #include "converter/options.h"
 #include "format/container.h"
+#include "optimizer/cost.h"
 #include "quantizer/layer_errors.h"
 #include "quantizer/quantize.h"
 
@@ -43,6 +44,7 @@ struct Report {
   std::vector<Partition> partitions;
   int64_t multiply_accumulates = 0;
   double int8_share = 0, npu_share = 0;
+  std::optional<Estimate> estimate;
 
   /// "evaluation", "calibration" or "synthetic".
   std::string sample_source;
@@ -71,6 +73,11 @@ std::string to_json(const Report& report);
 std::string to_markdown(const Report& report);
 /// One file that needs no network.
 std::string to_html(const Report& report);
+
+/// A program's partitions, for Graphviz.
+std::string to_dot(const Program& program);
+/// One line, which says that it is no measurement.
+std::string describe(const Estimate& estimate);
 
 /// Throws unless every path ends in .json, .md or .html and can be written.
 void check_report_paths(const std::vector<std::string>& paths);

@@ -25,6 +25,7 @@ std::string placement(const Report& report) {
     text +=
         fmt::format(", {:.1f}% in {} NPU partition{}", 100 * report.npu_share, partitions, partitions == 1 ? "" : "s");
   text = row("Compute", text);
+  if (report.estimate) text += row("Estimate", describe(*report.estimate));
   for (const auto& [reason, names] : report.cpu_fallbacks()) text += row("On CPU", cat(some_of(names), ": ", reason));
   std::vector<std::string> in_float;
   for (const OperationReport& operation : report.operations) {

@@ -65,7 +65,7 @@ class Call {
   /// `work` must not throw, and its results must not depend on how the range is cut.
   template <class Work>
   void parallel(int64_t count, int64_t cycles, const Work& work) const {
-    constexpr int64_t kWorthSharing = 6000;
+    constexpr int64_t kWorthSharing = 12000;
     const int64_t threads = workspace_.pool.size();
     if (threads == 1 || count < 2 || cycles < kWorthSharing) return work(int64_t{0}, count, workspace_.scratch);
     workspace_.pool.run([&](int64_t thread) {

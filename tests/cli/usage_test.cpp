@@ -11,7 +11,7 @@ namespace {
 
 TEST_CASE("Every command has an example, and every flag is in the manual", "[cli]") {
   const std::string command = GENERATE("convert", "run", "bench", "inspect", "compare", "keygen", "verify", "operators",
-                                       "seal", "slot", "derive-key");
+                                       "seal", "slot", "derive-key", "export", "socs");
   const std::string help = succeed({command, "--help"}).out;
   CHECK_CONTAINS(help, "Example:\n  omforge " + command);
   const std::string manual = content_of(source_path("docs/command-line.md"));

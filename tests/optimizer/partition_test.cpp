@@ -13,6 +13,7 @@ class Fixture {
   std::string devices(const std::vector<std::string>& cpu_patterns = {}) {
     place_by_rules(graph, soc, cpu_patterns);
     std::string letters;
+    soc.cost.reset();
     for (const Partition& part : partition(graph, soc)) letters += part.device == Device::kNpu ? 'N' : 'C';
     return letters;
   }
@@ -24,6 +25,7 @@ class Fixture {
   Graph graph;
   TestGraph build{graph, random};
   Soc soc = load_soc("npu310");
+
   ValueId x = build.input("x", {DType::kFloat32, {1, 20, 20, 4}});
 };
 

@@ -56,6 +56,14 @@ TEST_CASE_METHOD(Fixture, "An outlier depthwise channel is equalized", "[quantiz
   CHECK(check_accuracy() == 0);
 }
 
+TEST_CASE_METHOD(Fixture, "An outlier channel of a normalization is moved into the weights", "[quantizer]") {
+  x = build.add(Normalize{{3, 1}, 1e-5F}, {x, channel_factors(300, 1), channel_factors(100, 0.1F)});
+  const Tensor weights =
+      tabulate({8, kChannels}, [&](const Shape& at) { return random.real() / (at[1] == 0 ? 300 : 1); });
+  build.output(build.add(FullyConnected{}, {x, build.constant(weights), build.noise({8})}));
+  CHECK(check_accuracy() == 0);
+}
+
 TEST_CASE_METHOD(Fixture, "An activation that is always zero does no harm", "[quantizer]") {
   const ValueId dead =
       build.add(Unary{Activation::relu()}, {build.binary(BinaryKind::kSub, build.conv(x, 4), build.scalar(100))});

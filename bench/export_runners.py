@@ -1,0 +1,96 @@
+"""Runs what `omforge export` writes, in other people's runtimes."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from harness import HERE, Arrays, peer_session
+
+Outputs = list[list[NDArray[Any]]]  # Per sample, per output.
+# A Python that has mindspore-lite 2.0.0, which needs version 3.7.
+MINDSPORE_PYTHON = os.environ.get("MINDSPORE_PYTHON")
+
+
+def run_onnx(path: Path, samples: list[Arrays]) -> Outputs:
+    onnx.checker.check_model(path, full_check=True)
+    session = peer_session(path, exact=True)
+    return [session.run(None, sample) for sample in samples]
+
+
+def optimized_operators(path: Path) -> Counter[str]:
+    """What ONNX Runtime really runs, once it has fused the QDQ patterns."""
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as optimized:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.optimized_model_filepath = 3, optimized.name
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        onnxruntime.InferenceSession(path, options)
+        return Counter(node.op_type for node in onnx.load(optimized.name).graph.node)
+
+
+def standardized(model: Any) -> Any:
+    """Rewrites AMCT's deploy form into standard operators, from its documented meaning. Sums stay whole numbers."""
+    graph = model.graph
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    producers = {node.output[0]: node for node in graph.node}
+    nodes = []
+
+    def add(op_type: str, inputs: list[Any], output: str) -> str:
+        names = [x if isinstance(x, str) else f"{output}/{index}" for index, x in enumerate(inputs)]
+        constants.update({name: np.float32(x) for name, x in zip(names, inputs, strict=True) if not isinstance(x, str)})
+        nodes.append(helper.make_node(op_type, names, [output]))
+        return output
+
+    for node in graph.node:
+        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        name = node.output[0]
+        if node.op_type == "AscendQuant":
+            assert attributes["dst_type"] == b"INT8"
+            steps = add("Round", [add("Mul", [node.input[0], attributes["scale"]], f"{name}/scaled")], f"{name}/steps")
+            add("Clip", [steps, -128 - attributes["offset"], 127 - attributes["offset"]], name)
+        elif node.op_type == "AscendDequant":
+            layer, packed = producers[node.input[0]], constants.pop(node.input[1])
+            assert producers[layer.input[0]].op_type == "AscendQuant" and attributes["dtype"] == 0
+            assert packed.dtype == np.uint64 and packed.max() < 2**32 and (layer.op_type != "Gemm" or packed.size == 1)
+            for operand, dtype in zip(layer.input[1:], (np.int8, np.int32), strict=True):
+                assert constants[operand].dtype == dtype
+                constants[operand] = constants[operand].astype(np.float32)
+            scales = packed.astype(np.uint32).view(np.float32)
+            add("Mul", [node.input[0], scales if layer.op_type == "Gemm" else scales[:, None, None]], name)
+        else:
+            assert "QuantizeLinear".lower() not in node.op_type.lower()
+            nodes.append(node)
+    tensors = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
+    rewritten = helper.make_graph(nodes, graph.name, graph.input, graph.output, tensors)
+    return helper.make_model(rewritten, opset_imports=model.opset_import, ir_version=model.ir_version)
+
+
+def run_ascend(path: Path, samples: list[Arrays]) -> Outputs:
+    model = onnx.load(path)
+    assert len(model.opset_import) == 1
+    onnx.save(standardized(model), path.with_suffix(".standard.onnx"))
+    return run_onnx(path.with_suffix(".standard.onnx"), samples)
+
+
+def run_ms(path: Path, samples: list[Arrays]) -> Outputs:
+    assert MINDSPORE_PYTHON is not None
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{index}.npz") for index in range(len(samples))]
+        for file, sample in zip(files, samples, strict=True):
+            np.savez(file, **sample)  # type: ignore[arg-type]
+        subprocess.run([MINDSPORE_PYTHON, HERE / "run_mindspore.py", path, *files], check=True)
+        return [list(np.load(file).values()) for file in files]
+
+
+RUNNERS = {"onnx": run_onnx, "ascend": run_ascend} | ({"ms": run_ms} if MINDSPORE_PYTHON else {})

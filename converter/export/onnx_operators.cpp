@@ -1,0 +1,320 @@
+#include <cmath>
+
+#include "converter/export/onnx_values.h"
+#include "optimizer/builder.h"
+
+namespace omf {
+namespace {
+
+using Attributes = OnnxWriter::Attributes;
+using Names = OnnxWriter::Names;
+const Shape kNchw{0, 3, 1, 2};
+
+int64_t flag(bool value) { return value ? 1 : 0; }
+
+struct OperatorWriter {
+  const Operation& operation;
+  OnnxValues& values;
+  OnnxWriter& w;
+  /// That of the first computed operand with the result's rank, which operators follow where they can.
+  Shape order = leading_order();
+
+  TensorId in(size_t operand) const { return operand < operation.inputs.size() ? operation.inputs[operand] : kAbsent; }
+  TensorId out(size_t result = 0) const { return operation.outputs[result]; }
+  const TensorType& type(size_t operand) const { return values.type(in(operand)); }
+  const Shape& result_shape() const { return values.type(out()).shape; }
+
+  Shape leading_order() const {
+    for (const TensorId id : operation.inputs) {
+      if (id != kAbsent && !values.tensors[id].constant && values.type(id).rank() == values.type(out()).rank())
+        return values.order_of(id);
+    }
+    return values.natural(out());
+  }
+  int64_t place_of(int64_t axis) const { return inverse(order)[axis]; }
+  Shape places_of(const AxisRange& axes) const {
+    Shape places = iota(axes.count);
+    for (int64_t& place : places) place = place_of(axes.first + place);
+    return places;
+  }
+
+  std::string aligned(size_t operand) const { return values.read(in(operand), order); }
+  std::string natural(size_t operand) const { return in(operand) == kAbsent ? "" : values.read(in(operand)); }
+  /// Runtimes implement few operators on small integers.
+  std::string widened(size_t operand) const {
+    return type(operand).is_real() ? aligned(operand) : w.cast(aligned(operand), DType::kInt64);
+  }
+  std::string narrowed(const std::string& x) const {
+    return values.type(out()).is_real() ? x : w.cast(x, values.type(out()).dtype);
+  }
+  void follow(const std::string& result) const { values.write(out(), result, order); }
+  void in_place(const char* op_type, const Attributes& attributes = {}) const {
+    Names inputs;
+    for (size_t operand = 0; operand < operation.inputs.size(); ++operand) inputs.push_back(natural(operand));
+    values.write(out(), w.add(op_type, inputs, attributes));
+  }
+
+  void operator()(const Layer& /*op*/) const { fail("internal error: a layer among the other operators"); }
+  void operator()(const MatMul& /*op*/) const { in_place("MatMul"); }
+  void operator()(const Unary& op) const { follow(write_activation(op.function, aligned(0), w)); }
+  void operator()(const Convert& /*op*/) const { follow(aligned(0)); }
+  void operator()(const Where& /*op*/) const { follow(narrowed(w.add("Where", {aligned(0), widened(1), widened(2)}))); }
+
+  void operator()(const Binary& op) const {
+    constexpr std::array kNames{"Add", "Sub", "Mul", "Div",   "Min",  "Max",        "PRelu",
+                                "Pow", "Mod", "Mod", "Equal", "Less", "LessOrEqual"};
+    const std::string a = widened(0);
+    const std::string b = widened(1);
+    if (op.kind == BinaryKind::kMod && type(0).is_real()) {
+      return follow(write_activation(op.activation,
+                                     w.add("Sub", {a, w.add("Mul", {b, w.add("Floor", {w.add("Div", {a, b})})})}), w));
+    }
+    const std::string result = w.add(kNames.at(static_cast<size_t>(op.kind)), {a, b},
+                                     op.kind == BinaryKind::kFmod ? Attributes{{"fmod", flag(true)}} : Attributes{});
+    follow(op.compares() ? result : narrowed(write_activation(op.activation, result, w)));
+  }
+
+  void operator()(const Cast& op) const {
+    std::string x = aligned(0);
+    if (type(0).is_real() && (op.to == DType::kInt8 || op.to == DType::kUint8)) {
+      x = write_activation(op.to == DType::kInt8 ? Activation::clip(-128, 127) : Activation::clip(0, 255), x, w);
+    }
+    follow(w.cast(x, op.to));
+  }
+
+  void operator()(const Reinterpret& op) const {
+    std::string x = values.stored(in(0), order);
+    if ((op.to == DType::kInt8) != (type(0).dtype == DType::kInt8)) {
+      const bool to_signed = op.to == DType::kInt8;
+      x = w.cast(w.add("Add", {w.cast(x, DType::kFloat32), w.scalar(to_signed ? -128 : 128)}),
+                 to_signed ? DType::kInt8 : DType::kUint8);
+    }
+    values.set_stored(out(), x, order);
+  }
+
+  void pool(const char* op_type, const Pool2d& op) const {
+    Attributes attributes{
+        {"kernel_shape", Shape{op.rows.size, op.cols.size}},
+        {"strides", Shape{op.rows.stride, op.cols.stride}},
+        {"pads", Shape{op.rows.pad_before, op.cols.pad_before, op.rows.pad_after, op.cols.pad_after}}};
+    if (op.rows.dilation != 1 || op.cols.dilation != 1) {
+      if (std::holds_alternative<AveragePool2d>(operation.op))
+        unsupported("AveragePool2d: dilation needs a newer opset than is written");
+      attributes["dilations"] = Shape{op.rows.dilation, op.cols.dilation};
+    }
+    values.write(out(), w.add(op_type, {values.read(in(0), kNchw)}, attributes), kNchw);
+  }
+  void operator()(const MaxPool2d& op) const { pool("MaxPool", op); }
+  void operator()(const AveragePool2d& op) const { pool("AveragePool", op); }
+
+  void operator()(const Resize& op) const {
+    if (op.antialias || op.coordinates == Coordinates::kHalfPixelSymmetric)
+      unsupported("Resize: this mode needs a newer opset than is written");
+    constexpr std::array kCoordinates{"half_pixel", "asymmetric", "align_corners"};
+    // Runtimes resize only the last two of four axes.
+    const bool direct = order.size() == 4 && place_of(op.axis) >= 2;
+    const AxisSplit split(permuted(type(0).shape, order), place_of(op.axis));
+    Shape shape = direct ? permuted(type(0).shape, order) : Shape{1, split.outer, split.length, split.inner};
+    Names inputs{values.read(in(0), order, shape), ""};
+    const int64_t axis = direct ? place_of(op.axis) : 2;
+    if (static_cast<float>(op.size) / static_cast<float>(split.length) == op.scale) {
+      shape[axis] = op.size;
+      inputs.insert(inputs.end(), {"", w.ints(shape)});
+    } else {
+      std::vector<float> scales(4, 1);
+      scales[axis] = op.scale;
+      inputs.push_back(w.constant(Tensor::of_floats({4}, scales)));
+    }
+    const Attributes attributes{
+        {"mode", op.interpolation == Interpolation::kCubic ? "cubic" : "linear"},
+        {"coordinate_transformation_mode", kCoordinates.at(static_cast<size_t>(op.coordinates))},
+        {"cubic_coeff_a", op.cubic_coefficient},
+        {"exclude_outside", flag(op.exclude_outside)}};
+    values.write(out(), w.add("Resize", inputs, attributes), order, !direct);
+  }
+
+  void operator()(const GridSample& op) const {
+    constexpr std::array kModes{"nearest", "bilinear", "bicubic"};
+    constexpr std::array kBorders{"zeros", "border", "reflection"};
+    w.need_opset(16);
+    const Attributes attributes{{"mode", kModes.at(static_cast<size_t>(op.interpolation))},
+                                {"padding_mode", kBorders.at(static_cast<size_t>(op.border))},
+                                {"align_corners", flag(op.align_corners)}};
+    values.write(out(), w.add("GridSample", {values.read(in(0), kNchw), natural(1)}, attributes), kNchw);
+  }
+
+  void operator()(const NonMaxSuppression& op) const {
+    const std::string rows = w.add(
+        "NonMaxSuppression",
+        {natural(0), natural(1), w.ints({op.max_per_class}), w.scalar(op.iou_threshold), w.scalar(op.score_threshold)},
+        {{"center_point_box", flag(op.centered)}});
+    const std::string shape = w.add("Shape", {rows});
+    const std::string pads =
+        w.add("Concat", {w.ints({0, 0}), w.add("Sub", {w.ints(result_shape()), shape})}, {{"axis", int64_t{0}}});
+    values.write(out(), w.reshape(w.add("Pad", {rows, pads}), result_shape()));
+    values.write(out(1), w.add("Gather", {shape, w.constant(Tensor::of_ints({}, {0}))}));
+  }
+
+  void operator()(const Transpose& op) const { values.transpose(out(), in(0), op.order); }
+  void operator()(const Reshape& op) const {
+    values.set_stored(out(), w.reshape(values.stored(in(0), values.natural(in(0))), op.shape), values.natural(out()));
+  }
+  void operator()(const Broadcast& op) const {
+    values.set_stored(out(), w.add("Expand", {values.stored(in(0), order), w.ints(permuted(op.shape, order))}), order);
+  }
+
+  void operator()(const Slice& op) const {
+    Shape ends;
+    for (const int64_t axis : order) {
+      const int64_t end = op.starts[axis] + op.shape[axis] * op.steps[axis];
+      ends.push_back(end < 0 ? INT64_MIN : end);
+    }
+    const Names inputs{values.stored(in(0), order), w.ints(permuted(op.starts, order)), w.ints(ends),
+                       w.ints(iota(std::ssize(order))), w.ints(permuted(op.steps, order))};
+    values.set_stored(out(), w.add("Slice", inputs), order);
+  }
+
+  void operator()(const Pad& op) const {
+    Shape pads = permuted(op.before, order);
+    for (const int64_t axis : order) pads.push_back(op.after[axis]);
+    follow(w.add("Pad", {aligned(0), w.ints(pads), natural(1)}));
+  }
+
+  void operator()(const Concat& op) const {
+    Names parts;
+    for (size_t operand = 0; operand < operation.inputs.size(); ++operand) parts.push_back(aligned(operand));
+    follow(w.add("Concat", parts, {{"axis", place_of(op.axis)}}));
+  }
+
+  void operator()(const Gather& op) const {
+    const bool follows = type(1).rank() == 1;
+    const Shape from = follows ? values.order_of(in(0)) : values.natural(in(0));
+    const std::string picked =
+        w.add("Gather", {values.stored(in(0), from), natural(1)}, {{"axis", inverse(from)[op.axis]}});
+    values.set_stored(out(), picked, follows ? from : values.natural(out()));
+  }
+  void operator()(const GatherElements& op) const { in_place("GatherElements", {{"axis", op.axis}}); }
+  void operator()(const GatherND& op) const { in_place("GatherND", {{"batch_dims", op.batch_axes}}); }
+
+  void scatter(const char* op_type, ScatterMode mode, Attributes attributes) const {
+    if (mode > ScatterMode::kMul) unsupported(op_type, ": min and max need a newer opset than is written");
+    if (mode != ScatterMode::kReplace) {
+      w.need_opset(16);
+      attributes["reduction"] = mode == ScatterMode::kAdd ? "add" : "mul";
+    }
+    in_place(op_type, attributes);
+  }
+  void operator()(const ScatterElements& op) const { scatter("ScatterElements", op.mode, {{"axis", op.axis}}); }
+  void operator()(const ScatterND& op) const { scatter("ScatterND", op.mode, {}); }
+
+  void operator()(const Reduce& op) const {
+    const Shape axes = places_of(op.axes);
+    if (op.kind == ReduceKind::kMean && order.size() == 4 && axes == Shape{2, 3} && type(0).is_real())
+      return follow(w.add("GlobalAveragePool", {aligned(0)}));
+    follow(op.kind == ReduceKind::kSum ? w.add("ReduceSum", {aligned(0), w.ints(axes)})
+                                       : w.add(name_of(op.kind), {aligned(0)}, {{"axes", axes}}));
+  }
+
+  void operator()(const Normalize& op) const {
+    const auto mean = [&](const std::string& x) { return w.add("ReduceMean", {x}, {{"axes", places_of(op.axes)}}); };
+    const std::string x = aligned(0);
+    const std::string centred = w.add("Sub", {x, mean(x)});
+    std::string y =
+        w.add("Div",
+              {centred, w.add("Sqrt", {w.add("Add", {mean(w.add("Mul", {centred, centred})), w.scalar(op.epsilon)})})});
+    if (in(Normalize::kGain) != kAbsent) y = w.add("Mul", {y, aligned(Normalize::kGain)});
+    follow(in(Normalize::kShift) != kAbsent ? w.add("Add", {y, aligned(Normalize::kShift)}) : y);
+  }
+
+  void operator()(const Softmax& op) const {
+    follow(w.add(op.logarithm ? "LogSoftmax" : "Softmax", {aligned(0)}, {{"axis", place_of(op.axis)}}));
+  }
+
+  void operator()(const CumSum& op) const {
+    follow(w.add("CumSum", {aligned(0), w.constant(Tensor::of_ints({}, {place_of(op.axis)}))},
+                 {{"exclusive", flag(op.exclusive)}, {"reverse", flag(op.reverse)}}));
+  }
+
+  void operator()(const TopK& op) const {
+    const std::string x = natural(0);
+    Names results;
+    if (op.count == 1) {
+      const std::string index = w.add(op.largest ? "ArgMax" : "ArgMin", {x},
+                                      {{"axis", op.axis}, {"select_last_index", flag(op.last_of_equals)}});
+      results = {w.add("GatherElements", {x, index}, {{"axis", op.axis}}), index};
+    } else {
+      results = w.add_all("TopK", {x, w.ints({op.count})}, {{"axis", op.axis}, {"largest", flag(op.largest)}}, 2);
+    }
+    for (const size_t result : {0, 1}) values.write(out(result), results[result]);
+  }
+
+  /// The input is projected already, so ONNX's input weights are the identity.
+  void operator()(const Recurrent& op) const {
+    const bool lstm = op.cell == Recurrent::Cell::kLstm;
+    const int64_t gates = type(Recurrent::kWeights).shape[0];
+    std::vector<float> identity(gates * gates);
+    for (int64_t gate = 0; gate < gates; ++gate) identity[gate * gates + gate] = 1;
+    const auto one_direction = [&](size_t operand) {
+      return in(operand) == kAbsent ? "" : w.add("Unsqueeze", {natural(operand), w.ints({0})});
+    };
+    const std::string biases =
+        w.add("Concat", {w.constant(Tensor::zeros({DType::kFloat32, {1, gates}})), one_direction(Recurrent::kBias)},
+              {{"axis", int64_t{1}}});
+    const std::string lengths =
+        in(Recurrent::kLengths) == kAbsent ? "" : w.cast(natural(Recurrent::kLengths), DType::kInt32);
+    Names inputs{natural(0),
+                 w.constant(Tensor::of_floats({1, gates, gates}, identity)),
+                 one_direction(Recurrent::kWeights),
+                 biases,
+                 lengths,
+                 one_direction(Recurrent::kHidden)};
+    if (lstm) inputs.insert(inputs.end(), {one_direction(Recurrent::kCell), one_direction(Recurrent::kPeepholes)});
+    Attributes attributes{{"hidden_size", gates / op.gates()}, {"direction", op.reverse ? "reverse" : "forward"}};
+    if (!lstm) attributes["linear_before_reset"] = flag(op.cell == Recurrent::Cell::kGruResetAfter);
+    const Names results = w.add_all(lstm ? "LSTM" : "GRU", inputs, attributes, lstm ? 3 : 2);
+    for (size_t result = 0; result < results.size(); ++result)
+      values.write(out(result), w.reshape(results[result], values.type(out(result)).shape));
+  }
+};
+
+}  // namespace
+
+std::string write_activation(const Activation& function, const std::string& x, OnnxWriter& w) {
+  const auto with = [&](const char* op_type, const std::string& value, float operand) {
+    return w.add(op_type, {value, w.scalar(operand)});
+  };
+  const auto gated = [&](const std::string& signed_gate) {
+    return with("Mul", w.add("Mul", {x, with("Add", signed_gate, 1)}), 0.5F);
+  };
+  const auto bound = [&](float value) { return std::isinf(value) ? "" : w.scalar(value); };
+  switch (function.kind) {
+    case UnaryKind::kIdentity:
+      return x;
+    case UnaryKind::kClip:
+      return function.alpha == 0 && function.beta == kInfinity
+                 ? w.add("Relu", {x})
+                 : w.add("Clip", {x, bound(function.alpha), bound(function.beta)});
+    case UnaryKind::kLeakyRelu:
+    case UnaryKind::kElu:
+      return w.add(name_of(function.kind), {x}, {{"alpha", function.alpha}});
+    case UnaryKind::kHardSigmoid:
+      return w.add("HardSigmoid", {x}, {{"alpha", function.alpha}, {"beta", function.beta}});
+    case UnaryKind::kHardSwish:
+      return w.add("Mul", {x, write_activation({UnaryKind::kHardSigmoid, 1.0F / 6, 0.5F}, x, w)});
+    case UnaryKind::kSilu:
+      return w.add("Mul", {x, w.add("Sigmoid", {x})});
+    case UnaryKind::kGelu:
+      return gated(w.add("Erf", {with("Div", x, M_SQRT2)}));
+    case UnaryKind::kGeluTanh:
+      return gated(
+          w.add("Tanh", {with("Mul", w.add("Add", {x, with("Mul", with("Pow", x, 3), 0.044715F)}), 0.79788456F)}));
+    default:
+      return w.add(name_of(function.kind), {x});
+  }
+}
+
+void write_onnx_operation(const Operation& operation, OnnxValues& values, OnnxWriter& writer) {
+  std::visit(OperatorWriter{operation, values, writer}, operation.op);
+}
+
+}  // namespace omf

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "converter/export/export.h"
+#include "converter/export/onnx_writer.h"
+
+namespace omf {
+
+/// Where each tensor of a program is in the ONNX graph. Our images are NHWC and ONNX's are NCHW, so a tensor is known
+/// under orders of its axes: axis i in ONNX is our axis order[i]. A Transpose is only written when a reader needs one.
+class OnnxValues {
+ public:
+  OnnxValues(OnnxWriter& writer, const Program& program, OnnxDialect dialect);
+
+  const TensorType& type(TensorId id) const { return tensors[id].type; }
+  Shape natural(TensorId id) const;
+  /// The order in which a tensor was computed.
+  Shape order_of(TensorId id) const;
+
+  /// The tensor as it is stored. One of a lower rank than `order` is broadcast against that.
+  std::string stored(TensorId id, const Shape& order);
+  /// Its real values, optionally reshaped. They are dequantized last, which is the pattern that runtimes fuse.
+  std::string read(TensorId id, const Shape& order, const std::optional<Shape>& shape = {});
+  std::string read(TensorId id) { return read(id, natural(id)); }
+
+  void set_stored(TensorId id, const std::string& name, const Shape& order) { forms_[id] = {{order, name}}; }
+  /// Takes real values, and reshapes them after they are quantized if `reshapes`.
+  void write(TensorId id, const std::string& name, const Shape& order, bool reshapes = false);
+  void write(TensorId id, const std::string& name) { write(id, name, natural(id)); }
+  /// Makes `result` the transpose of `source`, without a node.
+  void transpose(TensorId result, TensorId source, const Shape& order);
+
+  /// Applies QuantizeLinear or DequantizeLinear. Several scales lie along `axis`.
+  std::string convert(const char* op_type, const std::string& x, const Encoding& encoding, int64_t axis = 0);
+
+  std::vector<TensorSlot> tensors;  ///< The program's, and those that unfusing adds.
+
+ private:
+  OnnxWriter& writer_;
+  OnnxDialect dialect_;
+  std::map<TensorId, std::vector<std::pair<Shape, std::string>>> forms_;
+};
+
+/// Writes an unfused operation that is not a layer.
+void write_onnx_operation(const Operation& operation, OnnxValues& values, OnnxWriter& writer);
+std::string write_activation(const Activation& function, const std::string& x, OnnxWriter& writer);
+
+}  // namespace omf

@@ -1,0 +1,128 @@
+#include "converter/export/onnx_writer.h"
+
+namespace omf {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+int onnx_type_of(DType dtype) {
+  constexpr std::array kTypes{Proto::FLOAT, Proto::FLOAT16, Proto::INT8, Proto::UINT8,
+                              Proto::INT32, Proto::INT64,   Proto::BOOL};
+  return kTypes.at(static_cast<size_t>(dtype));
+}
+
+struct SetAttribute {
+  onnx::AttributeProto& to;
+
+  void operator()(int64_t value) const { to.set_type(onnx::AttributeProto::INT), to.set_i(value); }
+  void operator()(float value) const { to.set_type(onnx::AttributeProto::FLOAT), to.set_f(value); }
+  void operator()(const std::string& value) const { to.set_type(onnx::AttributeProto::STRING), to.set_s(value); }
+  void operator()(const Shape& values) const {
+    to.set_type(onnx::AttributeProto::INTS), to.mutable_ints()->Add(values.begin(), values.end());
+  }
+};
+
+onnx::TensorShapeProto& declare(onnx::ValueInfoProto& info, const std::string& name, const TensorType& type) {
+  info.set_name(name);
+  auto& tensor = *info.mutable_type()->mutable_tensor_type();
+  tensor.set_elem_type(onnx_type_of(type.dtype));
+  for (const int64_t dim : type.shape) tensor.mutable_shape()->add_dim()->set_dim_value(dim);
+  return *tensor.mutable_shape();
+}
+
+template <class List, class Unwanted>
+void drop_if(List& list, Unwanted unwanted) {
+  list.erase(std::remove_if(list.begin(), list.end(), unwanted), list.end());
+}
+
+}  // namespace
+
+OnnxWriter::OnnxWriter(const Program& program) {
+  for (const auto* ports : {&program.inputs, &program.outputs}) {
+    for (const Port& port : *ports) taken_.insert(port.name);
+  }
+}
+
+std::string OnnxWriter::unique(const std::string& base) {
+  std::string name = base;
+  while (name.empty() || !taken_.insert(name).second) name = cat(base, "_", ++repeats_[base]);
+  return name;
+}
+
+OnnxWriter::Names OnnxWriter::add_all(const std::string& op_type, const Names& inputs, const Attributes& attributes,
+                                      int outputs) {
+  onnx::NodeProto& node = *model_.mutable_graph()->add_node();
+  node.set_op_type(op_type);
+  node.set_name(unique(cat(label_, "/", op_type)));
+  for (const std::string& input : inputs) node.add_input(input);
+  for (int output = 0; output < outputs; ++output) node.add_output(unique(cat(node.name(), "_output")));
+  for (const auto& [name, value] : attributes) {
+    node.add_attribute()->set_name(name);
+    std::visit(SetAttribute{*node.mutable_attribute()->rbegin()}, value);
+  }
+  return {node.output().begin(), node.output().end()};
+}
+
+std::string OnnxWriter::cast(const std::string& x, DType to) {
+  return add("Cast", {x}, {{"to", int64_t{onnx_type_of(to)}}});
+}
+
+std::string OnnxWriter::reshape(const std::string& x, const Shape& shape) {
+  if (product(shape) > 0) return add("Reshape", {x, ints(shape)});
+  need_opset(14);
+  return add("Reshape", {x, ints(shape)}, {{"allowzero", int64_t{1}}});
+}
+
+std::string OnnxWriter::constant(const Tensor& tensor) {
+  constexpr std::array kStored{Proto::UNDEFINED, Proto::FLOAT16, Proto::UINT8, Proto::INT8, Proto::INT32};
+  const TensorType& type = tensor.type();
+  return constant(
+      type.encoding.plain() ? onnx_type_of(type.dtype) : kStored.at(static_cast<size_t>(type.encoding.storage)),
+      type.shape, tensor.bytes().view());
+}
+
+std::string OnnxWriter::constant(int onnx_type, const Shape& shape, std::string_view bytes) {
+  Proto& tensor = *model_.mutable_graph()->add_initializer();
+  tensor.set_name(unique(label_ + "/constant"));
+  tensor.set_data_type(onnx_type);
+  tensor.mutable_dims()->Add(shape.begin(), shape.end());
+  tensor.set_raw_data(std::string(bytes));
+  return tensor.name();
+}
+
+void OnnxWriter::add_input(const std::string& name, const TensorType& type) {
+  declare(*model_.mutable_graph()->add_input(), name, type);
+}
+
+void OnnxWriter::add_output(const std::string& name, const std::string& value, const TensorType& type, bool open_rows) {
+  onnx::TensorShapeProto& shape = declare(*model_.mutable_graph()->add_output(), name, type);
+  if (open_rows) shape.mutable_dim(0)->set_dim_param(name + "_rows");
+  if (name == value) return;
+  add("Identity", {value});
+  model_.mutable_graph()->mutable_node()->rbegin()->set_output(0, name);
+}
+
+std::string OnnxWriter::finish() {
+  onnx::GraphProto& graph = *model_.mutable_graph();
+  std::set<std::string> needed;
+  for (const auto& output : graph.output()) needed.insert(output.name());
+  const auto is_dead = [&](const onnx::NodeProto& node) {
+    return std::none_of(node.output().begin(), node.output().end(),
+                        [&](const std::string& name) { return needed.contains(name); });
+  };
+  for (int index = graph.node_size(); index-- > 0;) {
+    if (!is_dead(graph.node(index))) needed.insert(graph.node(index).input().begin(), graph.node(index).input().end());
+  }
+  drop_if(*graph.mutable_node(), is_dead);
+  drop_if(*graph.mutable_initializer(), [&](const Proto& tensor) { return !needed.contains(tensor.name()); });
+
+  graph.set_name("model");
+  model_.set_ir_version(8);
+  model_.set_producer_name("omforge");
+  model_.set_producer_version(OMFORGE_VERSION);
+  model_.add_opset_import()->set_version(opset_);
+  require(model_.ByteSizeLong() <= INT32_MAX, "the model is above ONNX's limit of 2 GiB; quantize it");
+  return model_.SerializeAsString();
+}
+
+}  // namespace omf

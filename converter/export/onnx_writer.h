@@ -1,0 +1,54 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <map>
+#include <set>
+
+#include "format/program.h"
+
+namespace omf {
+
+/// Appends nodes and constants to an ONNX graph, under names that never collide.
+class OnnxWriter {
+ public:
+  using Attribute = std::variant<int64_t, float, std::string, Shape>;
+  using Attributes = std::map<std::string, Attribute>;
+  using Names = std::vector<std::string>;
+
+  /// Reserves the names of the program's ports.
+  explicit OnnxWriter(const Program& program);
+
+  /// Sets what the nodes that follow are named after.
+  void label(const std::string& name) { label_ = name; }
+  void need_opset(int64_t version) { opset_ = std::max(opset_, version); }
+
+  Names add_all(const std::string& op_type, const Names& inputs, const Attributes& attributes, int outputs);
+  std::string add(const std::string& op_type, const Names& inputs, const Attributes& attributes = {}) {
+    return add_all(op_type, inputs, attributes, 1).front();
+  }
+  std::string cast(const std::string& x, DType to);
+  std::string reshape(const std::string& x, const Shape& shape);
+
+  /// Its elements as they are stored, without any scale.
+  std::string constant(const Tensor& tensor);
+  std::string constant(int onnx_type, const Shape& shape, std::string_view bytes);
+  std::string scalar(float value) { return constant(Tensor::of_floats({}, {value})); }
+  std::string ints(const Shape& values) { return constant(Tensor::of_ints({std::ssize(values)}, values)); }
+
+  void add_input(const std::string& name, const TensorType& type);
+  void add_output(const std::string& name, const std::string& value, const TensorType& type, bool open_rows);
+  /// The file, without what no output depends on.
+  std::string finish();
+
+ private:
+  std::string unique(const std::string& base);
+
+  onnx::ModelProto model_;
+  std::set<std::string> taken_;
+  std::map<std::string, int> repeats_;
+  std::string label_;
+  int64_t opset_ = 13;
+};
+
+}  // namespace omf

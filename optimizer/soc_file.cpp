@@ -1,0 +1,169 @@
+// Reads SoC profiles; docs/targets.md describes them.
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "optimizer/soc.h"
+#include "optimizer/text.h"
+
+namespace omf {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array kBuiltIn{
+#include "socs.inc"
+};
+
+constexpr std::array<std::pair<const char*, double CostFigures::*>, 9> kCostKeys{{
+    {"int8_tops", &CostFigures::int8_tops},
+    {"float_tflops", &CostFigures::float_tflops},
+    {"efficiency", &CostFigures::efficiency},
+    {"memory_gb_s", &CostFigures::memory_gb_s},
+    {"transfer_gb_s", &CostFigures::transfer_gb_s},
+    {"launch_us", &CostFigures::launch_us},
+    {"cpu_int8_gmac_s", &CostFigures::cpu_int8_gmac_s},
+    {"cpu_float_gmac_s", &CostFigures::cpu_float_gmac_s},
+    {"cpu_memory_gb_s", &CostFigures::cpu_memory_gb_s},
+}};
+
+void check_word(const std::string& word, const std::vector<std::string>& known, const char* what) {
+  if (std::ranges::count(known, word) == 0) fail("unknown ", what, " '", word, "'", suggestion(word, known));
+}
+
+void check_keys(const Json& object, const std::vector<std::string>& known, const char* what) {
+  require(object.is_object(), "expected an object of ", what, "s");
+  for (const auto& item : object.items()) check_word(item.key(), known, what);
+}
+
+bool is_sourced(const Json& entry) {
+  const std::string basis = entry.value("basis", "assumed");
+  check_word(basis, {"sourced", "assumed"}, "basis");
+  return basis == "sourced";
+}
+
+/// A bare value, or one with its basis.
+const Json& fact(const Json& entry) {
+  if (!entry.is_object()) return entry;
+  check_keys(entry, {"value", "basis"}, "key");
+  is_sourced(entry);
+  return entry.at("value");
+}
+
+Json built_in(const std::string& name) {
+  // Whole names come first, then the last matching pattern, since Ascend310P3 is also an Ascend310.
+  Json found;
+  for (const char* text : kBuiltIn) {
+    Json profile = Json::parse(text);
+    if (profile["name"] == lowercase(name)) return profile;
+    for (const Json& alias : profile.value("aliases", Json::array())) {
+      if (matches_glob(lowercase(alias.get<std::string>()), lowercase(name))) found = profile;
+    }
+  }
+  if (!found.is_null()) return found;
+  fail_as(ErrorKind::kUsage, "unknown SoC '", name, "' (known: ", join(built_in_socs()), ", or a .json profile)",
+          suggestion(name, built_in_socs()));
+}
+
+/// With one entry per operator, and what it extends filled in.
+Json resolved(Json profile) {
+  check_keys(profile, {"extends", "name", "aliases", "description", "npu"}, "key");
+  if (const Json::json_pointer path("/npu/operators"); profile.contains(path)) {
+    const Json groups = std::exchange(profile[path], Json::object());
+    for (const auto& group : groups.items()) {
+      std::istringstream names(group.key());
+      for (std::string name; names >> name;) profile[path][name] = group.value();
+    }
+  }
+  if (!profile.contains("extends")) return profile;
+  Json base = resolved(built_in(profile["extends"]));
+  profile.erase("extends");
+  base.merge_patch(profile);
+  return base;
+}
+
+OperatorSupport parse_support(const Json& entry) {
+  std::vector<std::string> keys = limit_names();
+  keys.insert(keys.end(), {"int8", "per_tensor_weights", "only", "basis"});
+  check_keys(entry, keys, "limit");
+  OperatorSupport support{entry.value("int8", false),
+                          entry.value("per_tensor_weights", false),
+                          {},
+                          entry.value("only", std::vector<std::string>()),
+                          is_sourced(entry)};
+  for (const std::string& condition : support.only) check_word(condition, condition_names(), "condition");
+  for (const std::string& key : limit_names()) {
+    if (entry.contains(key)) support.limits[key] = entry[key].get<int64_t>();
+  }
+  return support;
+}
+
+CostFigures parse_cost(const Json& entries) {
+  CostFigures figures{};
+  std::vector<std::string> keys(kCostKeys.size());
+  std::ranges::transform(kCostKeys, keys.begin(), [](const auto& entry) { return entry.first; });
+  check_keys(entries, keys, "cost figure");
+  for (const auto& [key, member] : kCostKeys)
+    require((figures.*member = fact(entries.at(key))) > 0, key, " must be positive");
+  return figures;
+}
+
+Soc parse_soc(const Json& profile) {
+  Soc soc{profile.at("name"), profile.value("description", ""), profile.value("aliases", std::vector<std::string>()),
+          profile.contains("npu")};
+  if (!soc.has_npu) return soc;
+  const Json& npu = profile["npu"];
+  check_keys(npu, {"float", "scheme", "cost", "operators"}, "key");
+  check_word(fact(npu.at("float")), {"fp16", "fp32"}, "float format");
+  soc.half_precision = fact(npu["float"]) == "fp16";
+
+  const Json scheme = npu.value("scheme", Json::object());
+  check_keys(scheme, {"int8_between_layers", "gain_after_activation"}, "key");
+  soc.int8_between_layers = fact(scheme.value("int8_between_layers", Json(true)));
+  soc.gain_after_activation = fact(scheme.value("gain_after_activation", Json(true)));
+  if (npu.contains("cost")) soc.cost = parse_cost(npu["cost"]);
+
+  check_keys(npu.at("operators"), operator_names(), "operator");
+  for (const auto& item : npu["operators"].items()) soc.operators[item.key()] = parse_support(item.value());
+  return soc;
+}
+
+std::pair<Json, Soc> read_profile(const std::string& name_or_path) {
+  const auto read = [](const Json& given) { return std::pair{resolved(given), parse_soc(resolved(given))}; };
+  if (!lowercase(name_or_path).ends_with(".json")) return read(built_in(name_or_path));
+  const std::string text = read_text_file(name_or_path);
+  return with_context(name_or_path, [&] {
+    try {
+      return read(Json::parse(text, nullptr, true, true));
+    } catch (const Json::exception& error) {
+      fail(error.what());
+    }
+  });
+}
+
+/// One fact to a line.
+std::string print(const Json& value, const std::string& indent) {
+  const bool nests =
+      value.is_object() &&
+      (indent.empty() || std::any_of(value.begin(), value.end(), [](const Json& item) { return item.is_object(); }));
+  if (!nests) return value.dump();
+  std::vector<std::string> lines;
+  for (const auto& item : value.items())
+    lines.push_back(cat(indent, "  ", Json(item.key()).dump(), ": ", print(item.value(), indent + "  ")));
+  return cat("{\n", join(lines, ",\n"), "\n", indent, "}");
+}
+
+}  // namespace
+
+std::vector<std::string> built_in_socs() {
+  std::vector<std::string> names(kBuiltIn.size());
+  std::ranges::transform(kBuiltIn, names.begin(),
+                         [](const char* text) { return Json::parse(text)["name"].get<std::string>(); });
+  return names;
+}
+
+Soc load_soc(const std::string& name_or_path) { return read_profile(name_or_path).second; }
+
+std::string soc_to_json(const std::string& name_or_path) { return print(read_profile(name_or_path).first, "") + "\n"; }
+
+}  // namespace omf
