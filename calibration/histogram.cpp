@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "calibration/cached_pass.h"
 #include "calibration/runner.h"
 
 namespace omf {
@@ -37,6 +38,17 @@ void Histogram::merge(const Histogram& other) {
 
 void fill_histograms(const Graph& graph, const SampleSet& samples, const std::map<ValueId, size_t>& targets,
                      std::vector<Histogram>& histograms, const Workers& workers) {
+  Packer question;
+  question.add("histograms", targets.size());
+  for (const auto& [value, histogram] : targets) question.add(value, histogram);
+  for (const auto& [range, counts, zeros] : histograms) question.add(range.low, range.high, counts.size());
+  const CachedPass pass(workers.cache, question, graph, samples);
+  if (const auto known = pass.find()) {
+    Unpacker answer(*known);
+    for (Histogram& histogram : histograms) answer.read(histogram.counts, histogram.zeros);
+    return;
+  }
+
   GraphRunner runner(graph, workers.threads);
   std::vector<std::mutex> locks(histograms.size());
   workers.for_each("counting values", samples.size(), [&](size_t sample, int thread) {
@@ -50,6 +62,9 @@ void fill_histograms(const Graph& graph, const SampleSet& samples, const std::ma
       total.merge(part);
     });
   });
+  Packer answer;
+  for (const Histogram& histogram : histograms) answer.add(histogram.counts, histogram.zeros);
+  pass.store(answer);
 }
 
 }  // namespace omf

@@ -24,7 +24,8 @@ struct Histogram {
   double centre(size_t bin) const { return edge(bin) + bin_width() / 2; }
 };
 
-/// Runs a float graph on the samples and adds each value in `targets` to the histogram with the given index.
+/// Runs a float graph on the samples and adds each value in `targets` to the histogram with the given index. They start
+/// empty.
 void fill_histograms(const Graph& graph, const SampleSet& samples, const std::map<ValueId, size_t>& targets,
                      std::vector<Histogram>& histograms, const Workers& workers);
 

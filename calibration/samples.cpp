@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "calibration/cache.h"
 #include "calibration/image.h"
 #include "calibration/npz.h"
 #include "format/file.h"
@@ -252,6 +253,26 @@ std::vector<Tensor> SampleSet::load(size_t index) const {
   const Entry& entry = entries_[index];
   return with_context(entry.siblings == 1 ? entry.path : cat(entry.path, "[", entry.position, "]"),
                       [&] { return read(entry); });
+}
+
+crypto::Digest SampleSet::digest() const {
+  Packer inputs;
+  std::map<std::string, crypto::Digest> files;
+  for (const Entry& entry : entries_) {
+    if (!files.contains(entry.path)) files[entry.path] = digest_of_file(entry.path);
+    inputs.add(files[entry.path], entry.kind, entry.position);
+  }
+  if (has_pictures()) {
+    const auto& [color, layout, fit, short_side, pad_value, mean, deviation] = shared_->preprocessing.value();
+    inputs.add(color, layout, fit, short_side, pad_value, mean, deviation);
+  }
+  return crypto::sha256(inputs.bytes());
+}
+
+crypto::Digest SampleSet::digest_of(const std::string& path) {
+  Packer inputs;
+  for (const Entry& file : find_files(path)) inputs.add(file.name, digest_of_file(file.path));
+  return crypto::sha256(inputs.bytes());
 }
 
 SampleSet SampleSet::spread(size_t count) const {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "format/crypto.h"
 #include "format/ports.h"
 
 namespace omf {
@@ -53,6 +54,11 @@ class SampleSet {
 
   /// One tensor per input. An error names the file.
   std::vector<Tensor> load(size_t index) const;
+
+  /// Equal for sets that load the same tensors from equal files.
+  crypto::Digest digest() const;
+  /// Of the names and content of the files that open() would find.
+  static crypto::Digest digest_of(const std::string& path);
 
   /// At most `count` samples, spread evenly, since neighbours are often of one class.
   SampleSet spread(size_t count) const;

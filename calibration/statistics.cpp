@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "calibration/cached_pass.h"
 #include "calibration/runner.h"
 
 namespace omf {
@@ -28,6 +29,26 @@ TensorStats finite_values_of(std::span<const float> values, int64_t channels) {
     stats.squares[c] += static_cast<double>(value) * value;
   }
   return stats;
+}
+
+/// Per value.
+std::vector<TensorStats> measure_values(const Graph& graph, const SampleSet& samples, const Workers& workers,
+                                        const OutputSink& sink, const std::function<bool(ValueId)>& wanted) {
+  GraphRunner runner(graph, workers.threads);
+  std::vector<TensorStats> totals(graph.values.size());
+  workers.in_order("measuring ranges", samples.size(), [&](size_t sample, int thread) {
+    std::vector<std::pair<ValueId, TensorStats>> seen;
+    std::vector<Tensor> outputs = runner.run(samples, sample, thread, [&](ValueId id, const uint8_t* data) {
+      const TensorType& type = graph.type(id);
+      if (!type.is_real() || type.is_quantized() || type.elements() == 0 || (wanted && !wanted(id))) return;
+      seen.emplace_back(id, TensorStats::of(as_floats(data, type), type.channels()));
+    });
+    if (sink) sink(sample, std::move(outputs));
+    return [&totals, parts = std::move(seen)] {
+      for (const auto& [id, part] : parts) totals[id].merge(part);
+    };
+  });
+  return totals;
 }
 
 }  // namespace
@@ -85,20 +106,18 @@ Range TensorStats::range() const {
 
 Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers,
                               const OutputSink& sink, const std::function<bool(ValueId)>& wanted) {
-  GraphRunner runner(graph, workers.threads);
+  const CachedPass pass(wanted ? nullptr : workers.cache, Packer().add("ranges"), graph, samples);
   std::vector<TensorStats> totals(graph.values.size());
-  workers.in_order("measuring ranges", samples.size(), [&](size_t sample, int thread) {
-    std::vector<std::pair<ValueId, TensorStats>> seen;
-    std::vector<Tensor> outputs = runner.run(samples, sample, thread, [&](ValueId id, const uint8_t* data) {
-      const TensorType& type = graph.type(id);
-      if (!type.is_real() || type.is_quantized() || type.elements() == 0 || (wanted && !wanted(id))) return;
-      seen.emplace_back(id, TensorStats::of(as_floats(data, type), type.channels()));
-    });
-    if (sink) sink(sample, std::move(outputs));
-    return [&totals, parts = std::move(seen)] {
-      for (const auto& [id, part] : parts) totals[id].merge(part);
-    };
-  });
+  if (const auto known = pass.find()) {
+    Unpacker answer(*known);
+    for (auto& [low, high, sums, squares, rows, finite] : totals) answer.read(low, high, sums, squares, rows, finite);
+  } else {
+    totals = measure_values(graph, samples, workers, sink, wanted);
+    Packer answer;
+    for (const auto& [low, high, sums, squares, rows, finite] : totals)
+      answer.add(low, high, sums, squares, rows, finite);
+    pass.store(answer);
+  }
   Statistics statistics;
   const std::vector<std::string> names = tensor_names(graph);
   for (size_t id = 0; id < totals.size(); ++id) {

@@ -46,6 +46,7 @@ using Statistics = std::map<std::string, TensorStats>;
 using OutputSink = std::function<void(size_t, std::vector<Tensor>)>;
 
 /// Runs a float graph on the samples and summarizes every float tensor that has elements, or those that `wanted` picks.
+/// `sink` hears nothing if the answer is in the cache.
 Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers,
                               const OutputSink& sink = {}, const std::function<bool(ValueId)>& wanted = {});
 

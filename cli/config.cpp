@@ -10,11 +10,12 @@
 namespace omf {
 namespace {
 
-using nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 bool is_path(const std::string& flag, const std::string& value) {
-  static const std::set<std::string> paths{"output", "calib",    "eval",        "labels",       "class-names",
-                                           "report", "sign-key", "encrypt-key", "quant-params", "save-quant-params"};
+  static const std::set<std::string> paths{"model",       "config",       "output",           "output-dir", "calib",
+                                           "eval",        "labels",       "class-names",      "report",     "sign-key",
+                                           "encrypt-key", "quant-params", "save-quant-params"};
   return paths.contains(flag) || (flag == "soc" && lowercase(value).ends_with(".json"));
 }
 
@@ -24,46 +25,63 @@ std::string flag_of(std::string key) {
   return key;
 }
 
-json parse(const std::string& path) {
+}  // namespace
+
+Json read_settings_file(const std::string& path) {
+  constexpr int kDeepest = 8;
   const std::string text = read_text_file(path);
-  std::set<std::string> seen;
-  const auto refuse_repeats = [&](int depth, json::parse_event_t event, const json& parsed) {
-    if (depth == 1 && event == json::parse_event_t::key && !seen.insert(flag_of(parsed)).second) {
+  std::vector<std::set<std::string>> keys_of_open_objects;
+  const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    require(depth <= kDeepest, path, ": values must be text, numbers, true, false or lists of those");
+    if (event == Json::parse_event_t::object_start) keys_of_open_objects.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys_of_open_objects.pop_back();
+    if (event == Json::parse_event_t::key && !keys_of_open_objects.back().insert(flag_of(parsed)).second)
       fail_as(ErrorKind::kUsage, path, ": key ", parsed.dump(), " is given twice");
-    }
-    require(depth <= 2, path, ": values must be text, numbers, true, false or lists of those");
     return true;
   };
   try {
-    return json::parse(text, refuse_repeats, true, true);
-  } catch (const json::exception& error) {
+    return Json::parse(text, check, true, true);
+  } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     fail(path, " is not valid JSON:", message.substr(message.find(']') + 1));
   }
 }
 
-}  // namespace
+std::string known_key(const std::string& key, const std::vector<std::string>& known, const std::string& path) {
+  std::string flag = flag_of(key);
+  if (std::ranges::count(known, flag) == 0)
+    fail_as(ErrorKind::kUsage, path, ": unknown key '", key, "'", suggestion(flag, known));
+  return flag;
+}
 
-std::vector<Setting> read_config(const std::string& path, const std::vector<std::string>& known) {
-  const json config = parse(path);
-  require(config.is_object(), path, R"( must hold an object of flags, like {"soc": "npu310"})");
-  std::vector<Setting> settings;
-  for (const auto& item : config.items()) {
-    Setting setting{flag_of(item.key())};
-    if (std::ranges::count(known, setting.flag) == 0)
-      fail_as(ErrorKind::kUsage, path, ": unknown key '", item.key(), "'", suggestion(setting.flag, known));
+Settings settings_of(const Json& object, const std::vector<std::string>& known, const std::string& path) {
+  require(object.is_object(), path, R"(: expected an object of flags, like {"soc": "npu310"}, not )",
+          object.type_name());
+  Settings settings;
+  for (const auto& item : object.items()) {
+    const std::string flag = known_key(item.key(), known, path);
+    std::vector<std::string>& values = settings[flag];
     // Iterating a single value gives that value, and null gives none.
-    for (const json& value : item.value()) {
+    for (const Json& value : item.value()) {
       require(value.is_primitive() && !item.value().is_object(), path, ": '", item.key(),
               "' must be text, a number, true, false or a list of those");
       std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-      if (is_path(setting.flag, text) && !text.empty())
-        text = (std::filesystem::path(path).parent_path() / text).string();
-      setting.values.push_back(text);
+      require(text.find('\0') == std::string::npos, path, ": '", item.key(), "' holds a zero byte");
+      if (is_path(flag, text) && !text.empty()) text = std::filesystem::path(path).parent_path() / text;
+      values.push_back(text);
     }
-    if (!setting.values.empty()) settings.push_back(std::move(setting));
   }
   return settings;
+}
+
+Settings read_config(const std::string& path, const std::vector<std::string>& known) {
+  return settings_of(read_settings_file(path), known, path);
+}
+
+std::string config_beside(const std::string& model) {
+  const std::string path = std::filesystem::path(model).replace_extension(".omforge.json");
+  std::error_code unreadable;
+  return std::filesystem::exists(path, unreadable) ? path : "";
 }
 
 }  // namespace omf

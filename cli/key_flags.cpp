@@ -32,6 +32,16 @@ std::optional<Key> load(const char* flag, const std::string& path, const char* v
 
 }  // namespace
 
+Flags KeyFlags::writer_flags() {
+  return {{"--sign-key", "FILE", into(sign), "Sign with this Ed25519 key (or set OMFORGE_SIGN_KEY)"},
+          {"--encrypt-key", "FILE", into(encrypt), "Encrypt with this key (or set OMFORGE_ENCRYPT_KEY)"}};
+}
+
+Flags KeyFlags::reader_flags() {
+  return {{"--verify-key", "FILE", into(verify), "Require a signature by this key (or set OMFORGE_VERIFY_KEY)"},
+          {"--decrypt-key", "FILE", into(decrypt), "The encryption key (or set OMFORGE_DECRYPT_KEY)"}};
+}
+
 SealKeys KeyFlags::for_writing() const {
   return {load("--sign-key", sign, "OMFORGE_SIGN_KEY", crypto::parse_signing_key),
           load("--encrypt-key", encrypt, "OMFORGE_ENCRYPT_KEY", parse_encryption_key)};

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "cli/flag.h"
 #include "format/keys.h"
 
 namespace omf {
@@ -10,6 +11,8 @@ namespace omf {
 struct KeyFlags {
   std::string sign, encrypt, verify, decrypt;
 
+  Flags writer_flags();
+  Flags reader_flags();
   SealKeys for_writing() const;
   OpenKeys for_reading() const;
 };

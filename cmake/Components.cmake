@@ -23,6 +23,13 @@ function(omforge_component target)
   add_library(${target} STATIC ${ARG_SOURCES})
   target_include_directories(${target} PUBLIC ${include_root})
   omforge_compile_options(${target} ${ARG_STANDARD})
+  # A unity build compiles each folder as one file.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARG_SOURCES})
+    get_filename_component(group ${folder}/${source} DIRECTORY)
+    string(MAKE_C_IDENTIFIER ${group} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # Makes the text of some files available to `target` as string literals, with commas between: #include "<name>.inc".

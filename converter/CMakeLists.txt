@@ -3,7 +3,10 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 omforge_component(omforge_converter STANDARD 20 SOURCES
-  benchmark.cpp compare.cpp convert.cpp deploy.cpp evaluate.cpp inspect.cpp options.cpp port_options.cpp predict.cpp
+  benchmark.cpp compare.cpp convert.cpp deploy.cpp evaluate.cpp inspect.cpp machine.cpp options.cpp port_options.cpp
+  predict.cpp
+  batch/baseline.cpp batch/batch.cpp batch/fingerprint.cpp batch/job.cpp batch/local_executor.cpp batch/process.cpp
+  batch/slurm_executor.cpp batch/summaries.cpp batch/worker.cpp
   onnx/import.cpp onnx/inputs.cpp onnx/model_file.cpp onnx/node_order.cpp onnx/operator_page.cpp onnx/row_counts.cpp
   onnx/source_node.cpp
   onnx/rules.cpp onnx/rules_einsum.cpp onnx/rules_elementwise.cpp onnx/rules_indexing.cpp onnx/rules_layers.cpp

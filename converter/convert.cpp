@@ -54,11 +54,10 @@ class Conversion {
         rule_(parse_method(options.calib_method)),
         quant_(options.quant) {
     report_.model = fs::path(options.model).filename().string();
-    report_.container =
-        options.output.empty() ? fs::path(options.model).replace_extension(".omf").string() : options.output;
+    report_.container = options.container_path();
   }
 
-  Report run() {
+  Report run(const ProductWatch& watch) {
     check_options();
     import();
     open_samples();
@@ -69,8 +68,9 @@ class Conversion {
     StagedFile staged(report_.container, seal(plan_));
     measure(staged.read_back());
     report_.apply_gates(options_.gates);
-    if (!options_.save_quant_params.empty())
-      write_file(options_.save_quant_params, plan_to_json(plan_, primary().graph));
+    const std::string parameters = options_.save_quant_params.empty() ? "" : plan_to_json(plan_, primary().graph);
+    if (watch) watch(staged.read_back().view(), parameters);
+    if (!parameters.empty()) write_file(options_.save_quant_params, parameters);
     write_reports(report_, options_.reports);
     if (report_.passed()) staged.commit();
     return std::move(report_);
@@ -96,17 +96,7 @@ class Conversion {
       fail_as(ErrorKind::kUsage, "--quant-params and --save-quant-params need --quant=int8");
     }
     options_.ports.check(!options_.calib.empty());
-    check_report_paths(options_.reports);
-    std::vector<fs::path> taken{fs::weakly_canonical(options_.model)};
-    std::vector<std::string> written = options_.reports;
-    written.insert(written.end(), {report_.container, options_.save_quant_params});
-    std::erase(written, "");
-    for (const std::string& path : written) {
-      check_writable(path);
-      require(std::ranges::count(taken, fs::weakly_canonical(path)) == 0, path,
-              " would overwrite the model or another output; choose another name");
-      taken.push_back(fs::weakly_canonical(path));
-    }
+    check_destinations(options_);
   }
 
   void import() {
@@ -323,6 +313,8 @@ class Conversion {
 
 }  // namespace
 
-Report convert(const ConvertOptions& options, const Host& host) { return Conversion(options, host).run(); }
+Report convert(const ConvertOptions& options, const Host& host, const ProductWatch& watch) {
+  return Conversion(options, host).run(watch);
+}
 
 }  // namespace omf

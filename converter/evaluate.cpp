@@ -13,7 +13,7 @@ Reference graph_reference(const Graph& graph, int threads, std::vector<std::vect
   };
   return [&graph, threads, outputs = std::move(known), lazy = std::make_shared<Lazy>()](
              size_t sample, const std::vector<Tensor>& inputs, int thread) {
-    if (sample < outputs.size()) return outputs[sample];
+    if (sample < outputs.size() && !outputs[sample].empty()) return outputs[sample];
     std::call_once(lazy->loaded, [&] { lazy->runner.emplace(graph, threads); });
     std::vector<Tensor> as_read = inputs;
     for (size_t index = 0; index < inputs.size(); ++index)

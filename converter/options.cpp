@@ -5,7 +5,9 @@
 #include <charconv>
 #include <filesystem>
 #include <map>
+#include <set>
 
+#include "converter/report/report.h"
 #include "optimizer/text.h"
 
 namespace omf {
@@ -56,6 +58,23 @@ Preprocessing ImageOptions::resolve(const Signature& inputs) const {
   for (const float value : steps.mean) usage_check(std::isfinite(value), "--mean must be finite");
   for (const float value : steps.deviation) usage_check(std::isnormal(value) && value > 0, "--std must be positive");
   return steps;
+}
+
+std::string ConvertOptions::container_path() const {
+  return output.empty() ? std::filesystem::path(model).replace_extension(".omf").string() : output;
+}
+
+void check_destinations(const ConvertOptions& options) {
+  check_report_paths(options.reports);
+  std::set<std::filesystem::path> taken{std::filesystem::weakly_canonical(options.model)};
+  std::vector<std::string> written = options.reports;
+  written.insert(written.end(), {options.container_path(), options.save_quant_params});
+  std::erase(written, "");
+  for (const std::string& path : written) {
+    check_writable(path);
+    require(taken.insert(std::filesystem::weakly_canonical(path)).second, path,
+            " would overwrite the model or another output; choose another name");
+  }
 }
 
 int64_t parse_byte_size(const std::string& text) {

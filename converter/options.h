@@ -67,7 +67,12 @@ struct ConvertOptions {
   Gates gates;
   SealKeys keys;
   bool compress = true;
+
+  std::string container_path() const;
 };
+
+/// Throws if one of the files to write could not be, or would replace the model or another of them.
+void check_destinations(const ConvertOptions& options);
 
 /// Reads "7MB", "512KiB" or "1000". kB, MB and GB are powers of 1000.
 int64_t parse_byte_size(const std::string& text);

@@ -22,20 +22,6 @@ namespace {
   fail("cannot ", action, " ", path, ": ", std::generic_category().message(errno));
 }
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
-
 Bytes read_descriptor(int descriptor, const std::string& path) {
   struct stat status {};
   if (descriptor < 0 || ::fstat(descriptor, &status) != 0) fail_with_errno("read", path);
@@ -82,6 +68,10 @@ bool is_special_file(const std::string& path) {
 }
 
 }  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
 
 Bytes read_file(const std::string& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -7,6 +7,20 @@
 
 namespace omf {
 
+/// Closes a file descriptor, unless it is negative.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
 /// Maps a regular file read-only, or reads a pipe to its end.
 Bytes read_file(const std::string& path);
 /// Maps part of an open file, from any offset.

@@ -1,10 +1,7 @@
 #include "runtime-lite/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 
 #include "runtime-lite/subnormals.h"
 
@@ -29,17 +26,6 @@ bool spin_for(Ready ready) {
 }
 
 }  // namespace
-
-int available_cores() {
-  cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
-  return static_cast<int>(std::max<int64_t>(cores, 1));
-}
 
 ThreadPool::ThreadPool(int threads) {
   try {

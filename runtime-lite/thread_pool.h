@@ -9,9 +9,6 @@
 
 namespace omf {
 
-/// The cores that this process may use, given its affinity mask and its control group's quota.
-int available_cores();
-
 /// Workers that spin between the operators of a run, and sleep only once the work has stopped for a while.
 class ThreadPool {
  public:

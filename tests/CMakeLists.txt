@@ -38,7 +38,8 @@ endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
-omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli limits nnrt package SOURCES
+omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli batch limits nnrt package SOURCES
+  batch/cache_test.cpp batch/executor_test.cpp batch/jobs_test.cpp
   api/package_test.cpp nnrt/delegate_test.cpp
   support/command.cpp support/graphs.cpp support/onnx_text.cpp support/random_graph.cpp
   optimizer/passes_test.cpp optimizer/partition_test.cpp optimizer/random_graph_test.cpp optimizer/targets_test.cpp

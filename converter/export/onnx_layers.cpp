@@ -5,8 +5,6 @@
 namespace omf {
 namespace {
 
-const Shape kNchw{0, 3, 1, 2};
-
 class LayerWriter {
  public:
   LayerWriter(const Operation& operation, OnnxValues& values, OnnxWriter& writer, OnnxDialect dialect)
@@ -28,7 +26,7 @@ class LayerWriter {
     const TensorId input = operation_.inputs[Layer::kInput];
     const TensorId result = operation_.outputs[0];
     const std::string x = dense_ ? values_.read(input, values_.natural(input), Shape{g_.out_pixels(), g_.in_channels})
-                                 : values_.read(input, kNchw);
+                                 : values_.read(input, kChannelsFirst);
     // Scales of a grouped transposed convolution lie along no one axis, and AMCT quantizes no dilated one.
     const bool expressible =
         !g_.transposed || (ascend_ ? g_.rows.dilation == 1 && g_.cols.dilation == 1 : g_.groups == 1);
@@ -41,13 +39,13 @@ class LayerWriter {
     // Left out where saturation does its work, so that runtimes fuse the layer with its QuantizeLinear.
     const bool implied = !encoding.plain() && encoding.zero_point == 0 && 254.5F * encoding.scale() < activation.beta;
     if (!implied) y = write_activation(activation, y, writer_);
-    values_.write(result, y, dense_ ? values_.natural(result) : kNchw, dense_ && input_.rank() != 2);
+    values_.write(result, y, dense_ ? values_.natural(result) : kChannelsFirst, dense_ && input_.rank() != 2);
   }
 
  private:
   Tensor in_onnx_order(const Tensor& weights) const {
     if (dense_) return weights;
-    if (!g_.transposed) return transposed(weights, kNchw);
+    if (!g_.transposed) return transposed(weights, kChannelsFirst);
     const Tensor flat = transposed(weights, {0, 1, 2, 3});
     const Tensor grouped =
         flat.reshaped({g_.groups, g_.group_outputs(), g_.rows.size, g_.cols.size, g_.group_inputs()});

@@ -8,7 +8,6 @@ namespace {
 
 using Attributes = OnnxWriter::Attributes;
 using Names = OnnxWriter::Names;
-const Shape kNchw{0, 3, 1, 2};
 
 int64_t flag(bool value) { return value ? 1 : 0; }
 
@@ -102,7 +101,7 @@ struct OperatorWriter {
         unsupported("AveragePool2d: dilation needs a newer opset than is written");
       attributes["dilations"] = Shape{op.rows.dilation, op.cols.dilation};
     }
-    values.write(out(), w.add(op_type, {values.read(in(0), kNchw)}, attributes), kNchw);
+    values.write(out(), w.add(op_type, {values.read(in(0), kChannelsFirst)}, attributes), kChannelsFirst);
   }
   void operator()(const MaxPool2d& op) const { pool("MaxPool", op); }
   void operator()(const AveragePool2d& op) const { pool("AveragePool", op); }
@@ -140,7 +139,8 @@ struct OperatorWriter {
     const Attributes attributes{{"mode", kModes.at(static_cast<size_t>(op.interpolation))},
                                 {"padding_mode", kBorders.at(static_cast<size_t>(op.border))},
                                 {"align_corners", flag(op.align_corners)}};
-    values.write(out(), w.add("GridSample", {values.read(in(0), kNchw), natural(1)}, attributes), kNchw);
+    values.write(out(), w.add("GridSample", {values.read(in(0), kChannelsFirst), natural(1)}, attributes),
+                 kChannelsFirst);
   }
 
   void operator()(const NonMaxSuppression& op) const {

@@ -5,6 +5,9 @@
 
 namespace omf {
 
+/// The order of an NHWC tensor's axes that ONNX's spatial operators take.
+inline const Shape kChannelsFirst{0, 3, 1, 2};
+
 /// Where each tensor of a program is in the ONNX graph. Our images are NHWC and ONNX's are NCHW, so a tensor is known
 /// under orders of its axes: axis i in ONNX is our axis order[i]. A Transpose is only written when a reader needs one.
 class OnnxValues {

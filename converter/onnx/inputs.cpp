@@ -53,7 +53,7 @@ Shape default_shape(const onnx::ValueInfoProto& input, const std::map<std::strin
   return shape;
 }
 
-std::vector<std::string> split(const std::string& text, char separator) {
+std::vector<std::string> split_text(const std::string& text, char separator) {
   std::vector<std::string> parts;
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.find(separator, start), text.size());
@@ -75,11 +75,11 @@ InputShapes parse_input_shapes(const std::string& text) {
       fail_as(ErrorKind::kUsage, "--input-shape '", text,
               "' is not valid; write positive sizes, like \"image:1,3,224,224;mask:1,4\"");
   };
-  for (const std::string& entry : split(text, ';')) {
+  for (const std::string& entry : split_text(text, ';')) {
     const size_t colon = entry.rfind(':');
     check(colon != std::string::npos && !shapes.contains(entry.substr(0, colon)));
     Shape& shape = shapes[entry.substr(0, colon)];
-    for (const std::string& number : split(entry.substr(colon + 1), ',')) {
+    for (const std::string& number : split_text(entry.substr(colon + 1), ',')) {
       const char* end = number.data() + number.size();
       check(std::from_chars(number.data(), end, shape.emplace_back()).ptr == end && shape.back() > 0);
     }

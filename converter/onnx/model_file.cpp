@@ -2,6 +2,7 @@
 
 #include <array>
 #include <charconv>
+#include <set>
 
 #include "converter/onnx/source_node.h"
 #include "format/container.h"
@@ -15,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 
-struct Signature {
+struct OtherFormat {
   size_t offset;
   std::string_view magic;
   const char* verdict;
@@ -23,7 +24,7 @@ struct Signature {
 
 constexpr const char* kPyTorch =
     "this is a PyTorch checkpoint, not ONNX; load it in PyTorch and call torch.onnx.export";
-constexpr std::array<Signature, 11> kOtherFormats{{
+constexpr std::array<OtherFormat, 11> kOtherFormats{{
     {0, "version https://git-lfs", "this is a Git LFS pointer, not the model; fetch the real file with `git lfs pull`"},
     {0, "\x80\x02", kPyTorch},
     {0, "\x80\x04", "this is a Python pickle, not ONNX; load it in its framework and export it to ONNX"},
@@ -65,6 +66,25 @@ int64_t parse_size(const std::string& text) {
 
 bool is_within(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+/// By reflection, since tensors also sit in attributes, subgraphs and functions.
+void find_locations(const google::protobuf::Message& message, std::set<std::string>& locations) {
+  if (const auto* tensor = dynamic_cast<const onnx::TensorProto*>(&message)) {
+    for (const auto& entry : tensor->external_data()) {
+      if (entry.key() == "location") locations.insert(entry.value());
+    }
+    return;
+  }
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const auto* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) find_locations(reflection.GetMessage(message, field), locations);
+    for (int index = 0; field->is_repeated() && index < reflection.FieldSize(message, field); ++index)
+      find_locations(reflection.GetRepeatedMessage(message, field, index), locations);
+  }
 }
 
 /// The elements of a tensor that keeps them in typed fields, as they would be in raw_data.
@@ -150,6 +170,15 @@ const Bytes& ModelFile::external_file(const std::string& location) {
   require(!bytes.view().starts_with(kOtherFormats[0].magic), "'", location, "': ", kOtherFormats[0].verdict);
   bytes_read_ += static_cast<int64_t>(bytes.size());
   return external_files_[location] = bytes;
+}
+
+std::vector<Bytes> ModelFile::external_files() {
+  std::set<std::string> locations;
+  find_locations(proto_, locations);
+  std::vector<Bytes> files;
+  files.reserve(locations.size());
+  for (const std::string& location : locations) files.push_back(external_file(location));
+  return files;
 }
 
 Bytes ModelFile::external_bytes(const onnx::TensorProto& tensor, int64_t needed) {

@@ -22,6 +22,9 @@ class ModelFile {
   /// Float16 and double arrive as float32.
   Tensor read(const onnx::TensorProto& tensor);
 
+  /// Every file that a tensor anywhere in the model points to, in the order of their names.
+  std::vector<Bytes> external_files();
+
   int64_t bytes_read() const { return bytes_read_; }
   bool narrowed_doubles() const { return narrowed_doubles_; }
 

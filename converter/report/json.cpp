@@ -72,7 +72,13 @@ Json list(const std::vector<Item>& items) {
   return array;
 }
 
-std::string render(const Report& report, int indent) {
+std::string text_of(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string to_json(const Report& report) {
   Json root{
       {"schema_version", kSchemaVersion},
       {"omforge_version", OMFORGE_VERSION},
@@ -111,18 +117,24 @@ std::string render(const Report& report, int indent) {
   if (report.estimate)
     root["estimate"] = {{"partitioned_us", report.estimate->partitioned_us},
                         {"cpu_only_us", report.estimate->cpu_only_us}};
-  return root.dump(indent, ' ', false, Json::error_handler_t::replace);
+  return text_of(root, 2) + "\n";
 }
 
-}  // namespace
+std::string with_container_path(std::string_view json, const std::string& path) {
+  Json root = Json::parse(json);
+  root["container"] = path;
+  return text_of(root, 2) + "\n";
+}
 
-std::string to_json(const Report& report) { return render(report, 2) + "\n"; }
+std::string as_valid_utf8(const std::string& text) { return Json::parse(text_of(text, -1)); }
 
-std::string to_html(const Report& report) {
+std::string to_html(const Report& report) { return html_of(to_json(report)); }
+
+std::string html_of(std::string_view json) {
   constexpr std::string_view kSlot = "{{report}}";
   std::string data;
   // Escaped, no name can close the script element that holds the data.
-  for (const char letter : render(report, -1)) letter == '<' ? data += "\\u003c" : data += letter;
+  for (const char letter : text_of(Json::parse(json), -1)) letter == '<' ? data += "\\u003c" : data += letter;
   const size_t slot = kPage.find(kSlot);
   return cat(kPage.substr(0, slot), data, kPage.substr(slot + kSlot.size()));
 }

@@ -9,23 +9,6 @@ namespace {
 constexpr size_t kMostRows = 20;
 constexpr size_t kNoisiestLayers = 8;
 
-/// A code span, inside which markup, links and mentions are only text. What could end the span or its cell is replaced.
-std::string code(const std::string& name) {
-  constexpr size_t kLongest = 160;
-  std::string text;
-  for (const char letter : printable(name)) {
-    const bool starts_character = (letter & 0xC0) != 0x80;
-    if (text.size() >= kLongest && starts_character) return cat("`", text, "…`");
-    text += letter == '`'    ? "'"
-            : letter == '|'  ? "¦"
-            : letter == '\n' ? " "
-            : letter == '<'  ? "‹"
-            : letter == '>'  ? "›"
-                             : std::string(1, letter);
-  }
-  return cat("`", text.empty() ? " " : text, "`");
-}
-
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 std::string output_table(const Report& report) {
@@ -37,12 +20,12 @@ std::string output_table(const Report& report) {
       "--: | --: | --: | --- |\n";
   std::string labelled;
   for (const auto& [name, found] : outputs) {
-    table +=
-        fmt::format("| {} | {:.5f} | {:.5f} | {:.1f} dB | {:.3g} | {} | {} |\n", code(name), found.cosine_mean(),
-                    found.cosine_min(), found.sqnr_db(), found.largest_error(),
-                    found.top1_agreement() ? percent(*found.top1_agreement()) : "", code(found.worst().front().name));
+    table += fmt::format("| {} | {:.5f} | {:.5f} | {:.1f} dB | {:.3g} | {} | {} |\n", markdown_code(name),
+                         found.cosine_mean(), found.cosine_min(), found.sqnr_db(), found.largest_error(),
+                         found.top1_agreement() ? percent(*found.top1_agreement()) : "",
+                         markdown_code(found.worst().front().name));
     if (const auto hits = found.hits()) {
-      labelled += cat("\nOn the labels, ", code(name), " goes from ", percent(hits->first.top1), " to ",
+      labelled += cat("\nOn the labels, ", markdown_code(name), " goes from ", percent(hits->first.top1), " to ",
                       percent(hits->second.top1), " top-1, and from ", percent(hits->first.top5), " to ",
                       percent(hits->second.top5), " top-5.\n");
     }
@@ -62,8 +45,8 @@ std::string noisiest_layers(const Report& report) {
   while (by_noise.size() > kNoisiestLayers) by_noise.erase(std::prev(by_noise.end()));
   std::string rows;
   for (const auto& [own_db, layer] : by_noise) {
-    rows += fmt::format("| {} | {} | {:.1f} dB | {:.1f} dB | {:.3f}% |\n", code(layer->name), layer->precision, own_db,
-                        layer->error->accumulated_db, 100 * layer->error->clipped_share);
+    rows += fmt::format("| {} | {} | {:.1f} dB | {:.1f} dB | {:.3f}% |\n", markdown_code(layer->name), layer->precision,
+                        own_db, layer->error->accumulated_db, 100 * layer->error->clipped_share);
   }
   return rows.empty()
              ? ""
@@ -75,22 +58,40 @@ std::string reason_list(const Report& report, std::string OperationReport::*reas
   size_t count = 0;
   for (const OperationReport& operation : report.operations) {
     if (!(operation.*reason).empty() && ++count <= kMostRows)
-      list += cat("- ", code(operation.name), ": ", code(operation.*reason), "\n");
+      list += cat("- ", markdown_code(operation.name), ": ", markdown_code(operation.*reason), "\n");
   }
   return count > kMostRows ? cat(list, "- and ", count - kMostRows, " more\n") : list;
 }
 
 }  // namespace
 
+// What could end the span or its table cell is replaced.
+std::string markdown_code(const std::string& name) {
+  constexpr size_t kLongest = 300;
+  std::string text;
+  for (const char letter : printable(name)) {
+    const bool starts_character = (letter & 0xC0) != 0x80;
+    if (text.size() >= kLongest && starts_character) return cat("`", text, "…`");
+    text += letter == '`'    ? "'"
+            : letter == '|'  ? "¦"
+            : letter == '\n' ? " "
+            : letter == '<'  ? "‹"
+            : letter == '>'  ? "›"
+                             : std::string(1, letter);
+  }
+  return cat("`", text.empty() ? " " : text, "`");
+}
+
 std::string to_markdown(const Report& report) {
   std::string text = cat("### ",
                          report.gates.empty() ? ""
                          : report.passed()    ? "Passed: "
                                               : "Missed: ",
-                         code(report.model), " for ", code(report.soc), ", ", code(report.quantization), "\n\n");
+                         markdown_code(report.model), " for ", markdown_code(report.soc), ", ",
+                         markdown_code(report.quantization), "\n\n");
   for (const auto& [flag, verdict, passed] : report.gates)
-    text += cat("- ", passed ? "Passed " : "**Missed** ", code(flag), ": ", code(verdict), "\n");
-  for (const std::string& warning : report.warnings) text += cat("- Warning: ", code(warning), "\n");
+    text += cat("- ", passed ? "Passed " : "**Missed** ", markdown_code(flag), ": ", markdown_code(verdict), "\n");
+  for (const std::string& warning : report.warnings) text += cat("- Warning: ", markdown_code(warning), "\n");
   text += cat(text.ends_with("\n\n") ? "" : "\n", readable_bytes(static_cast<int64_t>(report.file.file_bytes)),
               " from ", readable_bytes(report.model_bytes), ", ", percent(report.int8_share), " of compute in INT8, ",
               percent(report.npu_share), " on the NPU", report.npu_partitions() > 0 ? " (simulated on the host)" : "",

@@ -74,6 +74,11 @@ std::string to_markdown(const Report& report);
 /// One file that needs no network.
 std::string to_html(const Report& report);
 
+/// The same from a JSON report.
+std::string html_of(std::string_view json);
+/// A JSON report as it would be for a container at another path.
+std::string with_container_path(std::string_view json, const std::string& path);
+
 /// A program's partitions, for Graphviz.
 std::string to_dot(const Program& program);
 /// One line, which says that it is no measurement.
@@ -83,6 +88,10 @@ std::string describe(const Estimate& estimate);
 void check_report_paths(const std::vector<std::string>& paths);
 void write_reports(const Report& report, const std::vector<std::string>& paths);
 
+/// A Markdown code span, inside which markup, links and mentions are only text.
+std::string markdown_code(const std::string& name);
+/// With U+FFFD for each byte that is not UTF-8.
+std::string as_valid_utf8(const std::string& text);
 /// "3.51 MB"
 std::string readable_bytes(int64_t bytes);
 /// With control characters replaced, so that a name cannot drive the terminal.

@@ -181,7 +181,7 @@ float prelu_sign(const Expression& f) {
   return 0;
 }
 
-ValueId fuse(Rewriter& rw, const Node& root) {
+ValueId fuse_activation(Rewriter& rw, const Node& root) {
   if (!rw.type(root.output()).is_real()) return kAbsent;
   for (Expression f(rw, root); f.grow();) {
     if (f.source() == kAbsent) continue;
@@ -197,6 +197,6 @@ ValueId fuse(Rewriter& rw, const Node& root) {
 
 }  // namespace
 
-bool fuse_activations(Graph& graph) { return rewrite(graph, fuse); }
+bool fuse_activations(Graph& graph) { return rewrite(graph, fuse_activation); }
 
 }  // namespace omf::passes

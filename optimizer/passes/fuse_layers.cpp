@@ -93,7 +93,7 @@ ValueId fuse_residual(Rewriter& rw, ValueId first, ValueId second) {
   return kAbsent;
 }
 
-ValueId fuse(Rewriter& rw, const Node& node) {
+ValueId fuse_into_layer(Rewriter& rw, const Node& node) {
   if (node.as<Conv2d>() != nullptr) return fuse_padding(rw, node);
   if (rw.type(node.output()).is_quantized()) return kAbsent;
   if (const auto* unary = node.as<Unary>()) return fuse_activation(rw, node, unary->function);
@@ -106,6 +106,6 @@ ValueId fuse(Rewriter& rw, const Node& node) {
 
 }  // namespace
 
-bool fuse_layers(Graph& graph) { return rewrite(graph, fuse); }
+bool fuse_layers(Graph& graph) { return rewrite(graph, fuse_into_layer); }
 
 }  // namespace omf::passes

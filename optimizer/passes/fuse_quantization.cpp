@@ -42,7 +42,7 @@ std::vector<ValueId> layer_inputs(const Rewriter& rw, const Node& node, bool sta
   return inputs;
 }
 
-ValueId fuse(Rewriter& rw, const Node& node, bool stays_float) {
+ValueId absorb_roundings(Rewriter& rw, const Node& node, bool stays_float) {
   const Encoding& encoding = rw.type(node.output()).encoding;
   const QuantRule rule = quant_rule(node.op);
   if (node.as<Convert>() != nullptr) return encoding.plain() ? kAbsent : encoded(rw, node.inputs[0], encoding, 0);
@@ -65,8 +65,9 @@ bool fuse_quantization(Graph& graph) {
 }
 
 bool fuse_quantization_except(Graph& graph, const std::function<bool(const Node&)>& stays_float) {
-  return rewrite(graph,
-                 [&](Rewriter& rw, const Node& node) { return fuse(rw, node, node.is_layer() && stays_float(node)); });
+  return rewrite(graph, [&](Rewriter& rw, const Node& node) {
+    return absorb_roundings(rw, node, node.is_layer() && stays_float(node));
+  });
 }
 
 }  // namespace omf::passes

@@ -40,7 +40,7 @@ std::optional<Shape> as_gather(const Tensor& sources, const Shape& input, int64_
   return picks;
 }
 
-ValueId fuse(Rewriter& rw, const Node& root) {
+ValueId fuse_shuffle(Rewriter& rw, const Node& root) {
   const Shape& result = rw.shape(root.output());
   if (root.as<Reshape>() == nullptr || result.size() != 4 || product(result) == 0) return kAbsent;
   std::vector<const Node*> chain{&root};
@@ -63,6 +63,6 @@ ValueId fuse(Rewriter& rw, const Node& root) {
 
 }  // namespace
 
-bool fuse_shuffles(Graph& graph) { return rewrite(graph, fuse); }
+bool fuse_shuffles(Graph& graph) { return rewrite(graph, fuse_shuffle); }
 
 }  // namespace omf::passes

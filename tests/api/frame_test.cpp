@@ -8,7 +8,7 @@ namespace {
 constexpr int kWidth = 37, kHeight = 21, kStride = 4 * kWidth + 5;
 
 /// A model that gives back its preprocessed input.
-class Fixture : protected ApiFixture {
+class FrameFixture : protected ApiFixture {
  protected:
   Tensor see(const std::string& pixels, omf_pixel_format format, const Shape& shape, const Preprocessing& steps,
              int video_range = 0) {
@@ -31,7 +31,7 @@ class Fixture : protected ApiFixture {
   omf_mapping mapping{};
 };
 
-TEST_CASE_METHOD(Fixture, "RGB, BGR and RGBA frames give the same input, and where they lie in it", "[api]") {
+TEST_CASE_METHOD(FrameFixture, "RGB, BGR and RGBA frames give the same input, and where they lie in it", "[api]") {
   const std::string rgba = noise(kHeight);
   std::string rgb = noise(kHeight);
   std::string bgr = noise(kHeight);
@@ -47,7 +47,7 @@ TEST_CASE_METHOD(Fixture, "RGB, BGR and RGBA frames give the same input, and whe
   CHECK(Shape{mapping.left, mapping.top, mapping.width, mapping.height} == Shape{0, 3, 16, 9});
 }
 
-TEST_CASE_METHOD(Fixture, "NV21 and NV12 follow BT.601", "[api]") {
+TEST_CASE_METHOD(FrameFixture, "NV21 and NV12 follow BT.601", "[api]") {
   const omf_pixel_format format = GENERATE(OMF_PIXELS_NV21, OMF_PIXELS_NV12);
   const int video = GENERATE(0, 1);
   const std::string planes = noise(kHeight + (kHeight + 1) / 2);

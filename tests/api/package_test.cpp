@@ -19,9 +19,9 @@ std::string output_of(const Words& command, const std::string& prelude = "") {
   return outcome.out;
 }
 
-class Fixture {
+class PackageFixture {
  protected:
-  Fixture() {
+  PackageFixture() {
     output_of({CMAKE_COMMAND, "--install", OMFORGE_BUILD_DIR, "--prefix", folder / "usr"});
     const std::string command = folder / "usr/bin/omforge";
     output_of({command, "keygen", "--output-dir", folder.path()});
@@ -51,7 +51,7 @@ class Fixture {
   std::string libraries = folder / "usr/" OMFORGE_LIBRARY_DIR, answer;
 };
 
-TEST_CASE_METHOD(Fixture, "The C sample builds against the package, and answers as `run` does", "[package]") {
+TEST_CASE_METHOD(PackageFixture, "The C sample builds against the package, and answers as `run` does", "[package]") {
   std::filesystem::copy(source_path("samples/c"), folder / "app");
   output_of({CMAKE_COMMAND, "-GNinja", "-S", folder / "app", "-B", folder / "build",
              "-DCMAKE_PREFIX_PATH=" + folder / "usr"});
@@ -72,7 +72,7 @@ TEST_CASE_METHOD(Fixture, "The C sample builds against the package, and answers 
   check_classifier(folder / "a.out");
 }
 
-TEST_CASE_METHOD(Fixture, "The Node-API binding answers as `run` does", "[node][.]") {
+TEST_CASE_METHOD(PackageFixture, "The Node-API binding answers as `run` does", "[node][.]") {
   const char* node = std::getenv("NODE");
   REQUIRE(node != nullptr);
   CHECK_CONTAINS(

@@ -43,7 +43,7 @@ int __wrap_rename(const char* from, const char* to) { return disk_is_full() ? -1
 namespace omf::test {
 namespace {
 
-class Fixture : protected ApiFixture {
+class StoreFixture : protected ApiFixture {
  protected:
   std::string release(uint64_t version) const {
     Model model = reopened();
@@ -69,7 +69,7 @@ class Fixture : protected ApiFixture {
   int fell_back = -1;
 };
 
-TEST_CASE_METHOD(Fixture, "Updates go forward unless asked, and can be rolled back", "[slots]") {
+TEST_CASE_METHOD(StoreFixture, "Updates go forward unless asked, and can be rolled back", "[slots]") {
   REQUIRE_OK(install(release(5)));
   CHECK(omf_slot_rollback(store.c_str(), &options) == OMF_ERROR_INPUT);
   REQUIRE_OK(install(release(7)));
@@ -82,7 +82,7 @@ TEST_CASE_METHOD(Fixture, "Updates go forward unless asked, and can be rolled ba
   CHECK(fell_back == 0);
 }
 
-TEST_CASE_METHOD(Fixture, "A model that does not verify or work changes nothing", "[slots]") {
+TEST_CASE_METHOD(StoreFixture, "A model that does not verify or work changes nothing", "[slots]") {
   REQUIRE_OK(install(release(1)));
   REQUIRE_OK(install(release(2)));
   Model model = reopened();
@@ -100,7 +100,7 @@ TEST_CASE_METHOD(Fixture, "A model that does not verify or work changes nothing"
   CHECK(served() == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "Damage to the active slot or the record is survived", "[slots]") {
+TEST_CASE_METHOD(StoreFixture, "Damage to the active slot or the record is survived", "[slots]") {
   REQUIRE_OK(install(release(1)));
   REQUIRE_OK(install(release(5)));
   SECTION("slot") {
@@ -119,7 +119,7 @@ TEST_CASE_METHOD(Fixture, "Damage to the active slot or the record is survived",
   CHECK(served() < 6);
 }
 
-TEST_CASE_METHOD(Fixture, "A kill or a full disk at any step of an install leaves a working model", "[slots]") {
+TEST_CASE_METHOD(StoreFixture, "A kill or a full disk at any step of an install leaves a working model", "[slots]") {
   const Fault injected = GENERATE(Fault::kKill, Fault::kFullDisk);
   const bool damaged = GENERATE(false, true);
   int step = 0;

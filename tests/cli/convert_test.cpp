@@ -20,7 +20,7 @@ std::string sample(const std::string& name) { return source_path("samples/fashio
 std::string v1(const std::string& name) { return source_path("tests/data/v1/" + name); }
 double cosine(const json& report) { return report["accuracy"]["outputs"][0]["cosine_mean"]; }
 
-class Fixture {
+class ConvertFixture {
  protected:
   Words command(const Words& flags) const {
     return Words{"convert", model, "-o", output, "--report", folder / "r.json"} + flags;
@@ -35,7 +35,7 @@ class Fixture {
   std::string model = sample("model.onnx"), output = folder / "model.omf";
 };
 
-TEST_CASE_METHOD(Fixture, "The sample converts to INT8, keeps its answers and predicts", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "The sample converts to INT8, keeps its answers and predicts", "[cli]") {
   const json result = convert(
       {"--soc=npu310", "--quant=int8", "--calib-method", GENERATE("auto", "minmax", "kl", "percentile", "mse")});
   const json& accuracy = result["accuracy"]["outputs"][0];
@@ -49,7 +49,7 @@ TEST_CASE_METHOD(Fixture, "The sample converts to INT8, keeps its answers and pr
   CHECK_CONTAINS(succeed({"run", output, "--data", sample("eval/bag/0018.png")}).out, ": bag ");
 }
 
-TEST_CASE_METHOD(Fixture, "The reported cosine is the one measured from outside", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "The reported cosine is the one measured from outside", "[cli]") {
   convert({});
   succeed({"run", output, "--data", sample("eval"), "--output-dir", folder / "float"});
   const double reported = cosine(convert({"--soc=npu310", "--quant", GENERATE("int8", "weight-int8", "fp16")}));
@@ -78,7 +78,7 @@ TEST_CASE_METHOD(Fixture, "The reported cosine is the one measured from outside"
   }
 }
 
-TEST_CASE_METHOD(Fixture, "A missed gate writes the report and leaves the old container", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "A missed gate writes the report and leaves the old container", "[cli]") {
   folder.write("model.omf", "earlier");
   const std::string gate = GENERATE("--min-cosine=0.9999999", "--max-size=1kB", "--max-memory=1kB");
   const Outcome outcome = omforge(command({"--quant=int8", "--calib-method=minmax", gate}));
@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Fixture, "A missed gate writes the report and leaves the old co
   CHECK(folder.list() == Words{"model.omf", "r.json"});
 }
 
-TEST_CASE_METHOD(Fixture, "A write that is cut off leaves the old container", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "A write that is cut off leaves the old container", "[cli]") {
   folder.write("model.omf", "earlier");
   // The limit on file size kills the process in the middle of writing or, with the signal ignored, fails the write.
   const Outcome outcome =
@@ -99,7 +99,7 @@ TEST_CASE_METHOD(Fixture, "A write that is cut off leaves the old container", "[
   CHECK(convert({})["passed"] == true);
 }
 
-TEST_CASE_METHOD(Fixture, "The recipe searches to meet a cosine or a size", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "The recipe searches to meet a cosine or a size", "[cli]") {
   const json usual = convert({"--quant=int8"});
   const double goal = 1 - (1 - cosine(usual)) / 3;
   CHECK_CONTAINS(succeed(command({"--quant=int8", "--min-cosine", json(goal).dump()})).out, "took the share in float");
@@ -113,7 +113,7 @@ TEST_CASE_METHOD(Fixture, "The recipe searches to meet a cosine or a size", "[cl
   CHECK(omforge(command({"--quant=int8", "--max-size", cat(budget), "--min-cosine=0.999999"})).status == 3);
 }
 
-TEST_CASE_METHOD(Fixture, "Saved parameters give the same file again, and edits take effect", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "Saved parameters give the same file again, and edits take effect", "[cli]") {
   const std::string saved = folder / "params.json";
   convert({"--quant=int8", "--save-quant-params", saved});
   const std::string first = content_of(output);
@@ -128,7 +128,7 @@ TEST_CASE_METHOD(Fixture, "Saved parameters give the same file again, and edits 
                  "belongs to another model");
 }
 
-TEST_CASE_METHOD(Fixture, "The config and parameter files of version 1 still work", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "The config and parameter files of version 1 still work", "[cli]") {
   model = v1("model.onnx");
   const json result = convert({"--quant-params", v1("params.json")});
   CHECK(result["soc"] == "npu310");
@@ -137,7 +137,7 @@ TEST_CASE_METHOD(Fixture, "The config and parameter files of version 1 still wor
   CHECK(cosine(result) > 0.999);
 }
 
-TEST_CASE_METHOD(Fixture, "--keep-float and --cpu-nodes take names or operator types", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "--keep-float and --cpu-nodes take names or operator types", "[cli]") {
   const json result =
       convert({"--soc=npu310", "--quant=int8", "--keep-float=Gemm", "--cpu-nodes=Gemm", "--cpu-nodes=nothing*"});
   CHECK(result["operations"].back()["float_reason"] == "--keep-float Gemm");
@@ -145,7 +145,7 @@ TEST_CASE_METHOD(Fixture, "--keep-float and --cpu-nodes take names or operator t
   CHECK_CONTAINS(result["warnings"].dump(), "'nothing*' matches no node");
 }
 
-TEST_CASE_METHOD(Fixture, "Without samples, INT8 is for the weights only and says so", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "Without samples, INT8 is for the weights only and says so", "[cli]") {
   model = folder.write("bare.onnx", content_of(model));
   const Outcome outcome = succeed(command({"--quant=int8"}));
   CHECK_CONTAINS(outcome.err, "give --calib");
@@ -154,7 +154,7 @@ TEST_CASE_METHOD(Fixture, "Without samples, INT8 is for the weights only and say
   CHECK(report()["compute"]["int8_share"] == 0);
 }
 
-TEST_CASE_METHOD(Fixture, "Several shapes share their weights, and the input chooses", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "Several shapes share their weights, and the input chooses", "[cli]") {
   Random random(1);
   onnx::ModelProto open = onnx_model("(float[1,N,128] x) => (float[] y) { y = MatMul(x, w) }");
   add_initializer(open, "w", random.floats({128, 128}));
@@ -169,7 +169,7 @@ TEST_CASE_METHOD(Fixture, "Several shapes share their weights, and the input cho
   CHECK_CONTAINS(succeed({"run", output, "--data", folder / "data/long.npy"}).out, "float32[1,5,128]");
 }
 
-TEST_CASE_METHOD(Fixture, "bench and inspect speak the model's node names", "[cli]") {
+TEST_CASE_METHOD(ConvertFixture, "bench and inspect speak the model's node names", "[cli]") {
   const json operations = convert({})["operations"];
   const std::string name = operations.back()["name"];
   const json timed =

@@ -9,9 +9,9 @@
 namespace omf::test {
 namespace {
 
-class Fixture {
+class DeployFixture {
  protected:
-  Fixture() { succeed({"keygen", "--output-dir", folder.path()}); }
+  DeployFixture() { succeed({"keygen", "--output-dir", folder.path()}); }
 
   TempFolder folder;
   std::string model = source_path("samples/fashion/model.onnx"), pictures = source_path("samples/fashion/eval");
@@ -20,7 +20,7 @@ class Fixture {
   Words sign{"--sign-key", folder / "sign.pem"}, verify{"--verify-key", folder / "verify.pem"};
 };
 
-TEST_CASE_METHOD(Fixture, "Ports take other types and another layout", "[cli]") {
+TEST_CASE_METHOD(DeployFixture, "Ports take other types and another layout", "[cli]") {
   const auto [type, stored] =
       GENERATE(table<std::string, std::string>({{"fp16", "float16"}, {"uint8", "uint8"}, {"int8", "int8"}}));
   succeed(convert + Words{"--soc=npu310", "--quant", GENERATE("none", "int8"), "--calib-method=minmax", "--input-type",
@@ -39,7 +39,7 @@ TEST_CASE_METHOD(Fixture, "Ports take other types and another layout", "[cli]") 
         Approx(accuracy["outputs"][0]["cosine_mean"].get<double>()).epsilon(2e-6));
 }
 
-TEST_CASE_METHOD(Fixture, "seal protects and re-keys, and takes no protection away", "[cli]") {
+TEST_CASE_METHOD(DeployFixture, "seal protects and re-keys, and takes no protection away", "[cli]") {
   succeed(convert);
   const std::string answers = succeed({"run", file, "--data", pictures}).out;
   succeed(Words{"seal", file, "--encrypt-key", folder / "encrypt.key", "--model-version=7"} + sign);
@@ -55,7 +55,7 @@ TEST_CASE_METHOD(Fixture, "seal protects and re-keys, and takes no protection aw
   CHECK(succeed(Words{"run", file, "--data", pictures, "--decrypt-key", folder / "app.key"} + verify).out == answers);
 }
 
-TEST_CASE_METHOD(Fixture, "slot installs, shows and rolls back", "[cli]") {
+TEST_CASE_METHOD(DeployFixture, "slot installs, shows and rolls back", "[cli]") {
   const auto install = [&](const char* version, const Words& flags = {}) {
     succeed(convert + sign + Words{"--model-version", version});
     return omforge(Words{"slot", "install", folder / "store", file} + verify + flags);

@@ -5,9 +5,9 @@
 namespace omf::test {
 namespace {
 
-class Fixture {
+class KeyFixture {
  protected:
-  Fixture() { succeed({"keygen", "--output-dir", folder.path()}); }
+  KeyFixture() { succeed({"keygen", "--output-dir", folder.path()}); }
 
   TempFolder folder;
   std::string file = folder / "model.omf";
@@ -16,7 +16,7 @@ class Fixture {
   Words verify_key{"--verify-key", folder / "verify.pem"}, decrypt_key{"--decrypt-key", folder / "encrypt.key"};
 };
 
-TEST_CASE_METHOD(Fixture, "A sealed container runs only with its keys", "[cli]") {
+TEST_CASE_METHOD(KeyFixture, "A sealed container runs only with its keys", "[cli]") {
   succeed(convert + Words{"--sign-key", folder / "sign.pem", "--encrypt-key", folder / "encrypt.key"});
   CHECK_CONTAINS(succeed(run + verify_key + decrypt_key).out, "bag");
   CHECK_CONTAINS(succeed({"verify", file}).out, "NOT checked");
@@ -33,7 +33,7 @@ TEST_CASE_METHOD(Fixture, "A sealed container runs only with its keys", "[cli]")
   CHECK(omforge(run + verify_key).status == 4);
 }
 
-TEST_CASE_METHOD(Fixture, "Keys pass to and from openssl", "[cli]") {
+TEST_CASE_METHOD(KeyFixture, "Keys pass to and from openssl", "[cli]") {
   CHECK(spawn({"openssl", "pkey", "-pubout", "-in", folder / "sign.pem"}).out == content_of(folder / "verify.pem"));
   const std::string theirs = folder.write("theirs.pem", spawn({"openssl", "genpkey", "-algorithm", "ed25519"}).out);
   folder.write("verify.pem", spawn({"openssl", "pkey", "-pubout", "-in", theirs}).out);
@@ -41,7 +41,7 @@ TEST_CASE_METHOD(Fixture, "Keys pass to and from openssl", "[cli]") {
   succeed(Words{"verify", file} + verify_key);
 }
 
-TEST_CASE_METHOD(Fixture, "A key may come from the environment, never from an argument", "[cli]") {
+TEST_CASE_METHOD(KeyFixture, "A key may come from the environment, never from an argument", "[cli]") {
   const std::string key = content_of(folder / "encrypt.key").substr(0, 64);
   CHECK(spawn(Words{OMFORGE_COMMAND} + convert, "export OMFORGE_ENCRYPT_KEY=" + key).status == 0);
   CHECK(omforge(run).status == 4);

@@ -11,15 +11,28 @@ namespace {
 
 TEST_CASE("Every command has an example, and every flag is in the manual", "[cli]") {
   const std::string command = GENERATE("convert", "run", "bench", "inspect", "compare", "keygen", "verify", "operators",
-                                       "seal", "slot", "derive-key", "export", "socs");
+                                       "seal", "slot", "derive-key", "export", "socs", "batch");
   const std::string help = succeed({command, "--help"}).out;
   CHECK_CONTAINS(help, "Example:\n  omforge " + command);
-  const std::string manual = content_of(source_path("docs/command-line.md"));
+  const std::string manual = content_of(source_path("docs/batch.md")) + content_of(source_path("docs/command-line.md"));
   for (size_t at = 0; (at = help.find("--", at + 1)) != std::string::npos;) {
     const std::string flag = help.substr(at, help.find_first_not_of("-abcdefghijklmnopqrstuvwxyz", at) - at);
     INFO(flag);
     CHECK(manual.find(flag) != std::string::npos);
   }
+}
+
+TEST_CASE("Bash completes commands, flags and values", "[cli]") {
+  const auto [words, expected] = GENERATE(table<Words, std::string>({
+      {Words{"conv"}, "convert converter_lite"},
+      {Words{"batch", "models", "--sh"}, "--shard"},
+      {Words{"convert", "--soc", "=", "npu3"}, "npu310 npu310p"},
+      {Words{"slot", "ro"}, "rollback"},
+      {Words{"convert", "--calib", "ph"}, ""},
+  }));
+  const std::string script = succeed({"completion"}).out +
+                             R"(COMP_WORDS=(omforge "$@"); COMP_CWORD=$#; _omforge; printf %s "${COMPREPLY[*]}")";
+  CHECK(spawn(Words{"bash", "-c", script, "bash"} + words).out == expected);
 }
 
 TEST_CASE("Bad usage exits 2, with the nearest right word", "[cli]") {

@@ -8,9 +8,9 @@
 namespace omf::test {
 namespace {
 
-class Fixture {
+class VendorFixture {
  protected:
-  Fixture() {
+  VendorFixture() {
     onnx::ModelProto proto =
         onnx_model("(float[N,3,H,W] input) => (float[] output) { middle = Conv(input, w)  output = Sin(middle) }");
     proto.mutable_graph()->mutable_node(0)->set_name("conv \"1\"");
@@ -36,7 +36,7 @@ class Fixture {
   std::string model = folder / "m.onnx", shape = "--input_shape=input:1,3,8,8";
 };
 
-TEST_CASE_METHOD(Fixture, "atc prints a native command that gives the same file", "[cli]") {
+TEST_CASE_METHOD(VendorFixture, "atc prints a native command that gives the same file", "[cli]") {
   const Outcome outcome = succeed(atc({shape, "--output_type=FP16", "--log=info", "--out_nodes=conv \"1\":0"}));
   CHECK_CONTAINS(outcome.err, "--log has no meaning here");
   CHECK_CONTAINS(outcome.err, ".omf container, not an .om");
@@ -49,7 +49,7 @@ TEST_CASE_METHOD(Fixture, "atc prints a native command that gives the same file"
   CHECK((content_of(folder / "out.omf") == file));
 }
 
-TEST_CASE_METHOD(Fixture, "atc's gears, ports and AIPP files carry over", "[cli]") {
+TEST_CASE_METHOD(VendorFixture, "atc's gears, ports and AIPP files carry over", "[cli]") {
   const std::string geared = result_of(atc({"--input_shape=input:1,3,-1,-1", "--dynamic_image_size=8,6;4,2",
                                             "--input_fp16_nodes=input", "--out_nodes=output:0"}));
   CHECK_CONTAINS(geared, "input float16[1,3,8,6]");
@@ -74,7 +74,7 @@ TEST_CASE_METHOD(Fixture, "atc's gears, ports and AIPP files carry over", "[cli]
   CHECK_CONTAINS(omforge(aipp("input_format: RGB888_U8 mean_chn0: 1")).err, "did you mean 'mean_chn_0'");
 }
 
-TEST_CASE_METHOD(Fixture, "converter_lite's flags and quantization file carry over", "[cli]") {
+TEST_CASE_METHOD(VendorFixture, "converter_lite's flags and quantization file carry over", "[cli]") {
   CHECK_CONTAINS(result_of(lite({"--fmk=ONNX", "--inputDataFormat=NCHW", "--fp16=on"})), "input float32[1,3,8,8]");
   const std::string weights_only = result_of(lite({"--quantType=WEIGHT_QUANT"}));
   CHECK_CONTAINS(weights_only, "quantization weight-int8");
@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Fixture, "converter_lite's flags and quantization file carry ov
   CHECK_CONTAINS(full, "--color bgr --layout nhwc --resize stretch --mean 127.5,127.5,120 --std 2,2,2");
 }
 
-TEST_CASE_METHOD(Fixture, "A vendor flag that would change the result is refused", "[cli]") {
+TEST_CASE_METHOD(VendorFixture, "A vendor flag that would change the result is refused", "[cli]") {
   const std::string secret = "30313233343536373839414243444546";
   for (const Words& command :
        {atc({shape, "--precision_mode=force_fp32"}), atc({shape, "--compress_weight_conf=x"}),
@@ -109,7 +109,7 @@ TEST_CASE_METHOD(Fixture, "A vendor flag that would change the result is refused
   CHECK(folder.list() == Words{"m.onnx", "q.cfg"});
 }
 
-TEST_CASE_METHOD(Fixture, "The partitions are drawn, estimated and gated", "[cli]") {
+TEST_CASE_METHOD(VendorFixture, "The partitions are drawn, estimated and gated", "[cli]") {
   const Words target{model, "--soc=Ascend310", "--input-shape=input:1,3,8,8"};
   CHECK_CONTAINS(succeed(Words{"inspect", "--dot", folder / "g.dot"} + target).out,
                  "not measured); the whole model may belong on the CPU");
@@ -119,7 +119,7 @@ TEST_CASE_METHOD(Fixture, "The partitions are drawn, estimated and gated", "[cli
   CHECK(omforge(Words{"convert", "--min-npu-share=0.9", "--cpu-nodes=Conv"} + target).status == 3);
 }
 
-TEST_CASE_METHOD(Fixture, "An export needs the key, and names what it cannot express", "[cli]") {
+TEST_CASE_METHOD(VendorFixture, "An export needs the key, and names what it cannot express", "[cli]") {
   succeed({"keygen", "--output-dir", folder / "keys"});
   succeed(
       {"convert", model, "--soc=npu910", "--input-shape=input:1,3,8,8", "--encrypt-key", folder / "keys/encrypt.key"});

@@ -21,7 +21,7 @@ stand_in::Controls& fresh_stand_in() {
   return *reinterpret_cast<stand_in::Controls* (*)()>(::dlsym(library, "stand_in_controls"))() = {};
 }
 
-class Fixture {
+class NnrtFixture {
  protected:
   /// Runs the whole graph as one NPU partition, checks it against the CPU, and gives each operation's fallback reason.
   std::vector<std::string> run(const Graph& tested, double least_cosine = 1) {
@@ -67,7 +67,7 @@ class Fixture {
   ValueId x = build.input("x", {DType::kFloat32, {1, 7, 6, 4}});
 };
 
-TEST_CASE_METHOD(Fixture, "Every operator that NNRt is given computes what the CPU does", "[nnrt]") {
+TEST_CASE_METHOD(NnrtFixture, "Every operator that NNRt is given computes what the CPU does", "[nnrt]") {
   const Window rows{3, 2, 1, 1, 0};
   const Window cols{2, 1, 2, 0, 2};
   build.output(build.add(Conv2d{{{}, rows, cols, 2}}, {x, build.noise({6, 3, 2, 2}), build.noise({6})}));
@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Fixture, "Every operator that NNRt is given computes what the C
   CHECK(device.runs == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "INT8 layers stay INT8 on the device, between conversions on the CPU", "[nnrt]") {
+TEST_CASE_METHOD(NnrtFixture, "INT8 layers stay INT8 on the device, between conversions on the CPU", "[nnrt]") {
   add_block();
   const std::vector<std::string> reasons = run(in_int8(graph), 0.9995);
   CHECK_CONTAINS(reasons.front(), "mixes INT8 and float");
@@ -101,7 +101,7 @@ TEST_CASE_METHOD(Fixture, "INT8 layers stay INT8 on the device, between conversi
   CHECK(device.runs == 1);
 }
 
-TEST_CASE_METHOD(Fixture, "Random graphs give the same outputs through NNRt", "[nnrt]") {
+TEST_CASE_METHOD(NnrtFixture, "Random graphs give the same outputs through NNRt", "[nnrt]") {
   for (int round = 0; round < 40; ++round) {
     Graph tested = random_graph(random, 10);
     optimize(tested);
@@ -112,7 +112,7 @@ TEST_CASE_METHOD(Fixture, "Random graphs give the same outputs through NNRt", "[
   CHECK(device.runs > 50);
 }
 
-TEST_CASE_METHOD(Fixture, "An operator that the device rejects runs on the CPU, and the rest does not", "[nnrt]") {
+TEST_CASE_METHOD(NnrtFixture, "An operator that the device rejects runs on the CPU, and the rest does not", "[nnrt]") {
   add_block();
   device.rejected_operator = 21;
   CHECK(run(graph) == std::vector<std::string>{"", "", "", "the device does not support it", ""});
@@ -122,7 +122,7 @@ TEST_CASE_METHOD(Fixture, "An operator that the device rejects runs on the CPU, 
   CHECK(run(graph) == std::vector<std::string>(5, "this system has no NPU"));
 }
 
-TEST_CASE_METHOD(Fixture, "Whichever call fails, the CPU takes over and says so", "[nnrt]") {
+TEST_CASE_METHOD(NnrtFixture, "Whichever call fails, the CPU takes over and says so", "[nnrt]") {
   add_block();
   const Graph quantized = in_int8(graph);
   run(quantized, 0.999);

@@ -7,7 +7,7 @@
 namespace omf::test {
 namespace {
 
-class Fixture {
+class PartitionFixture {
  protected:
   /// One letter per partition.
   std::string devices(const std::vector<std::string>& cpu_patterns = {}) {
@@ -29,7 +29,7 @@ class Fixture {
   ValueId x = build.input("x", {DType::kFloat32, {1, 20, 20, 4}});
 };
 
-TEST_CASE_METHOD(Fixture, "Parallel branches share their partitions", "[optimizer]") {
+TEST_CASE_METHOD(PartitionFixture, "Parallel branches share their partitions", "[optimizer]") {
   for (int branch = 0; branch < 3; ++branch) {
     const ValueId first = build.named(cat("first", branch)).conv(x, 4);
     const ValueId sine = build.named(cat("sine", branch)).unary(UnaryKind::kSin, first);
@@ -39,7 +39,7 @@ TEST_CASE_METHOD(Fixture, "Parallel branches share their partitions", "[optimize
   CHECK(reason("sine1") == "npu310 has no Sin");
 }
 
-TEST_CASE_METHOD(Fixture, "Each node on the CPU has its reason", "[optimizer]") {
+TEST_CASE_METHOD(PartitionFixture, "Each node on the CPU has its reason", "[optimizer]") {
   x = build.named("kept").conv(x, 4);
   x = build.named("pool").add(MaxPool2d{{{16}, {16}}}, {x});
   x = build.named("island").unary(UnaryKind::kTanh, x);
@@ -50,7 +50,7 @@ TEST_CASE_METHOD(Fixture, "Each node on the CPU has its reason", "[optimizer]") 
   CHECK(reason("head/conv") == "--cpu-nodes head*");
 }
 
-TEST_CASE_METHOD(Fixture, "What overflows FP16 stays off the NPU", "[optimizer]") {
+TEST_CASE_METHOD(PartitionFixture, "What overflows FP16 stays off the NPU", "[optimizer]") {
   const ValueId large = build.named("large").conv(x, 4);
   build.output(large);
   build.output(build.named("small").conv(x, 4));
@@ -61,7 +61,7 @@ TEST_CASE_METHOD(Fixture, "What overflows FP16 stays off the NPU", "[optimizer]"
   CHECK(reason("small").empty());
 }
 
-TEST_CASE_METHOD(Fixture, "A user's profile is obeyed, and a mistyped one refused", "[optimizer]") {
+TEST_CASE_METHOD(PartitionFixture, "A user's profile is obeyed, and a mistyped one refused", "[optimizer]") {
   const TempFolder folder;
   const auto profile = [&](const std::string& operators) {
     return load_soc(

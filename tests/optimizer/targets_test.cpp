@@ -12,7 +12,7 @@
 namespace omf::test {
 namespace {
 
-class Fixture {
+class TargetFixture {
  protected:
   Graph in_int8(const std::string& target) {
     const Soc soc = load_soc(target);
@@ -51,7 +51,7 @@ TEST_CASE("Profiles answer to vendor names, give the basis of each fact, and pri
   CHECK((mine.operators.contains("Conv2d") && !mine.operators.contains("Softmax")));
 }
 
-TEST_CASE_METHOD(Fixture, "What an NPU lacks is respelled, with the same result", "[optimizer]") {
+TEST_CASE_METHOD(TargetFixture, "What an NPU lacks is respelled, with the same result", "[optimizer]") {
   for (const Activation& function : std::vector<Activation>{{UnaryKind::kHardSwish},
                                                             {UnaryKind::kHardSigmoid, 0.2F, 0.4F},
                                                             {UnaryKind::kSilu},
@@ -93,7 +93,7 @@ TEST_CASE("Random graphs keep their results on every target", "[optimizer]") {
   }
 }
 
-TEST_CASE_METHOD(Fixture, "A partition that does not pay goes back to the CPU", "[optimizer]") {
+TEST_CASE_METHOD(TargetFixture, "A partition that does not pay goes back to the CPU", "[optimizer]") {
   const bool heavy = GENERATE(true, false);
   x = build.named("first").conv(heavy ? x : build.slice(x, 1, 0, 2), heavy ? 64 : 4, 3);
   x = build.named("sine").unary(UnaryKind::kSin, build.slice(x, 1, 0, 1));
@@ -107,7 +107,7 @@ TEST_CASE_METHOD(Fixture, "A partition that does not pay goes back to the CPU", 
   CHECK((times.partitioned_us < times.cpu_only_us) == heavy);
 }
 
-TEST_CASE_METHOD(Fixture, "The quantizer obeys the target's scheme", "[quantizer]") {
+TEST_CASE_METHOD(TargetFixture, "The quantizer obeys the target's scheme", "[quantizer]") {
   const ValueId spread = build.binary(BinaryKind::kMul, build.conv(x, 8, 1, 1, {UnaryKind::kSigmoid}), build.scalar(1));
   const ValueId uneven = build.unary(
       UnaryKind::kSilu, build.binary(BinaryKind::kMul, build.conv(spread, 8), build.floats({1, 1, 1, 1, 1, 1, 1, 90})));

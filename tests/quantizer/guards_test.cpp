@@ -7,7 +7,7 @@
 namespace omf::test {
 namespace {
 
-class Fixture {
+class GuardFixture {
  protected:
   /// Quantizes, checks the accuracy on other samples, and gives the share of compute left in float.
   double check_accuracy() {
@@ -32,7 +32,7 @@ class Fixture {
   ValueId x = build.input("x", {DType::kFloat32, {1, 12, 12, kChannels}});
 };
 
-TEST_CASE_METHOD(Fixture, "An attention mask does not drown the scores", "[quantizer]") {
+TEST_CASE_METHOD(GuardFixture, "An attention mask does not drown the scores", "[quantizer]") {
   const float masked = GENERATE(-1e4F, -3.4e38F, -kInfinity);
   const ValueId mask = build.constant(tabulate({12}, [&](const Shape& at) { return at[0] < 9 ? 0 : masked; }));
   const ValueId weights = build.add(Softmax{3}, {build.binary(BinaryKind::kAdd, build.dense(x, 12), mask)});
@@ -40,7 +40,7 @@ TEST_CASE_METHOD(Fixture, "An attention mask does not drown the scores", "[quant
   check_accuracy();
 }
 
-TEST_CASE_METHOD(Fixture, "Scores keep their precision beside boxes", "[quantizer]") {
+TEST_CASE_METHOD(GuardFixture, "Scores keep their precision beside boxes", "[quantizer]") {
   const ValueId boxes = build.binary(BinaryKind::kMul, build.conv(x, 4), build.scalar(640));
   const ValueId both = build.concat({boxes, build.conv(x, 4, 1, 1, {UnaryKind::kSigmoid})}, 3);
   const ValueId pooled = build.add(MaxPool2d{{{2}, {2}}}, {both});
@@ -49,14 +49,14 @@ TEST_CASE_METHOD(Fixture, "Scores keep their precision beside boxes", "[quantize
   CHECK(check_accuracy() == 0);
 }
 
-TEST_CASE_METHOD(Fixture, "An outlier depthwise channel is equalized", "[quantizer]") {
+TEST_CASE_METHOD(GuardFixture, "An outlier depthwise channel is equalized", "[quantizer]") {
   x = build.binary(BinaryKind::kMul, build.conv(x, kChannels, 3, kChannels), channel_factors(1000, 1));
   x = build.conv(build.add(Unary{Activation::relu()}, {x}), kChannels, 3, kChannels);
   build.output(build.conv(build.binary(BinaryKind::kMul, x, channel_factors(0.001F, 1)), 8));
   CHECK(check_accuracy() == 0);
 }
 
-TEST_CASE_METHOD(Fixture, "An outlier channel of a normalization is moved into the weights", "[quantizer]") {
+TEST_CASE_METHOD(GuardFixture, "An outlier channel of a normalization is moved into the weights", "[quantizer]") {
   x = build.add(Normalize{{3, 1}, 1e-5F}, {x, channel_factors(300, 1), channel_factors(100, 0.1F)});
   const Tensor weights =
       tabulate({8, kChannels}, [&](const Shape& at) { return random.real() / (at[1] == 0 ? 300 : 1); });
@@ -64,14 +64,14 @@ TEST_CASE_METHOD(Fixture, "An outlier channel of a normalization is moved into t
   CHECK(check_accuracy() == 0);
 }
 
-TEST_CASE_METHOD(Fixture, "An activation that is always zero does no harm", "[quantizer]") {
+TEST_CASE_METHOD(GuardFixture, "An activation that is always zero does no harm", "[quantizer]") {
   const ValueId dead =
       build.add(Unary{Activation::relu()}, {build.binary(BinaryKind::kSub, build.conv(x, 4), build.scalar(100))});
   build.output(build.binary(BinaryKind::kAdd, build.conv(dead, 8), build.conv(x, 8)));
   check_accuracy();
 }
 
-TEST_CASE_METHOD(Fixture, "A dead or tiny weight channel keeps its bias", "[quantizer]") {
+TEST_CASE_METHOD(GuardFixture, "A dead or tiny weight channel keeps its bias", "[quantizer]") {
   x = build.binary(BinaryKind::kMul, build.conv(x, kChannels), channel_factors(GENERATE(0.0F, 1e-12F, 1e-40F), 1));
   x = build.binary(BinaryKind::kAdd, x, channel_factors(3, 0));
   build.output(x);

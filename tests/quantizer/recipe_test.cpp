@@ -16,7 +16,7 @@ namespace {
 
 const Activation kRelu = Activation::relu();
 
-class Fixture {
+class RecipeFixture {
  protected:
   /// Neighbouring values are alike, as in a picture.
   TestSamples smooth_samples(int count) {
@@ -49,7 +49,8 @@ class Fixture {
   Constraints cpu{load_soc("cpu")};
 };
 
-TEST_CASE_METHOD(Fixture, "Tensors stay INT8 between layers, whose weights are scaled per channel", "[quantizer]") {
+TEST_CASE_METHOD(RecipeFixture, "Tensors stay INT8 between layers, whose weights are scaled per channel",
+                 "[quantizer]") {
   add_block();
   const Graph quantized = quantize(graph, smooth_samples(16).set, {cpu, RangeRule::kMinMax}).graph;
   CHECK(outline(quantized) == "Convert Conv2d Conv2d Conv2d MaxPool2d Conv2d");
@@ -61,7 +62,7 @@ TEST_CASE_METHOD(Fixture, "Tensors stay INT8 between layers, whose weights are s
   }
 }
 
-TEST_CASE_METHOD(Fixture, "Compensated rounding and bias correction each cut the error of coarse weights",
+TEST_CASE_METHOD(RecipeFixture, "Compensated rounding and bias correction each cut the error of coarse weights",
                  "[quantizer]") {
   add_block();
   const TestSamples samples = smooth_samples(32);
@@ -73,7 +74,7 @@ TEST_CASE_METHOD(Fixture, "Compensated rounding and bias correction each cut the
   CHECK(loss(plan) < 0.6 * nearest);
 }
 
-TEST_CASE_METHOD(Fixture, "The sensitive layer is the one that stays in float", "[quantizer]") {
+TEST_CASE_METHOD(RecipeFixture, "The sensitive layer is the one that stays in float", "[quantizer]") {
   // The offset takes nearly all of the levels, and cannot be equalized away.
   ValueId y = build.named("wide").conv(x, 16, 3);
   y = build.named("offset").binary(BinaryKind::kAdd, build.unary(UnaryKind::kSin, y), build.scalar(80));
@@ -89,7 +90,7 @@ TEST_CASE_METHOD(Fixture, "The sensitive layer is the one that stays in float", 
   CHECK(loss(plan) < 0.2 * loss(quantize(graph, samples.set, {cpu, RangeRule::kMinMax}).result.plan));
 }
 
-TEST_CASE_METHOD(Fixture, "A rare sample far beyond the others does not set the ranges", "[quantizer]") {
+TEST_CASE_METHOD(RecipeFixture, "A rare sample far beyond the others does not set the ranges", "[quantizer]") {
   add_block();
   const TestSamples samples(
       graph, 30, [&](int sample) { return std::vector{random.floats(graph.shape(x), 0, sample == 7 ? 60 : 2)}; });
@@ -99,7 +100,7 @@ TEST_CASE_METHOD(Fixture, "A rare sample far beyond the others does not set the 
   CHECK(outlying_samples(graph, smooth_samples(30).set, {}).empty());
 }
 
-TEST_CASE_METHOD(Fixture, "The result does not depend on the number of threads", "[quantizer]") {
+TEST_CASE_METHOD(RecipeFixture, "The result does not depend on the number of threads", "[quantizer]") {
   add_block();
   const TestSamples samples = smooth_samples(24);
   const auto file = [&](int threads) {

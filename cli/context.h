@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cli/commands.h"
+#include "cli/flag.h"
+#include "cli/key_flags.h"
+#include "converter/options.h"
+
+namespace omf {
+
+/// What the commands share.
+struct Context {
+  Terminal& terminal;
+  Host host;
+  KeyFlags keys;
+  Settings typed;  ///< The flags on the command line.
+  ExitStatus status = ExitStatus::kDone;
+};
+
+/// convert, compare, inspect and the like, which read ONNX.
+Commands model_commands(Context& context);
+/// run, bench, seal and the like, which need only a container or keys.
+Commands container_commands(Context& context);
+Commands batch_commands(Context& context);
+
+constexpr int kMostThreads = 1024;
+Flags threads_flag(int& threads);
+/// The flags of one conversion, which configs and batch jobs take too.
+Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads);
+
+}  // namespace omf

@@ -1,0 +1,76 @@
+#include "cli/parser.h"
+
+#include <CLI/CLI.hpp>
+
+#include "format/error.h"
+#include "optimizer/text.h"
+
+namespace omf {
+namespace {
+
+void declare(CLI::App& app, const Command& command, Settings& settings) {
+  CLI::App& to = *app.add_subcommand(command.name, command.help)->footer("Example:\n  omforge " + command.example);
+  if (command.is_hidden()) to.group("");
+  for (const Flag& flag : command.flags) {
+    if (flag.value.empty() && !flag.is_positional()) {
+      to.add_flag_function(
+          flag.spelling, [&](int64_t count) { settings[flag.name()] = {count > 0 ? "true" : "false"}; }, flag.help);
+      continue;
+    }
+    const auto keep = [&](const std::vector<std::string>& values) {
+      settings[flag.name()] = values;
+      return true;
+    };
+    to.add_option(flag.spelling, keep, flag.help)
+        ->type_name(flag.value)
+        ->required(flag.required)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+}
+
+const Command* chosen_command(const CLI::App& app, const Commands& commands) {
+  if (app.get_subcommands().empty()) return nullptr;
+  return &*std::ranges::find(commands, app.get_subcommands().front()->get_name(), &Command::name);
+}
+
+void refuse_unknown_words(const CLI::App& app, const Commands& commands) {
+  const Command* chosen = chosen_command(app, commands);
+  std::vector<std::string> names;
+  for (const Command& command : commands) {
+    if (!command.is_hidden()) names.push_back(command.name);
+  }
+  for (const std::string& word : app.remaining(true)) {
+    if (word == "--") continue;
+    if (chosen == nullptr) fail_as(ErrorKind::kUsage, "unknown command '", word, "'", suggestion(word, names));
+    if (!word.starts_with('-')) fail_as(ErrorKind::kUsage, "unexpected argument '", word, "'; see --help");
+    const std::string typed = word.substr(0, word.find('='));
+    const std::string name = typed.substr(std::min(typed.size(), typed.find_first_not_of('-')));
+    fail_as(ErrorKind::kUsage, "unknown flag '", typed, "'", suggestion(name, names_of(chosen->flags), "--"));
+  }
+  if (chosen == nullptr) fail_as(ErrorKind::kUsage, "name a command (", join(names), "); see --help");
+}
+
+}  // namespace
+
+Invocation parse_command_line(std::vector<std::string> arguments, const Commands& commands, const Streams& streams) {
+  CLI::App app(kPurpose, "omforge");
+  app.set_version_flag("--version", "omforge " OMFORGE_VERSION);
+  app.allow_extras()->require_subcommand(0, 1)->get_formatter()->column_width(32);
+  app.footer("Example:\n  omforge " + commands.front().example);
+  Settings settings;
+  for (const Command& command : commands) declare(app, command, settings);
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    app.exit(request, streams.out, streams.err);
+    return {};
+  } catch (const CLI::ParseError& error) {
+    refuse_unknown_words(app, commands);  // A mistyped flag is the likelier cause.
+    fail_as(ErrorKind::kUsage, error.what(), "; see --help");
+  }
+  refuse_unknown_words(app, commands);
+  return {chosen_command(app, commands), settings};
+}
+
+}  // namespace omf

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace omf {
+
+/// One conversion of a batch.
+struct Job {
+  std::string name, model;
+  /// A command that converts the model and prints a JobResult; see convert_as_job().
+  std::vector<std::string> command;
+  bool sets_threads = false;
+  std::string problem;  ///< Why it cannot start, if it cannot.
+};
+
+enum class JobStatus : uint8_t {
+  kNotRun,
+  kPassed,
+  kGateMissed,
+  kRegressed,
+  kFailed,
+  kCrashed,
+  kTimedOut,
+  kLast = kTimedOut
+};
+
+/// As the summary spells it: "gate_missed".
+const char* name_of(JobStatus status);
+
+/// What a summary shows of a job's report.
+struct JobFigures {
+  std::string soc, quantization, sample_source;
+  std::map<std::string, double> cosines;  ///< The mean, by output.
+  int64_t container_bytes = 0;
+  double int8_share = 0, npu_share = 0;
+
+  double worst_cosine() const;
+};
+
+struct JobResult {
+  JobStatus status = JobStatus::kNotRun;
+  std::string message;  ///< Why it did not pass.
+  std::string name, model;
+  std::string container;  ///< Empty unless it was written.
+  bool cached = false;
+  double seconds = 0;
+  std::vector<std::string> warnings;
+  std::optional<JobFigures> figures;
+
+  /// It was converted, but is not good enough.
+  bool fell_short() const { return status == JobStatus::kGateMissed || status == JobStatus::kRegressed; }
+
+  static JobResult timed_out(int seconds);
+  /// For a process that ended without a result. `log` is what it printed.
+  static JobResult crashed(const std::string& how, std::string_view log);
+
+  /// One line, which is how a job's process answers.
+  std::string to_json() const;
+  /// Gives nothing unless the text is a whole result.
+  static std::optional<JobResult> from_json(std::string_view text);
+};
+
+/// Receives the result of a job, by its index.
+using ResultSink = std::function<void(size_t, JobResult)>;
+
+/// The JSON summary; docs/batch.md lists its keys.
+std::string results_to_json(const std::vector<JobResult>& results);
+std::vector<JobResult> read_results(const std::string& path);
+
+/// The figures and verdict in a JSON report.
+JobResult result_of_report(std::string_view report);
+
+}  // namespace omf

@@ -1,0 +1,129 @@
+#include "batch/fixture.h"
+
+namespace omf::test {
+namespace {
+
+using nlohmann::json;
+
+TEST_CASE_METHOD(BatchFixture, "A batch writes the bytes that convert does", "[batch]") {
+  folder.write("b.omforge.json", R"({"soc": "npu310", "quant": "fp16", "output": "ignored.omf"})");
+  folder.write(".hidden.onnx", "");
+  REQUIRE(batch(Words{".", "--output-dir=out"} + int8).status == 0);
+  CHECK(column("figures/soc") == json{{"a", "cpu"}, {"b", "npu310"}});
+  succeed({"convert", folder / "b.onnx", "--quant=int8", "--calib", folder / "calib", "--calib-method=kl"});
+  CHECK(content_of(folder / "out/b.omf") == content_of(folder / "ignored.omf"));
+  CHECK(read_json(folder / "out/b.report.json")["size"]["container_bytes"] == content_of(folder / "out/b.omf").size());
+}
+
+TEST_CASE_METHOD(BatchFixture, "A job wins over the matrix, and the matrix over the defaults", "[batch]") {
+  const std::string jobs = R"({
+    "output-dir": "out",
+    "defaults": {"quant": "weight-int8", "model_version": 7, "no-compress": true, "report": "out/{name}/r.md"},
+    "matrix": {"soc": ["cpu", "npu310"], "size": [{"name": "small"}, {"name": "half", "quant": "fp16"}]},
+    "jobs": ["a.onnx", {"model": "b.onnx", "name": "mine", "soc": "kirin", "quant": "none"}]})";
+  REQUIRE(batch_of(jobs).status == 0);
+  CHECK(column("figures/quantization") == json{{"a-cpu-small", "weight-int8"},
+                                               {"a-cpu-half", "fp16"},
+                                               {"a-npu310-small", "weight-int8"},
+                                               {"a-npu310-half", "fp16"},
+                                               {"mine-small", "none"},
+                                               {"mine-half", "none"}});
+  CHECK(std::filesystem::exists(folder / "out/mine-half/r.md"));
+
+  REQUIRE(
+      batch_of(R"({"matrix": {"model": ["a.onnx", "b.onnx"], "soc": ["cpu", "npu310"]}})", {"--soc=kirin"}).status ==
+      0);
+  CHECK(column("figures/soc") == json{{"a", "kirin"}, {"b", "kirin"}});
+}
+
+TEST_CASE_METHOD(BatchFixture, "A faulty list of jobs is refused before any starts", "[batch]") {
+  const auto [jobs, advice] = GENERATE(table<std::string, std::string>({
+      {R"({"job": []})", "did you mean 'jobs'"},
+      {R"({"jobs": []})", "one or more"},
+      {R"([{"quant": "int8"}])", "job 1 has no \"model\""},
+      {R"([{"model": "a.onnx", "qaunt": "int8"}])", "did you mean 'quant'"},
+      {R"([{"model": "a.onnx", "soc": ["cpu", "kirin"]}])", "give one value"},
+      {R"([{"model": "a.onnx", "min-cosine": 99}])", "job 'a': --min-cosine"},
+      {R"([{"model": "a.onnx", "name": "../a"}])", "cannot hold a slash"},
+      {R"(["a.onnx", "a.onnx"])", "two jobs are named 'a'"},
+      {R"({"defaults": {"output": "x.omf"}, "jobs": ["a.onnx", "b.onnx"]})", "put {name} into the path"},
+      {R"([{"model": "a.onnx", "output": "b.onnx"}, "b.onnx"])", "both a model and the output of 'a'"},
+      {R"({"matrix": {"soc": "cpu"}, "jobs": ["a.onnx"]})", "must be a list"},
+  }));
+  const Outcome outcome = batch_of(jobs);
+  CHECK(outcome.status != 0);
+  CHECK_CONTAINS(outcome.err, advice);
+  CHECK(folder.list() == Words{"a.onnx", "b.onnx", "calib", "jobs.json"});
+}
+
+TEST_CASE_METHOD(BatchFixture, "Jobs that fail or hang stop no others, and the exit status tells", "[batch]") {
+  folder.write("broken.onnx", "not a model");
+  REQUIRE(spawn({"mkfifo", folder / "never"}).status == 0);
+  const Outcome outcome = batch_of(R"(["broken.onnx", {"model": "a.onnx", "name": "hangs", "class-names": "never"},
+                                       {"model": "b.onnx", "max-size": 10}, "a.onnx"])",
+                                   {"--timeout=3"});
+  CHECK(outcome.status == 1);
+  CHECK(column("status") == json{{"broken", "failed"}, {"hangs", "timed_out"}, {"b", "gate_missed"}, {"a", "passed"}});
+  CHECK_CONTAINS(outcome.out, "b: --max-size is not met");
+  CHECK_FALSE(std::filesystem::exists(folder / "b.omf"));
+  CHECK(batch_of(R"([{"model": "b.onnx", "max-size": 10}, "a.onnx"])").status == 3);
+}
+
+TEST_CASE_METHOD(BatchFixture, "Shards share out the jobs, counted from 0 or from 1", "[batch]") {
+  const std::string jobs = R"({"matrix": {"model-version": [1, 2, 3]}, "jobs": ["a.onnx"]})";
+  const auto [shard, names] = GENERATE(table<std::string, Words>(
+      {{"1/2", Words{"a-1", "a-3"}}, {"2/2", Words{"a-2"}}, {"0/2", Words{"a-2"}}, {"4/5", Words{}}}));
+  REQUIRE(batch_of(jobs, {"--shard", shard}).status == 0);
+  json expected = json::object();
+  for (const std::string& name : names) expected[name] = "passed";
+  CHECK(column("status") == expected);
+  CHECK(batch_of(jobs, {"--shard=3/2"}).status == 2);
+}
+
+TEST_CASE_METHOD(BatchFixture, "A baseline catches a loss of accuracy, size or NPU share", "[batch]") {
+  const Words job{".", "--soc=npu310", "--quant=fp16"};
+  REQUIRE(batch(job).status == 0);
+  json old = read_json(folder / "summary.json");
+  json& figures = old["jobs"][0]["figures"];
+  const auto against_old = [&](const Words& more = {}) {
+    return batch(job + Words{"--baseline", folder.write("old.json", old.dump())} + more);
+  };
+  CHECK(against_old().status == 0);
+  const auto [key, change, cause, tolerance] = GENERATE(table<std::string, double, std::string, std::string>(
+      {{"cosines", 0.01, "the cosine of", "--max-cosine-drop=0.02"},
+       {"container_bytes", -200, "the container grew", "--max-size-growth=0.5"},
+       {"npu_share", 0.1, "the NPU share fell", "--max-npu-share-drop=0.2"}}));
+  figures[key].front() = figures[key].front().get<double>() + change;
+  const Outcome outcome = against_old();
+  CHECK(outcome.status == 3);
+  CHECK_CONTAINS(outcome.out, cause);
+  CHECK(column("status") == json{{"a", "regressed"}, {"b", "passed"}});
+  CHECK(against_old({tolerance}).status == 0);
+  CHECK_CONTAINS(batch(job + Words{"--baseline=summary.json"}).err, "both the baseline and a summary");
+}
+
+TEST_CASE_METHOD(BatchFixture, "Names stay text in every summary", "[batch]") {
+  const std::string name = "-<a href=\"x\">&'$(touch hit)%j|`\x01";
+  folder.write(name + ".onnx", content_of(folder / "a.onnx"));
+  folder.write("\xFF.onnx", "not a model");
+  CHECK(batch({".", "--summary=s.xml", "--summary=s.md"}).status == 1);
+  CHECK(column("status")[name] == "passed");
+  CHECK(std::filesystem::exists(folder / (name + ".omf")));
+  CHECK_FALSE(std::filesystem::exists(folder / "hit"));
+  CHECK(spawn({"xmllint", "--xpath", "concat(//testsuite/@tests, //testsuite/@errors)", folder / "s.xml"}).out ==
+        "41\n");
+  CHECK_CONTAINS(spawn({"xmllint", "--xpath", "string(//testcase/@name)", folder / "s.xml"}).out,
+                 name.substr(0, name.size() - 1));
+  CHECK_CONTAINS(content_of(folder / "s.md"), "%j¦");
+}
+
+TEST_CASE_METHOD(BatchFixture, "A jobs file and a summary of version 1 still serve", "[batch]") {
+  const Outcome outcome = batch({source_path("tests/data/v1/jobs.json"), "--output-dir=out", "--max-size-growth=0.1", "--baseline",
+                                 source_path("tests/data/v1/summary.json")});
+  CHECK(outcome.status == 0);
+  CHECK(column("warnings").size() == 4);
+  CHECK(outcome.err.find("not in the baseline") == std::string::npos);
+}
+
+}  // namespace
+}  // namespace omf::test
