@@ -5,6 +5,7 @@ option(OMFORGE_TOOLS "Build the converter and the command, not only the runtime"
 option(OMFORGE_TESTS "Build the tests" ON)
 option(OMFORGE_CRYPTO "Use OpenSSL, without which the runtime checks and decrypts nothing" ON)
 option(OMFORGE_ZSTD "Use zstd, without which the runtime opens only uncompressed files" ON)
+option(OMFORGE_FUZZ "Build the fuzzers, which needs Clang and a sanitizer" OFF)
 option(OMFORGE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -42,6 +43,7 @@ if(OMFORGE_TOOLS)
   add_subdirectory(converter)
   add_subdirectory(cli)
   add_subdirectory(bench)
+  include(cmake/Package.cmake)
 endif()
 
 if(OMFORGE_TESTS)

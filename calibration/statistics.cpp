@@ -64,7 +64,13 @@ TensorStats TensorStats::of(std::span<const float> values, int64_t channels) {
   float* high = std::fill_n(low, stride, kInfinity);
   float* sums = std::fill_n(high, stride, -kInfinity);
   float* squares = sums + stride;
-  simd::preferred().moments(values.data(), std::ssize(values) / width, width, low, high, sums, squares);
+  // The routine reads whole vectors, so the last rows go in as a copy with room behind it.
+  const int64_t in_place = std::max<int64_t>(std::ssize(values) - kSlackFloats, 0) / width;
+  const std::span<const float> rest = values.subspan(in_place * width);
+  std::vector<float> padded(rest.size() + kSlackFloats);
+  std::ranges::copy(rest, padded.begin());
+  simd::preferred().moments(values.data(), in_place, width, low, high, sums, squares);
+  simd::preferred().moments(padded.data(), std::ssize(rest) / width, width, low, high, sums, squares);
 
   TensorStats stats = empty_stats(channels, rows);
   for (int64_t lane = 0, c = 0; lane < width; ++lane, c = c + 1 == channels ? 0 : c + 1) {

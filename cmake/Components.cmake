@@ -23,6 +23,7 @@ function(omforge_component target)
   add_library(${target} STATIC ${ARG_SOURCES})
   target_include_directories(${target} PUBLIC ${include_root})
   omforge_compile_options(${target} ${ARG_STANDARD})
+  target_compile_options(${target} PRIVATE $<$<BOOL:${OMFORGE_FUZZ}>:-fsanitize=fuzzer-no-link>)
   # A unity build compiles each folder as one file.
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(source ${ARG_SOURCES})

@@ -17,7 +17,8 @@ function(omforge_simd_path name)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
   target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE omforge_format)
-  target_compile_definitions(${target} PRIVATE OMF_SIMD_PATH=${name} HWY_DISABLE_PCLMUL_AES)
+  # Highway's assertions would need its library, and we use only its headers.
+  target_compile_definitions(${target} PRIVATE OMF_SIMD_PATH=${name} HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
   # Optimized in every build type: an inline function left out of line could be shared with code for older CPUs.
   target_compile_options(${target} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
   target_sources(omforge_runtime_core PRIVATE $<TARGET_OBJECTS:${target}>)

@@ -2,7 +2,8 @@ find_package(Catch2 REQUIRED)
 
 # Tests include their helpers as "support/...".
 add_library(omforge_test_support OBJECT
-  support/allocations.cpp support/files.cpp support/main.cpp support/naive.cpp support/single_op.cpp support/tensors.cpp)
+  support/allocations.cpp support/files.cpp support/main.cpp support/naive.cpp support/single_op.cpp
+  support/single_op_program.cpp support/tensors.cpp)
 omforge_compile_options(omforge_test_support 17)
 target_include_directories(omforge_test_support PUBLIC .)
 target_compile_definitions(omforge_test_support PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -54,9 +55,13 @@ target_compile_definitions(tool_tests PRIVATE
   CMAKE_COMMAND="${CMAKE_COMMAND}" OMFORGE_BUILD_DIR="${PROJECT_BINARY_DIR}"
   OMFORGE_LIBRARY_DIR="${CMAKE_INSTALL_LIBDIR}")
 
+add_subdirectory(fuzz)
+
 add_library(neural_network_runtime SHARED nnrt/stand_in_api.cpp nnrt/stand_in_operators.cpp)
 omforge_compile_options(neural_network_runtime 17)
 target_include_directories(neural_network_runtime PRIVATE .)
+# As in NNRt itself, its opaque types are not those that the delegate declares.
+target_compile_options(neural_network_runtime PRIVATE $<$<BOOL:${OMFORGE_FUZZ}>:-fno-sanitize=function>)
 add_dependencies(tool_tests omforge neural_network_runtime)
 
 # Declares a test that needs something which not every machine has. CTest lists it as not run where that is missing.

@@ -133,6 +133,7 @@ class Importer {
       std::ranges::transform(graph.output(), std::back_inserter(chosen),
                              [](const auto& output) { return output.name(); });
     require(!chosen.empty(), "the model has no outputs");
+    require(std::ranges::count(chosen, "") == 0, "an output has no name; export the model again");
     require(std::set(chosen.begin(), chosen.end()).size() == chosen.size(), "an output is listed twice");
     return chosen;
   }

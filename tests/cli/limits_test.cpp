@@ -5,15 +5,14 @@
 #include "support/files.h"
 #include "support/onnx_text.h"
 
+extern "C" [[gnu::weak]] void __asan_init();
+
 namespace omf::test {
 namespace {
 
 Outcome capped(const Words& arguments) {
-#if defined(__SANITIZE_ADDRESS__)
-  const char* cap = "export ASAN_OPTIONS=hard_rss_limit_mb=2000";  // The sanitizer reserves terabytes of addresses.
-#else
-  const char* cap = "ulimit -v 1000000";
-#endif
+  // A sanitizer reserves terabytes of addresses.
+  const char* cap = __asan_init != nullptr ? "export ASAN_OPTIONS=hard_rss_limit_mb=2000" : "ulimit -v 1000000";
   return spawn(Words{OMFORGE_COMMAND} + arguments + Words{"--threads=2"}, cap);
 }
 

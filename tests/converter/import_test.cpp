@@ -152,6 +152,12 @@ TEST_CASE("Another kind of file is recognized, with the way forward", "[import]"
   CHECK_REFUSED(import_onnx(path), advice);
 }
 
+TEST_CASE("An output needs a name", "[import]") {
+  onnx::ModelProto model = onnx_model("(float[1] x) => (float[1] y) { y = Relu(x) }");
+  model.mutable_graph()->mutable_output(0)->clear_name();
+  CHECK_REFUSED(import_model(model), "has no name");
+}
+
 TEST_CASE("The operator page is up to date", "[import]") {
   INFO("Remake it with: build/bin/omforge operators > docs/operators.md");
   CHECK((content_of(source_path("docs/operators.md")) == operator_page()));

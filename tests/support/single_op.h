@@ -4,6 +4,8 @@
 
 namespace omf::test {
 
+constexpr int64_t kGuardBytes = 64;  ///< Left free after each tensor.
+
 /// A program of one operation. An empty tensor is an omitted operand, and operands from `first_constant` on are
 /// constants, except a layer's residual. `encoding`, unless plain, is that of the first result.
 Program single_op_program(const Op& op, const std::vector<Tensor>& operands, const Encoding& encoding = {},

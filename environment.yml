@@ -1,0 +1,25 @@
+# What `./dev` builds with where it cannot use apt.
+name: omforge
+channels: [conda-forge, nodefaults]
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake
+  - ninja
+  - pkg-config
+  - cli11
+  - eigen
+  - flatbuffers
+  - fmt
+  - libhwy
+  - libjpeg-turbo
+  - libpng
+  - libprotobuf
+  - libzip
+  - nlohmann_json
+  - libonnx
+  - openssl
+  - zlib
+  - zstd
+  - catch2
+  - libxml2

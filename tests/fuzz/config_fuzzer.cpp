@@ -1,0 +1,49 @@
+// Every kind of text file that steers a conversion.
+
+#include "cli/config.h"
+#include "cli/context.h"
+#include "cli/jobs_file.h"
+#include "cli/vendor/translation.h"
+#include "converter/batch/job.h"
+#include "converter/onnx/import.h"
+#include "fuzz/fuzzer.h"
+#include "optimizer/optimize.h"
+#include "optimizer/soc.h"
+#include "quantizer/plan_file.h"
+
+namespace omf::test {
+namespace {
+
+/// The one that tests/data/v1/params.json belongs to.
+const Graph& released_graph() {
+  static const Graph graph = [] {
+    Graph imported = import_onnx(OMFORGE_SOURCE_DIR "/tests/data/v1/model.onnx").graph;
+    optimize(imported);
+    return imported;
+  }();
+  return graph;
+}
+
+}  // namespace
+
+void fuzz(std::string_view input) {
+  const std::string path = scratch_file("config.json", input);
+  ConvertOptions options;
+  KeyFlags keys;
+  int threads = 0;
+  const Flags flags = convert_flags(options, keys, threads);
+  attempt([&] {
+    apply_settings(read_config(path, names_of(flags)), flags);
+    for (const std::string& shapes : options.input_shapes) parse_input_shapes(shapes);
+    options.image.resolve(Signature::of(released_graph(), released_graph().inputs));
+  });
+  attempt([&] { read_jobs_file(path, names_of(flags), {}); });
+  attempt([&] { read_results(path); });
+  attempt([&] { load_soc(path); });
+  attempt([&] { read_plan_file(path, released_graph()); });
+  vendor::Translation translation;
+  attempt([&] { vendor::translate_aipp(path, translation); });
+  attempt([&] { vendor::translate_quantization_ini(path, translation); });
+}
+
+}  // namespace omf::test
