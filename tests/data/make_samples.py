@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,12 @@ def picture():
     return Image.fromarray((np.dstack([9 * x, 14 * y, 200 - 5 * (x + y)]) + noise).astype(np.uint8))
 
 
+def top_down_565_bmp():
+    """Pillow reads this kind, and does not write it."""
+    headers = struct.pack("<IiiHHI20x3I", 40, 3, -2, 1, 16, 3, 0xF800, 0x07E0, 0x001F)
+    return b"BM" + struct.pack("<I4xI", 82, 66) + headers + np.random.default_rng(0).bytes(16)
+
+
 def write_images(folder):
     rgb = picture()
     gray = rgb.convert("L")
@@ -30,6 +37,9 @@ def write_images(folder):
     rgb.quantize(16).save(folder / "palette.png", transparency=3)
     rgb.quantize(16).save(folder / "palette.bmp")
     Image.merge("RGBA", [*rgb.split(), gray]).save(folder / "alpha.png")
+    Image.merge("RGBA", [*rgb.split(), gray]).save(folder / "alpha.bmp")
+    gray.convert("1").crop((0, 0, 11, 3)).save(folder / "bilevel.bmp")
+    (folder / "top_down_565.bmp").write_bytes(top_down_565_bmp())
     gray.save(folder / "gray.jpg")
     gray.convert("1").save(folder / "bilevel.png")
     for orientation in range(2, 9):
