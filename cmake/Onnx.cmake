@@ -4,3 +4,11 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf REQUIRED)
 endif()
 find_package(ONNX REQUIRED)
+
+# Newer packages put their targets in a namespace.
+foreach(library onnx onnx_proto)
+  if(NOT TARGET ${library})
+    add_library(${library} INTERFACE IMPORTED)
+    target_link_libraries(${library} INTERFACE ONNX::${library} protobuf::libprotobuf)
+  endif()
+endforeach()

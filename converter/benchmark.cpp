@@ -1,6 +1,6 @@
 #include "converter/benchmark.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <fstream>

@@ -1,6 +1,6 @@
 #include "converter/inspect.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "converter/onnx/import.h"
 #include "converter/report/report.h"

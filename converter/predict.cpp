@@ -1,6 +1,6 @@
 #include "converter/predict.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <numeric>

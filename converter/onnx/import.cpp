@@ -81,8 +81,8 @@ class Importer {
  public:
   Importer(ModelFile& file, ImportedModel& model) : file_(file), model_(model), builder_(model.graph) {
     for (const onnx::FunctionProto& function : file.proto().functions()) {
-      functions_[function_key(function.domain(), function.name(),
-                              newer_field(function.unknown_fields(), kFunctionOverloadField))] = &function;
+      functions_[function_key(function.domain(), function.name(), newer_field(function, kFunctionOverloadField))] =
+          &function;
     }
   }
 
@@ -213,8 +213,10 @@ class Importer {
     std::vector<ValueId> inputs;
     for (const std::string& input : node.input()) inputs.push_back(find(scope, input));
     const Attributes attributes = resolve_attributes(node, scope);
-    const auto function = functions_.find(
-        function_key(node.domain(), node.op_type(), newer_field(node.unknown_fields(), kNodeOverloadField)));
+    const auto function =
+        functions_.empty()
+            ? functions_.end()
+            : functions_.find(function_key(node.domain(), node.op_type(), newer_field(node, kNodeOverloadField)));
     if (function != functions_.end()) {
       Scope body{nullptr, name + "/", default_opset(function->second->opset_import(), scope.opset), scope.depth + 1,
                  attributes};
@@ -328,7 +330,7 @@ class Importer {
 
   std::vector<ValueId> call(const onnx::FunctionProto& function, Scope& body, std::vector<ValueId> inputs) {
     std::deque<onnx::AttributeProto> defaults;
-    for (const std::string& encoded : newer_field(function.unknown_fields(), kFunctionDefaultsField)) {
+    for (const std::string& encoded : newer_field(function, kFunctionDefaultsField)) {
       require(defaults.emplace_back().ParseFromString(encoded), "function '", function.name(),
               "' has a damaged attribute");
       body.arguments.emplace(defaults.back().name(), &defaults.back());

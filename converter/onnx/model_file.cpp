@@ -1,5 +1,7 @@
 #include "converter/onnx/model_file.h"
 
+#include <google/protobuf/unknown_field_set.h>
+
 #include <array>
 #include <charconv>
 #include <set>
@@ -129,7 +131,9 @@ DType dtype_from_onnx(int64_t onnx_type) {
               " is not supported; use float32, float16, int8, uint8, int32, int64 or bool");
 }
 
-std::vector<std::string> newer_field(const google::protobuf::UnknownFieldSet& fields, int number) {
+std::vector<std::string> newer_field(const google::protobuf::MessageLite& message, int number) {
+  google::protobuf::UnknownFieldSet fields;
+  require(fields.ParseFromString(message.SerializeAsString()), "a node or function is damaged");
   std::vector<std::string> values;
   for (int index = 0; index < fields.field_count(); ++index) {
     const google::protobuf::UnknownField& field = fields.field(index);

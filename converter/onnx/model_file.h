@@ -9,8 +9,8 @@
 
 namespace omf {
 
-/// A field that is newer than the protobuf messages we build with, and so arrives unparsed.
-std::vector<std::string> newer_field(const google::protobuf::UnknownFieldSet& fields, int number);
+/// The raw values of a field, by its number. The ONNX library that we build with may be too old to know it.
+std::vector<std::string> newer_field(const google::protobuf::MessageLite& message, int number);
 
 /// A parsed ONNX file, and the way to its tensors.
 class ModelFile {

@@ -1,6 +1,6 @@
 #include "converter/report/report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <set>

@@ -67,6 +67,24 @@ TEST_CASE("Functions and known branches are inlined", "[import]") {
   CHECK_REFUSED(run(branch("c = Cast<to = 9>(x)"), {3}), "If:");
 }
 
+TEST_CASE("Overloads and default attributes of functions count, whatever the ONNX library knows", "[import]") {
+  onnx::ModelProto model = onnx_model(R"((float[1] x) => (float[] y) { y = local.F(x) }
+      <domain: "local", opset_import: ["" : 17]> F(a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }
+      <domain: "local", opset_import: ["" : 17]> F(a) => (b) { b = Neg(a) })");
+  const auto add_field = [](auto& message, int number, const std::string& value) {
+    REQUIRE(message.MergeFromString(std::string{static_cast<char>(8 * number + 2), static_cast<char>(value.size())} +
+                                    value));
+  };
+  onnx::AttributeProto slope;
+  slope.set_name("slope");
+  slope.set_type(onnx::AttributeProto::FLOAT);
+  slope.set_f(0.5);
+  add_field(*model.mutable_functions(0), 11, slope.SerializeAsString());
+  add_field(*model.mutable_functions(0), 13, "leaky");
+  add_field(*model.mutable_graph()->mutable_node(0), 8, "leaky");
+  CHECK(run(import_model(model).graph, {-8}) == Floats{-4});
+}
+
 TEST_CASE("Open dimensions are bound at conversion", "[import]") {
   const onnx::ModelProto model =
       onnx_model("(float[N,2] a, float[N,W] b) => (float[] y) { y = Concat<axis = 1>(a, b) }");
