@@ -5,9 +5,10 @@
 #include "calibration/image.h"
 #include "format/error.h"
 
-// These need <cstdio> first.
-#include <jerror.h>
+// This needs <cstdio> first.
 #include <jpeglib.h>
+// And this numbers its messages by the version that jpeglib.h defines.
+#include <jerror.h>
 
 namespace omf {
 namespace {

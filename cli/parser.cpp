@@ -1,6 +1,7 @@
 #include "cli/parser.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "format/error.h"
 #include "optimizer/text.h"
@@ -9,7 +10,7 @@ namespace omf {
 namespace {
 
 void declare(CLI::App& app, const Command& command, Settings& settings) {
-  CLI::App& to = *app.add_subcommand(command.name, command.help)->footer("Example:\n  omforge " + command.example);
+  CLI::App& to = *app.add_subcommand(command.name, command.help);
   if (command.is_hidden()) to.group("");
   for (const Flag& flag : command.flags) {
     if (flag.value.empty() && !flag.is_positional()) {
@@ -56,12 +57,17 @@ Invocation parse_command_line(std::vector<std::string> arguments, const Commands
   CLI::App app(kPurpose, "omforge");
   app.set_version_flag("--version", "omforge " OMFORGE_VERSION);
   app.allow_extras()->require_subcommand(0, 1)->get_formatter()->column_width(32);
-  app.footer("Example:\n  omforge " + commands.front().example);
   Settings settings;
   for (const Command& command : commands) declare(app, command, settings);
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    // Not as a footer, which newer versions of CLI11 wrap.
+    const Command* chosen = chosen_command(app, commands);
+    streams.out << app.help() << "Example:\n  omforge " << (chosen != nullptr ? *chosen : commands.front()).example
+                << "\n";
+    return {};
   } catch (const CLI::Success& request) {
     app.exit(request, streams.out, streams.err);
     return {};

@@ -8,3 +8,7 @@ omforge_component(omforge_optimizer STANDARD 20 SOURCES
 target_link_libraries(omforge_optimizer PUBLIC omforge_runtime_core PRIVATE nlohmann_json::nlohmann_json)
 omforge_embed(omforge_optimizer socs
   socs/cpu.json socs/npu310.json socs/npu310p.json socs/npu910.json socs/kirin.json socs/nnrt.json)
+
+# iconv is part of the C library, unless GNU's own is installed and its header comes first.
+find_library(ICONV_LIBRARY iconv)
+target_link_libraries(omforge_optimizer PRIVATE $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)

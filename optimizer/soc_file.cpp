@@ -1,5 +1,6 @@
 // Reads SoC profiles; docs/targets.md describes them.
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <sstream>
 

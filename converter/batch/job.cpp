@@ -1,6 +1,8 @@
 // Job results as JSON. Keys may be added to, never changed: old summaries serve as baselines.
 #include "converter/batch/job.h"
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "format/error.h"

@@ -1,5 +1,6 @@
 #include "converter/batch/local_executor.h"
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <filesystem>

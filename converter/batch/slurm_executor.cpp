@@ -1,5 +1,6 @@
 #include "converter/batch/slurm_executor.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <numeric>
 #include <set>

@@ -1,5 +1,6 @@
 #include "converter/export/mindspore_writer.h"
 
+#include <array>
 #include <numeric>
 
 namespace omf::ms {

@@ -1,4 +1,5 @@
 #include "converter/export/onnx_writer.h"
+#include <array>
 
 namespace omf {
 namespace {

@@ -43,7 +43,7 @@ std::vector<ValueId> lower_direction(ImportBuilder& b, const SourceNode& node, c
                      part(kPeepholes), node.has(kLengths) ? b.cast(node[kLengths], DType::kInt64) : kAbsent});
   for (ValueId& result : results) {
     Shape shape = b.shape(result);
-    shape.insert(shape.end() - 2, 1);
+    shape.insert(shape.begin() + (b.type(result).rank() - 2), 1);
     result = b.reshape(result, shape);
   }
   return results;

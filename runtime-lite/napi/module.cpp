@@ -1,7 +1,10 @@
 // The module that index.d.ts describes, on top of the C API.
 
+#include <array>
 #include <atomic>
 #include <cmath>
+#include <cstdint>
+#include <memory>
 #include <mutex>
 
 #include "js.h"

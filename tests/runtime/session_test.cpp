@@ -1,5 +1,6 @@
 #include "runtime-lite/session.h"
 
+#include <array>
 #include <atomic>
 #include <thread>
 

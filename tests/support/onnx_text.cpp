@@ -1,6 +1,7 @@
 #include "support/onnx_text.h"
 
 #include <onnx/defs/parser.h>
+#include <array>
 
 #include "support/files.h"
 
