@@ -118,8 +118,8 @@ TEST_CASE_METHOD(BatchFixture, "Names stay text in every summary", "[batch]") {
 }
 
 TEST_CASE_METHOD(BatchFixture, "A jobs file and a summary of version 1 still serve", "[batch]") {
-  const Outcome outcome = batch({source_path("tests/data/v1/jobs.json"), "--output-dir=out", "--max-size-growth=0.1", "--baseline",
-                                 source_path("tests/data/v1/summary.json")});
+  const Outcome outcome = batch({source_path("tests/data/v1/jobs.json"), "--output-dir=out", "--max-size-growth=0.1",
+                                 "--baseline", source_path("tests/data/v1/summary.json")});
   CHECK(outcome.status == 0);
   CHECK(column("warnings").size() == 4);
   CHECK(outcome.err.find("not in the baseline") == std::string::npos);

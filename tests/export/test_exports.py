@@ -81,7 +81,9 @@ def test_a_float_export_matches_the_source_model(tmp_path, nodes, name):
 @pytest.mark.parametrize("nodes", GRAPHS)
 def test_an_int8_export_matches_the_container(tmp_path, nodes, name):
     samples = convert(tmp_path, nodes, "--quant=int8", "--soc=npu310")
-    for (actual,), (ours,) in zip(RUNNERS[name](export(tmp_path, name), samples), run_container(tmp_path, samples), strict=True):
+    for (actual,), (ours,) in zip(
+        RUNNERS[name](export(tmp_path, name), samples), run_container(tmp_path, samples), strict=True
+    ):
         assert actual.shape == ours.shape
         assert cosine(actual, ours) > 0.999
         assert np.linalg.norm(actual) == pytest.approx(np.linalg.norm(ours), rel=0.01)
@@ -91,7 +93,9 @@ def test_an_int8_export_matches_the_container(tmp_path, nodes, name):
 @pytest.mark.parametrize("nodes", SINGLE_LAYERS)
 def test_a_layer_is_within_one_step_of_onnx_runtime(tmp_path, nodes, port_type):
     samples = convert(tmp_path, nodes, "--quant=int8", "--calib-method=minmax", f"--output-type={port_type}")
-    for (actual,), (ours,) in zip(run_onnx(export(tmp_path, "onnx"), samples), run_container(tmp_path, samples), strict=True):
+    for (actual,), (ours,) in zip(
+        run_onnx(export(tmp_path, "onnx"), samples), run_container(tmp_path, samples), strict=True
+    ):
         assert actual.dtype == ours.dtype == port_type
         assert np.abs(actual.astype(int) - ours).max() <= 1
 
@@ -122,6 +126,8 @@ def test_onnx_test_models_survive_a_round_trip(tmp_path):
             continue
         for actual, ours in zip(run_onnx(path, samples)[0], run_container(tmp_path, samples)[0], strict=True):
             assert (actual.dtype, actual.shape) == (ours.dtype, ours.shape), test.name
-            np.testing.assert_allclose(actual.astype(float), ours.astype(float), rtol=1e-3, atol=1e-4, err_msg=test.name)
+            np.testing.assert_allclose(
+                actual.astype(float), ours.astype(float), rtol=1e-3, atol=1e-4, err_msg=test.name
+            )
         exported += 1
     assert exported > 500

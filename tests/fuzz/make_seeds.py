@@ -48,7 +48,15 @@ def main(omforge, onnx_test_data, seeds):
     for sample in list((seeds / "onnx").glob("*.npy")):
         convert(sample.with_suffix(".onnx"), sample.stem, "--no-compress")
         if any(layer in sample.stem.lower() for layer in ("conv", "gemm", "matmul", "linear")):
-            convert(sample.with_suffix(".onnx"), f"{sample.stem}-int8", "--no-compress", "--quant=int8", "--calib-method=minmax", "--calib", sample)
+            convert(
+                sample.with_suffix(".onnx"),
+                f"{sample.stem}-int8",
+                "--no-compress",
+                "--quant=int8",
+                "--calib-method=minmax",
+                "--calib",
+                sample,
+            )
         sample.unlink()
     model = shutil.copy(DATA / "v1/model.onnx", seeds / "onnx")
     int8 = ["--soc=npu310", "--quant=int8", "--calib", DATA / "v1/input.bin", "--mean=100"]

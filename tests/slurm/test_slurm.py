@@ -10,7 +10,7 @@ from conftest import output_of, wait_until
 
 ROOT = Path(__file__).parents[2]
 OMFORGE = Path(os.environ.get("OMFORGE", ROOT / "build/bin/omforge")).resolve()
-AWKWARD = "it's $(touch hit) %j \"x\""
+AWKWARD = 'it\'s $(touch hit) %j "x"'
 # It reads a pipe, so it stays at work until the test lets it go.
 HELD = {"model": "a.onnx", "name": "held", "class-names": "pipe"}
 
@@ -45,7 +45,9 @@ def column(folder, key):
 
 
 def running_task(index):
-    rows = [line.split() for line in output_of("squeue", "--noheader", "--states=running", "--format=%K %i").splitlines()]
+    rows = [
+        line.split() for line in output_of("squeue", "--noheader", "--states=running", "--format=%K %i").splitlines()
+    ]
     return dict(rows).get(str(index))
 
 
