@@ -42,7 +42,7 @@ def optimized_operators(path: Path) -> Counter[str]:
 def standardized(model: Any) -> Any:
     """Rewrites AMCT's deploy form into standard operators, from its documented meaning. Sums stay whole numbers."""
     graph = model.graph
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    constants: dict[str, Any] = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     producers = {node.output[0]: node for node in graph.node}
     nodes = []
 

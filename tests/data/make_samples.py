@@ -3,7 +3,6 @@
 import io
 import struct
 import zlib
-import struct
 from pathlib import Path
 
 import numpy as np

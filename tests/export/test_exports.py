@@ -26,10 +26,13 @@ SINGLE_LAYERS = [
 ]
 GRAPHS = [
     *SINGLE_LAYERS,
-    "c = Conv<pads = [1, 1, 1, 1]>(x, w, b) r = Clip(c, zero, six) d = Conv<pads = [1, 1, 1, 1]>(r, w) s = Add(d, r) y = Conv(s, w)",
-    "c = Conv(x, w, b) h = HardSwish(c) d = Conv<group = 8>(h, dw) p = PRelu(d, slope) y = Conv<pads = [1, 1, 1, 1]>(p, w)",
+    "c = Conv<pads = [1, 1, 1, 1]>(x, w, b) r = Clip(c, zero, six) d = Conv<pads = [1, 1, 1, 1]>(r, w) "
+    "s = Add(d, r) y = Conv(s, w)",
+    "c = Conv(x, w, b) h = HardSwish(c) d = Conv<group = 8>(h, dw) "
+    "p = PRelu(d, slope) y = Conv<pads = [1, 1, 1, 1]>(p, w)",
     "c = Conv(x, w) g = GlobalAveragePool(c) s = HardSigmoid(g) y = Mul(c, s)",
-    "a = MaxPool<kernel_shape = [3, 2], pads = [1, 0, 1, 1]>(x) v = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x) y = Concat<axis = 1>(a, v)",
+    "a = MaxPool<kernel_shape = [3, 2], pads = [1, 0, 1, 1]>(x) "
+    "v = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x) y = Concat<axis = 1>(a, v)",
     'c = Conv(x, w) y = Resize<mode = "linear">(c, , twice)',
     'c = Conv(x, w) y = Resize<mode = "nearest">(c, , twice)',
     "c = Conv(x, w) s = Slice(c, one, five, three) p = Pad(s, border, six) y = Softmax<axis = 1>(p)",

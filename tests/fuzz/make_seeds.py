@@ -14,7 +14,7 @@ DATA = ROOT / "tests/data"
 LARGEST_MODEL = 6000
 TEXTS = {
     "config/aipp": "aipp_op {\n aipp_mode: static\n input_format: RGB888_U8\n mean_chn_0: 12\n var_reci_chn_0: 0.5\n}",
-    "config/ini": "[common_quant_param]\nquant_type=FULL_QUANT\nbit_num=8\n[data_preprocess_param]\ncalibrate_path=x:d\n",
+    "config/ini": "[common_quant_param]\nquant_type=FULL_QUANT\n[data_preprocess_param]\ncalibrate_path=x:d\n",
     "config/shapes": '{"input-shape": "a:1,3;b:c:4", "max-size": "7MB", "resize": "center-crop:9", "min-cosine": 0.9}',
     "config/matrix": '{"matrix": {"model": ["a"], "kind": [{"name": "b", "soc": "cpu"}]}, "output-dir": "c"}',
     "labels/csv": 'file,class\r\n"a.bin","dog"\r\n',

@@ -154,7 +154,8 @@ class Evaluation {
     Dims lengths;
     for (const int64_t axis : axes) lengths.push_back(in_[0].dims.at(axis));
     return tabulate(lengths, [&](const Dims& inner) {
-      for (size_t index = 0; index < axes.size(); ++index) at[axes[index]] = inner[index];
+      auto position = inner.begin();
+      for (const int64_t axis : axes) at[axis] = *position++;
       return in_[0](at);
     });
   }

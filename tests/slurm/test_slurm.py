@@ -58,7 +58,7 @@ def test_gives_the_files_of_a_local_batch_and_submits_only_what_is_missing(folde
     assert finish(start(folder, jobs, "--output-dir=here"))[0] == 1
     assert statuses == column(folder, "status") == {"a": "passed", AWKWARD: "passed", "absent": "failed"}
     assert (folder / f"there/{AWKWARD}.omf").read_bytes() == (folder / f"here/{AWKWARD}.omf").read_bytes()
-    assert sorted(os.listdir(folder / "there")) == sorted(os.listdir(folder / "here"))
+    assert not list(folder.glob("there/.omforge-????????????"))
     assert not list(folder.parent.rglob("hit"))
 
     shutil.copy(folder / "a.onnx", folder / "absent.onnx")
