@@ -113,9 +113,12 @@ std::map<std::string, std::vector<std::string>> Report::cpu_fallbacks() const {
 }
 
 std::string describe(const Estimate& estimate) {
+  const auto in_ms = [](double us) {
+    return us < 10'000 ? fmt::format("{:.2g}", us / 1000) : fmt::format("{:.0f}", us / 1000);
+  };
   return fmt::format(
-      "{:.2g} ms, against {:.2g} ms on the device's CPU alone (from the profile's figures, not measured){}",
-      estimate.partitioned_us / 1000, estimate.cpu_only_us / 1000,
+      "{} ms, against {} ms on the device's CPU alone (from the profile's figures, not measured){}",
+      in_ms(estimate.partitioned_us), in_ms(estimate.cpu_only_us),
       estimate.partitioned_us > estimate.cpu_only_us ? "; the whole model may belong on the CPU, with --soc=cpu" : "");
 }
 
