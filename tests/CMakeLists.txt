@@ -10,7 +10,9 @@ target_compile_definitions(omforge_test_support PRIVATE OMFORGE_SOURCE_DIR="${PR
 target_link_libraries(omforge_test_support PUBLIC
   omforge_runtime_core $<IF:$<TARGET_EXISTS:Catch2::Catch2WithMain>,Catch2::Catch2WithMain,Catch2::Catch2>)
 # Optimizing Catch2's macros would take longer than the tests run.
-target_compile_options(omforge_test_support PUBLIC -O1)
+target_compile_options(omforge_test_support PUBLIC -O0)
+# The naive loops also run under emulation, and there it pays.
+set_source_files_properties(support/naive.cpp support/tensors.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 # Declares a test program, and one CTest test for each of the tags in it.
 function(omforge_tests target)
