@@ -24,10 +24,6 @@ function(omforge_component target)
   target_include_directories(${target} PUBLIC ${include_root})
   omforge_compile_options(${target} ${ARG_STANDARD})
   target_compile_options(${target} PRIVATE $<$<BOOL:${OMFORGE_FUZZ}>:-fsanitize=fuzzer-no-link>)
-  # With sanitizers, optimizing these takes longer than their tests run.
-  if(OMFORGE_FUZZ AND folder MATCHES "^(optimizer|converter|cli)$")
-    target_compile_options(${target} PRIVATE -O0)
-  endif()
   # A unity build compiles each folder as one file.
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(source ${ARG_SOURCES})

@@ -10,9 +10,7 @@ target_compile_definitions(omforge_test_support PRIVATE OMFORGE_SOURCE_DIR="${PR
 target_link_libraries(omforge_test_support PUBLIC
   omforge_runtime_core $<IF:$<TARGET_EXISTS:Catch2::Catch2WithMain>,Catch2::Catch2WithMain,Catch2::Catch2>)
 # Optimizing Catch2's macros would take longer than the tests run.
-target_compile_options(omforge_test_support PUBLIC -O0)
-# The naive loops also run under emulation, and there it pays.
-set_source_files_properties(support/naive.cpp support/tensors.cpp PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(omforge_test_support PUBLIC -O1)
 
 # Declares a test program, and one CTest test for each of the tags in it.
 function(omforge_tests target)
@@ -56,6 +54,8 @@ target_compile_definitions(tool_tests PRIVATE
   OMFORGE_COMMAND="$<TARGET_FILE:omforge>" NNRT_STAND_IN="$<TARGET_FILE:neural_network_runtime>"
   CMAKE_COMMAND="${CMAKE_COMMAND}" OMFORGE_BUILD_DIR="${PROJECT_BINARY_DIR}"
   OMFORGE_LIBRARY_DIR="${CMAKE_INSTALL_LIBDIR}")
+
+set_tests_properties(batch cli limits PROPERTIES COST 10) # The slow ones start first.
 
 add_subdirectory(fuzz)
 
