@@ -1,8 +1,9 @@
 # Without OMFORGE_FUZZ the targets are there for editors and linters.
-add_library(omforge_fuzz_support OBJECT EXCLUDE_FROM_ALL fuzzer.cpp ../support/allocations.cpp ../support/single_op_program.cpp)
+add_library(omforge_fuzz_support OBJECT EXCLUDE_FROM_ALL fuzzer.cpp
+  ../support/allocations.cpp ../support/files.cpp ../support/single_op_program.cpp)
 omforge_compile_options(omforge_fuzz_support 20)
 target_include_directories(omforge_fuzz_support PUBLIC ..)
-target_compile_definitions(omforge_fuzz_support PUBLIC OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(omforge_fuzz_support PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(omforge_fuzz_support PUBLIC omforge_cli)
 
 foreach(name arrays config container labels onnx picture)

@@ -7,8 +7,8 @@
 void omf::test::fuzz(std::string_view input) {
   const std::string path = scratch_file(input.starts_with("PK") ? "sample.npz" : "sample.npy", input);
   const StoredArray array = [&] {
-    if (path.ends_with(".npy")) return parse_npy(bytes_from(input));
-    const auto arrays = parse_npz(bytes_from(input), true);
+    if (path.ends_with(".npy")) return parse_npy(bytes_of(input));
+    const auto arrays = parse_npz(bytes_of(input), true);
     return arrays.empty() ? StoredArray() : arrays.begin()->second;
   }();
   // Whatever shape the file claims is the one that the model wants, with or without the batch axis.

@@ -17,7 +17,7 @@ namespace {
 /// The one that tests/data/v1/params.json belongs to.
 const Graph& released_graph() {
   static const Graph graph = [] {
-    Graph imported = import_onnx(OMFORGE_SOURCE_DIR "/tests/data/v1/model.onnx").graph;
+    Graph imported = import_onnx(source_path("tests/data/v1/model.onnx")).graph;
     optimize(imported);
     return imported;
   }();

@@ -15,7 +15,7 @@ namespace {
 Model read_forged(std::string_view file) {
   const std::string_view body = file.substr(0, file.size() - std::min(file.size(), sizeof(crypto::Digest)));
   const crypto::Digest checksum = crypto::sha256(crypto::view(crypto::sha256(body)));
-  return read_container(bytes_from(cat(body, crypto::view(checksum))));
+  return read_container(bytes_of(cat(body, crypto::view(checksum))));
 }
 
 /// Changed bytes mostly fail the first check of types. This changes one operation and types it anew, so that the

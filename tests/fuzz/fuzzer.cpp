@@ -1,7 +1,6 @@
 #include "fuzz/fuzzer.h"
 
 #include <filesystem>
-#include <fstream>
 #include <random>
 
 #include "runtime-lite/session.h"
@@ -14,13 +13,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 namespace omf::test {
 namespace {
-
-struct Scratch {
-  Scratch() { require(::mkdtemp(path.data()) != nullptr, "cannot create ", path); }
-  ~Scratch() { std::filesystem::remove_all(path); }
-
-  std::string path = std::filesystem::temp_directory_path() / "omforge-fuzz-XXXXXX";
-};
 
 /// A valid model may take hours.
 bool is_quick(const Program& program) {
@@ -41,11 +33,9 @@ void attempt_in_little_memory(const std::function<void()>& action) {
 }
 
 std::string scratch_file(const std::string& name, std::string_view content) {
-  static const Scratch scratch;
-  std::string path = scratch.path + "/" + name;
-  std::filesystem::remove(path);  // Faster than truncating, after which a file system flushes.
-  std::ofstream(path, std::ios::binary) << content;
-  return path;
+  static const TempFolder scratch;
+  std::filesystem::remove(scratch / name);  // Faster than truncating, after which a file system flushes.
+  return scratch.write(name, content);
 }
 
 void exercise(const Program& program) {

@@ -6,13 +6,13 @@
 
 #include "format/error.h"
 #include "format/program.h"
+#include "support/files.h"
 
 namespace omf::test {
 
 /// Each fuzzer defines this. It may throw an Error or run out of memory; anything else is a finding.
 void fuzz(std::string_view input);
 
-inline Bytes bytes_from(std::string_view text) { return Bytes::copy_of(text.data(), text.size()); }
 /// Writes a file into this process's scratch folder, and gives its path.
 std::string scratch_file(const std::string& name, std::string_view content);
 /// Runs a valid program on every SIMD path, with each port in a block of its own, where the sanitizer sees its bounds.

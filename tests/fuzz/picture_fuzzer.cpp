@@ -3,4 +3,4 @@
 #include "calibration/image.h"
 #include "fuzz/fuzzer.h"
 
-void omf::test::fuzz(std::string_view input) { decode_image(bytes_from(input)); }
+void omf::test::fuzz(std::string_view input) { decode_image(bytes_of(input)); }
