@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "calibration/samples.h"
+#include "calibration/samples/samples.h"
 #include "optimizer/lower.h"
 #include "runtime-lite/session.h"
 
@@ -41,12 +41,6 @@ class GraphRunner {
   Executable executable_;
   ThreadSessions sessions_;
 };
-
-/// Some of a graph's nodes as a graph of their own, with the same value ids. Its inputs are what they read from others.
-Graph extract(const Graph& graph, const std::vector<const Node*>& nodes, const std::vector<ValueId>& outputs);
-
-/// Per value, a name that rewrites keep: that of the input, or of the node that computes it. Constants have none.
-std::vector<std::string> tensor_names(const Graph& graph);
 
 inline std::span<const float> as_floats(const uint8_t* data, const TensorType& type) {
   return {reinterpret_cast<const float*>(data), static_cast<size_t>(type.elements())};

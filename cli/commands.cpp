@@ -4,9 +4,9 @@
 #include "cli/manual.h"
 #include "cli/parser.h"
 #include "cli/vendor/translation.h"
-#include "converter/machine.h"
 #include "converter/report/report.h"
-#include "optimizer/text.h"
+#include "support/machine.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "format/error.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

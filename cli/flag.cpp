@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "converter/options.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

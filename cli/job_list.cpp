@@ -6,8 +6,8 @@
 #include "cli/config.h"
 #include "cli/context.h"
 #include "cli/jobs_file.h"
-#include "converter/batch/process.h"
-#include "optimizer/text.h"
+#include "support/process.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

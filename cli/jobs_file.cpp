@@ -5,7 +5,7 @@
 
 #include "cli/config.h"
 #include "format/error.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "format/error.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

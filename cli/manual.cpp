@@ -2,7 +2,7 @@
 
 #include "cli/parser.h"
 #include "format/error.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -4,10 +4,10 @@
 #include "cli/context.h"
 #include "converter/compare.h"
 #include "converter/convert.h"
+#include "converter/frontend/onnx/import.h"
 #include "converter/inspect.h"
-#include "converter/onnx/import.h"
 #include "optimizer/soc.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

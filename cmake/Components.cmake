@@ -12,25 +12,44 @@ function(omforge_compile_options target standard)
   endif()
 endfunction()
 
+# Adds files of the current folder, or of folders below it, to `target`. A unity build compiles each folder as one file.
+function(omforge_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARGN})
+    get_filename_component(source ${source} ABSOLUTE)
+    get_filename_component(folder ${source} DIRECTORY)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    target_sources(${target} PRIVATE ${source})
+    set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # Declares the current folder as a library. Its headers are reachable only through a link of their own, so including
-# a component that a target does not depend on fails to compile.
+# a component that a target does not depend on fails to compile. With PUBLIC_HEADERS, other targets reach only those.
 function(omforge_component target)
-  cmake_parse_arguments(ARG "" "STANDARD" "SOURCES" ${ARGN})
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  set(include_root ${CMAKE_CURRENT_BINARY_DIR}/include)
-  file(MAKE_DIRECTORY ${include_root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${folder} SYMBOLIC)
-  add_library(${target} STATIC ${ARG_SOURCES})
-  target_include_directories(${target} PUBLIC ${include_root})
+  cmake_parse_arguments(ARG "" "STANDARD" "SOURCES;PUBLIC_HEADERS" ${ARGN})
+  add_library(${target} STATIC)
+  omforge_sources(${target} ${ARG_SOURCES})
   omforge_compile_options(${target} ${ARG_STANDARD})
   target_compile_options(${target} PRIVATE $<$<BOOL:${OMFORGE_FUZZ}>:-fsanitize=fuzzer-no-link>)
-  # A unity build compiles each folder as one file.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
-  foreach(source ${ARG_SOURCES})
-    get_filename_component(group ${folder}/${source} DIRECTORY)
-    string(MAKE_C_IDENTIFIER ${group} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+
+  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  set(all_headers ${CMAKE_CURRENT_BINARY_DIR}/include)
+  file(MAKE_DIRECTORY ${all_headers})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${all_headers}/${folder} SYMBOLIC)
+  if(NOT ARG_PUBLIC_HEADERS)
+    target_include_directories(${target} PUBLIC ${all_headers})
+    return()
+  endif()
+
+  set(public_headers ${CMAKE_CURRENT_BINARY_DIR}/public)
+  foreach(header ${ARG_PUBLIC_HEADERS})
+    get_filename_component(parent ${public_headers}/${folder}/${header} DIRECTORY)
+    file(MAKE_DIRECTORY ${parent})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${header} ${public_headers}/${folder}/${header} SYMBOLIC)
   endforeach()
+  target_include_directories(${target} PRIVATE ${all_headers} INTERFACE ${public_headers})
 endfunction()
 
 # Makes the text of some files available to `target` as string literals, with commas between: #include "<name>.inc".

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "calibration/labels.h"
-#include "calibration/npz.h"
+#include "calibration/samples/labels.h"
+#include "calibration/samples/npz.h"
 #include "converter/evaluate.h"
-#include "converter/onnx/import.h"
+#include "converter/frontend/onnx/import.h"
 #include "format/file.h"
 #include "optimizer/optimize.h"
 #include "optimizer/ports.h"

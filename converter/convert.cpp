@@ -2,21 +2,21 @@
 
 #include <filesystem>
 
-#include "calibration/input_drift.h"
-#include "calibration/labels.h"
 #include "calibration/runner.h"
+#include "calibration/samples/labels.h"
+#include "calibration/statistics/input_drift.h"
 #include "converter/evaluate.h"
-#include "converter/onnx/import.h"
+#include "converter/frontend/onnx/import.h"
 #include "format/file.h"
 #include "optimizer/legalize.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"
 #include "optimizer/partition.h"
 #include "optimizer/placement.h"
-#include "optimizer/text.h"
 #include "quantizer/plan_file.h"
 #include "quantizer/weights.h"
 #include "runtime-lite/preprocess.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

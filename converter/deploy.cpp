@@ -2,8 +2,8 @@
 
 #include "converter/report/report.h"
 #include "format/file.h"
-#include "optimizer/text.h"
 #include "runtime-lite/slot_store.h"
+#include "support/text.h"
 
 namespace omf {
 

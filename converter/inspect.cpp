@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "converter/onnx/import.h"
+#include "converter/frontend/onnx/import.h"
 #include "converter/report/report.h"
 #include "format/file.h"
 #include "optimizer/legalize.h"
@@ -10,7 +10,7 @@
 #include "optimizer/optimize.h"
 #include "optimizer/partition.h"
 #include "optimizer/placement.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "converter/report/report.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

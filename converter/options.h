@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "calibration/samples.h"
-#include "calibration/workers.h"
+#include "calibration/samples/samples.h"
 #include "format/keys.h"
 #include "quantizer/quantize.h"
+#include "support/workers.h"
 
 namespace omf {
 

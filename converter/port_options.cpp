@@ -1,5 +1,5 @@
-#include "calibration/range_rules.h"
 #include "calibration/runner.h"
+#include "calibration/statistics/range_rules.h"
 #include "converter/options.h"
 #include "optimizer/ports.h"
 
@@ -53,7 +53,7 @@ void PortOptions::change_types(Graph& graph, const Soc& soc,
                         [&](const Port& port) { return encoding_for(range_of(port, false)); });
   for (Node& node : graph.nodes) {
     const bool added = node.output() >= first_new || (node.inputs[0] >= first_new && node.as<Reshape>() == nullptr);
-    if (added && soc.has_npu) node.cpu_reason = "it changes the type of a port";
+    if (added && soc.has_npu) node.placement = Placement::cpu_because("it changes the type of a port");
   }
 }
 

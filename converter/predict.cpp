@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <numeric>
 
-#include "calibration/npz.h"
 #include "calibration/runner.h"
+#include "calibration/samples/npz.h"
 #include "converter/evaluate.h"
 #include "format/file.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -16,7 +16,8 @@ enum class ErrorKind {
   kDowngrade,     ///< An update is older than what is installed.
 };
 
-/// The one exception type of the project. Its message names the cause and, where there is one, the remedy.
+/// A refusal: something about the input, the options or the machine. Its message names the cause and, where there is
+/// one, the remedy.
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
@@ -24,6 +25,14 @@ class Error : public std::runtime_error {
 
  private:
   ErrorKind kind_;
+};
+
+/// A broken invariant, which is a bug in omforge. It is no Error, so that code which turns an Error into a refusal or a
+/// fallback cannot hide it.
+class InternalError : public std::logic_error {
+ public:
+  explicit InternalError(const std::string& message)
+      : std::logic_error("internal error: " + message + "; please report this bug") {}
 };
 
 template <class Part>
@@ -61,6 +70,27 @@ template <class... Parts>
 template <class... Parts>
 void require(bool condition, const Parts&... parts) {
   if (!condition) fail(parts...);
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void internal_error(const Parts&... parts) {
+  throw InternalError(cat(parts...));
+}
+
+/// Checks what no input can make false. For what an input can, use require().
+template <class... Parts>
+void ensure(bool invariant, const Parts&... parts) {
+  if (!invariant) internal_error(parts...);
+}
+
+/// Runs a check that is meant for input on something that omforge made itself, where a failure is a bug.
+template <class Check>
+void ensure_passes(std::string_view context, Check&& check) {
+  try {
+    check();
+  } catch (const Error& error) {
+    internal_error(context, ": ", error.what());
+  }
 }
 
 /// Runs `action`, putting `context` in front of the message of any Error that it throws.

@@ -75,7 +75,7 @@ void add_names(std::vector<std::string>& names) {
 
 void check_layer_encodings(const Operands& in) {
   const bool integer = in[Layer::kInput].is_quantized();
-  require(!integer || in[Layer::kWeights].encoding.storage == Storage::kInt8, "a quantized input needs INT8 weights");
+  require(!integer || in[Layer::kWeights].encoding.is_int8(), "a quantized input needs INT8 weights");
   for (size_t index = Layer::kWeights; index < in.size(); ++index) {
     require(index == Layer::kResidual || !in.has(index) || !in[index].is_quantized(), "invalid weight storage");
   }

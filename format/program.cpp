@@ -63,7 +63,7 @@ void validate_operation(const Program& program, const Operation& operation) {
   check_types(operation.op, in, results);
   const bool integer_layer = as_layer(operation.op) != nullptr && in[Layer::kInput].is_quantized();
   for (size_t index = 0; index < in.size(); ++index) {
-    const bool accumulator = in.has(index) && in[index].encoding.storage == Storage::kAccumulator;
+    const bool accumulator = in.has(index) && in[index].encoding.is_accumulator();
     require(accumulator == (integer_layer && index == Layer::kBias), "INT32 storage is for the bias of INT8 layers");
   }
 }

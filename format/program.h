@@ -21,14 +21,25 @@ struct TensorSlot {
   int64_t arena_offset = 0;  ///< Meaningful for all others.
 };
 
+/// What the converter assigns operations to. Which backend stands for the NPU is chosen when the model is loaded.
+enum class Device : uint8_t { kCpu, kNpu, kLast = kNpu };
+
+/// Where an operation runs.
+struct Placement {
+  Device device = Device::kCpu;
+  std::string reason;  ///< For people: why it is not on the NPU, when the SoC has one.
+
+  static Placement npu() { return {Device::kNpu, ""}; }
+  static Placement cpu_because(std::string reason) { return {Device::kCpu, std::move(reason)}; }
+  bool on_npu() const { return device == Device::kNpu; }
+};
+
 struct Operation {
   Op op;
   std::vector<TensorId> inputs, outputs;
   std::string name;        ///< That of the source model's node.
-  std::string cpu_reason;  ///< Why it is not on the NPU, when the SoC has one.
+  std::string cpu_reason;  ///< Placement::reason. The device is that of the operation's partition.
 };
-
-enum class Device : uint8_t { kCpu, kNpu, kLast = kNpu };
 
 /// Consecutive operations that run on one device.
 struct Partition {

@@ -109,6 +109,16 @@ std::vector<Number> numbers(const flatbuffers::Vector<Number>* stored) {
   return values;
 }
 
+Encoding encoding_of(uint8_t storage, std::vector<float> scales, int32_t zero_point) {
+  const std::vector<Encoding> known{
+      {}, Encoding::half(), Encoding::uint8(1, 0), Encoding::int8(scales), Encoding::accumulator()};
+  if (storage >= known.size()) unsupported("the model uses an unknown type or mode; update omforge");
+  Encoding encoding = known[storage];
+  encoding.scales = std::move(scales);
+  encoding.zero_point = zero_point;
+  return encoding;
+}
+
 class Reader {
  public:
   explicit Reader(const Bytes& weights) : weights_(weights) {}
@@ -116,7 +126,7 @@ class Reader {
   static std::string read(const flatbuffers::String* text) { return text == nullptr ? "" : text->str(); }
 
   TensorSlot read(const schema::Tensor* stored) const {
-    const Encoding encoding{to_enum<Storage>(stored->storage()), numbers(stored->scales()), stored->zero_point()};
+    const Encoding encoding = encoding_of(stored->storage(), numbers(stored->scales()), stored->zero_point());
     const TensorType type{to_enum<DType>(stored->dtype()), numbers(stored->shape()), encoding};
     const uint64_t offset = stored->offset();
     if (!stored->constant()) return {type, {}, static_cast<int64_t>(offset)};

@@ -60,12 +60,8 @@ void decode(const Tensor& tensor, float* values) {
   const TensorType& type = tensor.type();
   const int64_t count = type.elements();
   const Encoding& encoding = type.encoding;
-  require(encoding.storage != Storage::kAccumulator, "an INT32 bias has no value outside its layer");
-  const DType stored = encoding.storage == Storage::kHalf    ? DType::kFloat16
-                       : encoding.storage == Storage::kInt8  ? DType::kInt8
-                       : encoding.storage == Storage::kUint8 ? DType::kUint8
-                                                             : type.dtype;
-  cast_elements(stored, tensor.data<void>(), DType::kFloat32, values, count);
+  require(!encoding.is_accumulator(), "an INT32 bias has no value outside its layer");
+  cast_elements(type.stored_dtype(), tensor.data<void>(), DType::kFloat32, values, count);
   const auto zero = static_cast<float>(encoding.zero_point);
   for (const float scale : encoding.scales) {
     const float* end = values + count / static_cast<int64_t>(encoding.scales.size());

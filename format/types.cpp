@@ -15,15 +15,48 @@ struct DTypeFacts {
 constexpr std::array<DTypeFacts, 7> kDTypes{
     {{"float32", 4}, {"float16", 2}, {"int8", 1}, {"uint8", 1}, {"int32", 4}, {"int64", 8}, {"bool", 1}}};
 
+/// The one element type that each kind of storage has kernels for.
+DType storage_dtype(const TensorType& type) {
+  switch (type.encoding.storage) {
+    case Storage::kPlain:
+      return type.dtype;
+    case Storage::kNarrowFloat:
+      return DType::kFloat16;
+    case Storage::kAsymmetric:
+      return DType::kUint8;
+    case Storage::kSymmetric:
+      return DType::kInt8;
+    case Storage::kAccumulator:
+      return DType::kInt32;
+  }
+  internal_error("unknown storage");
+}
+
+void validate_scales(const TensorType& type) {
+  const Encoding& encoding = type.encoding;
+  const bool has_scales = encoding.storage == Storage::kAsymmetric || encoding.storage == Storage::kSymmetric;
+  const bool per_channel = encoding.axis != Encoding::kPerTensor;
+  if (encoding.group != 0 || (per_channel && (encoding.axis != 0 || encoding.storage != Storage::kSymmetric))) {
+    unsupported("only weights can have several scales, and those one per output channel");
+  }
+  require(!per_channel || type.rank() > 0, "a scalar has no channels");
+
+  int64_t expected = 0;
+  if (has_scales) expected = per_channel ? type.shape[encoding.axis] : 1;
+  require(static_cast<int64_t>(encoding.scales.size()) == expected, "wrong number of quantization scales");
+  for (const float scale : encoding.scales) {
+    require(std::isnormal(scale) && scale > 0, "a quantization scale is not positive");
+  }
+}
+
 void validate_encoding(const TensorType& type) {
-  const auto& [storage, scales, zero_point] = type.encoding;
-  require(storage <= Storage::kLast && (storage == Storage::kPlain || type.is_real()), "invalid tensor storage");
-  const bool scaled = storage == Storage::kUint8 || storage == Storage::kInt8;
-  const bool per_channel =
-      storage == Storage::kInt8 && type.rank() > 0 && static_cast<int64_t>(scales.size()) == type.shape[0];
-  require(scaled ? scales.size() == 1 || per_channel : scales.empty(), "wrong number of quantization scales");
-  for (const float scale : scales) require(std::isnormal(scale) && scale > 0, "a quantization scale is not positive");
-  require(zero_point >= 0 && zero_point <= (storage == Storage::kUint8 ? 255 : 0), "zero point out of range");
+  const Encoding& encoding = type.encoding;
+  require(encoding.plain() || type.is_real(), "invalid tensor storage");
+  const int64_t supported_bits = encoding.plain() ? 0 : 8 * size_of(storage_dtype(type));
+  if (encoding.bits != supported_bits) unsupported("there are no kernels for this storage at ", encoding.bits, " bits");
+  validate_scales(type);
+  const int32_t highest_zero_point = type.is_quantized() ? encoding.top_level() : 0;
+  require(encoding.zero_point >= 0 && encoding.zero_point <= highest_zero_point, "zero point out of range");
 }
 
 }  // namespace
@@ -70,10 +103,10 @@ std::string to_string(const Shape& shape) {
   return text + "]";
 }
 
-int64_t TensorType::element_bytes() const {
-  if (encoding.storage == Storage::kHalf) return 2;
-  if (encoding.storage == Storage::kUint8 || encoding.storage == Storage::kInt8) return 1;
-  return size_of(dtype);
+DType TensorType::stored_dtype() const {
+  const DType stored = storage_dtype(*this);
+  ensure(8 * size_of(stored) == element_bits(), "no element type has ", element_bits(), " bits of this storage");
+  return stored;
 }
 
 void TensorType::validate() const {

@@ -26,27 +26,54 @@ Shape broadcast_shapes(const Shape& a, const Shape& b);
 Shape permuted(const Shape& shape, const Shape& order);
 std::string to_string(const Shape& shape);
 
-/// How the elements of a float32 tensor are stored.
+/// The kind of number that stands for each element of a float32 tensor.
 enum class Storage : uint8_t {
   kPlain,        ///< As the DType says.
-  kHalf,         ///< Constants: binary16.
-  kUint8,        ///< Activations: value = (q - zero_point) * scale.
-  kInt8,         ///< Constants: value = q * scale, with one scale in all or one per index of axis 0.
-  kAccumulator,  ///< The bias of an INT8 layer: int32, in units of input scale times weight scale.
-  kLast = kAccumulator,
+  kNarrowFloat,  ///< Constants: a float of fewer bits.
+  kAsymmetric,   ///< Activations: an unsigned level q, for (q - zero_point) * scale.
+  kSymmetric,    ///< Weights: a signed level q, for q * scale.
+  kAccumulator,  ///< The bias of an integer layer: signed, in units of input scale times weight scale.
 };
 
+/// How the values of a float32 tensor are stored. It is part of the tensor's type.
 struct Encoding {
+  /// The `axis` of a tensor that has one scale in all.
+  static constexpr int32_t kPerTensor = -1;
+
   Storage storage = Storage::kPlain;
+  int32_t bits = 0;           ///< Per element, or 0 for kPlain.
+  int32_t axis = kPerTensor;  ///< Each index of this axis has scales of its own.
+  int32_t group = 0;          ///< How many elements of such an index share a scale, or 0 for all of them.
   std::vector<float> scales;
   int32_t zero_point = 0;
 
-  static Encoding uint8(float scale, int32_t zero_point) { return {Storage::kUint8, {scale}, zero_point}; }
+  // The encodings that there are kernels for. TensorType::validate() refuses any other.
+  static Encoding half() { return {Storage::kNarrowFloat, 16, kPerTensor, 0, {}, 0}; }
+  static Encoding uint8(float scale, int32_t zero_point) {
+    return {Storage::kAsymmetric, 8, kPerTensor, 0, {scale}, zero_point};
+  }
+  /// With one scale, or with one per output channel, which is axis 0 of all weights.
+  static Encoding int8(std::vector<float> scales) {
+    const int32_t axis = scales.size() == 1 ? kPerTensor : 0;
+    return {Storage::kSymmetric, 8, axis, 0, std::move(scales), 0};
+  }
+  static Encoding accumulator() { return {Storage::kAccumulator, 32, kPerTensor, 0, {}, 0}; }
+
   bool plain() const { return storage == Storage::kPlain; }
-  float scale(int64_t channel = 0) const { return scales[scales.size() == 1 ? 0 : channel]; }
+  bool is_half() const { return storage == Storage::kNarrowFloat && bits == 16; }
+  bool is_uint8() const { return storage == Storage::kAsymmetric && bits == 8; }
+  bool is_int8() const { return storage == Storage::kSymmetric && bits == 8; }
+  bool is_accumulator() const { return storage == Storage::kAccumulator; }
+
+  /// For integer storage: how many values an element can take.
+  int64_t levels() const { return int64_t{1} << bits; }
+  /// For kAsymmetric: the level of the highest value. That of the lowest is 0.
+  int32_t top_level() const { return static_cast<int32_t>(levels() - 1); }
+  float scale(int64_t channel = 0) const { return scales[axis == kPerTensor ? 0 : channel]; }
 
   friend bool operator==(const Encoding& a, const Encoding& b) {
-    return a.storage == b.storage && a.scales == b.scales && a.zero_point == b.zero_point;
+    return a.storage == b.storage && a.bits == b.bits && a.axis == b.axis && a.group == b.group &&
+           a.scales == b.scales && a.zero_point == b.zero_point;
   }
   friend bool operator!=(const Encoding& a, const Encoding& b) { return !(a == b); }
 };
@@ -64,12 +91,17 @@ struct TensorType {
 
   int64_t rank() const { return static_cast<int64_t>(shape.size()); }
   int64_t elements() const { return product(shape); }
-  int64_t element_bytes() const;
-  int64_t bytes() const { return elements() * element_bytes(); }
+  /// The type of the numbers in memory: that of the encoding, or `dtype` if that is plain.
+  DType stored_dtype() const;
+  int64_t element_bits() const { return encoding.plain() ? 8 * size_of(dtype) : encoding.bits; }
+  /// Requires elements of whole bytes.
+  int64_t element_bytes() const { return size_of(stored_dtype()); }
+  int64_t bytes() const { return (elements() * element_bits() + 7) / 8; }
   /// The length of the last axis, which holds the channels in every layer.
   int64_t channels() const { return shape.empty() ? 1 : shape.back(); }
   bool is_real() const { return dtype == DType::kFloat32; }
-  bool is_quantized() const { return encoding.storage == Storage::kUint8; }
+  /// Whether it is an activation stored as integer levels, of any number of bits.
+  bool is_quantized() const { return encoding.storage == Storage::kAsymmetric; }
 
   TensorType with_shape(Shape other) const { return {dtype, std::move(other), encoding}; }
   TensorType decoded() const { return {dtype, shape, {}}; }

@@ -28,7 +28,7 @@ class Builder {
   std::optional<float> scalar_value(ValueId id) const;
 
   /// Sets the name, origins and placement of the nodes that follow to those of `node`.
-  void attribute_to(const Node& node) { label_ = {{}, {}, {}, node.name, node.origins, node.cpu_reason}; }
+  void attribute_to(const Node& node) { label_ = {{}, {}, {}, node.name, node.origins, node.placement}; }
 
   ValueId input(const std::string& name, const TensorType& type);
   ValueId constant(const Tensor& tensor) { return graph_.add_value({tensor.type(), tensor}); }

@@ -1,6 +1,7 @@
 #include "optimizer/graph.h"
 
 #include <algorithm>
+#include <set>
 
 namespace omf {
 
@@ -77,6 +78,34 @@ void Graph::verify() const {
     use(port.tensor);
     use(port.row_count);
   }
+}
+
+Graph extract(const Graph& graph, const std::vector<const Node*>& nodes, const std::vector<ValueId>& outputs) {
+  Graph part{graph.values};
+  std::set<ValueId> known{kAbsent};
+  const auto need = [&](ValueId id) {
+    if (graph.constant(id) == nullptr && known.insert(id).second) part.inputs.push_back({"", id});
+  };
+  for (const Node* node : nodes) {
+    std::ranges::for_each(node->inputs, need);
+    known.insert(node->outputs.begin(), node->outputs.end());
+    part.nodes.push_back(*node);
+  }
+  for (const ValueId id : outputs) {
+    need(id);
+    part.outputs.push_back({"", id});
+  }
+  return part;
+}
+
+std::vector<std::string> tensor_names(const Graph& graph) {
+  std::vector<std::string> names(graph.values.size());
+  for (const Port& port : graph.inputs) names[port.tensor] = port.name;
+  for (const Node& node : graph.nodes) {
+    for (size_t index = 0; index < node.outputs.size(); ++index)
+      names[node.outputs[index]] = index == 0 ? node.name : cat(node.name, "#", index);
+  }
+  return names;
 }
 
 }  // namespace omf

@@ -28,7 +28,7 @@ struct Node {
   /// The source model's name for it, made unique by optimize(). A fused node keeps that of its first part.
   std::string name;
   std::vector<Origin> origins;  ///< Every source node that it does the work of.
-  std::string cpu_reason;       ///< Set when it may not run on the NPU.
+  Placement placement;
 
   template <class T>
   const T* as() const {
@@ -79,5 +79,11 @@ struct Graph {
   /// Throws unless every value is defined once before its use, with the type that its operator gives.
   void verify() const;
 };
+
+/// Some of a graph's nodes as a graph of their own, with the same value ids. Its inputs are what they read from others.
+Graph extract(const Graph& graph, const std::vector<const Node*>& nodes, const std::vector<ValueId>& outputs);
+
+/// Per value, a name that rewrites keep: that of the input, or of the node that computes it. Constants have none.
+std::vector<std::string> tensor_names(const Graph& graph);
 
 }  // namespace omf

@@ -32,7 +32,7 @@ Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
   };
   for (const Port& port : graph.inputs) program.inputs.push_back(renumbered(port));
   for (const Node& node : graph.nodes) {
-    Operation operation{node.op, {}, {}, node.name, node.cpu_reason};
+    Operation operation{node.op, {}, {}, node.name, node.placement.reason};
     for (const ValueId id : node.inputs) {
       const bool is_integer_bias = operation.inputs.size() == Layer::kBias && graph.is_integer_layer(node);
       operation.inputs.push_back(is_integer_bias ? integer_bias(node) : tensor(id));

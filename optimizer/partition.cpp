@@ -18,7 +18,7 @@ struct Run {
   std::vector<size_t> nodes;
 };
 
-Device device_of(const Node& node) { return node.cpu_reason.empty() ? Device::kNpu : Device::kCpu; }
+Device device_of(const Node& node) { return node.placement.device; }
 
 /// Stays on one device for as long as any node is ready for it, and otherwise keeps the graph's order.
 std::vector<Run> schedule_from(const Graph& graph, Device device) {
@@ -68,7 +68,7 @@ void return_light_runs_to_cpu(Graph& graph, const std::vector<Run>& runs) {
     const auto is_heavy = [&](size_t index) { return graph.multiply_accumulates(graph.nodes[index]) > 0; };
     if (run.device == Device::kCpu || std::ranges::any_of(run.nodes, is_heavy)) continue;
     for (const size_t index : run.nodes)
-      graph.nodes[index].cpu_reason = "too little work between CPU nodes to be worth a transfer";
+      graph.nodes[index].placement = Placement::cpu_because("too little work between CPU nodes to be worth a transfer");
   }
 }
 
@@ -84,7 +84,7 @@ void return_unprofitable_runs_to_cpu(Graph& graph, const std::vector<Run>& runs,
     if (run.device == Device::kCpu || &run == &*best || gain(run) > 0) continue;
     const std::string reason = cat("its partition would not pay: an estimated ", std::llround(model.on_npu(run.nodes)),
                                    " us on the NPU, against ", std::llround(model.on_cpu(run.nodes)), " us");
-    for (const size_t index : run.nodes) graph.nodes[index].cpu_reason = reason;
+    for (const size_t index : run.nodes) graph.nodes[index].placement = Placement::cpu_because(reason);
   }
 }
 
@@ -123,7 +123,7 @@ class HalfPrecisionInputs {
   ValueId rounded(ValueId id, const Node& reader, std::deque<Node>& nodes) {
     if (!rounded_.contains(id)) {
       rounded_[id] = graph_.add_value(graph_.values[id]);
-      nodes.push_back({Convert{}, {id}, {rounded_[id]}, reader.name + "/to_fp16", reader.origins});
+      nodes.push_back({Convert{}, {id}, {rounded_[id]}, reader.name + "/to_fp16", reader.origins, reader.placement});
     }
     return rounded_[id];
   }

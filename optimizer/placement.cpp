@@ -2,7 +2,7 @@
 
 #include "format/half.h"
 #include "optimizer/storage.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 
@@ -19,7 +19,7 @@ void place_by_rules(Graph& graph, const Soc& soc, const std::vector<std::string>
     for (const std::string& pattern : cpu_patterns) {
       if (matches_node(pattern, node)) reasons.push_back("--cpu-nodes " + pattern);
     }
-    node.cpu_reason = join(reasons, "; ");
+    node.placement = reasons.empty() ? Placement::npu() : Placement::cpu_because(join(reasons, "; "));
   }
 }
 
@@ -29,16 +29,16 @@ void place_by_range(Graph& graph, const Soc& soc, const std::function<float(Valu
 
   for (Node& node : graph.nodes) {
     const auto check = [&](ValueId id) {
-      if (id == kAbsent || !graph.type(id).is_real() || !node.cpu_reason.empty()) return;
+      if (id == kAbsent || !graph.type(id).is_real() || !node.placement.on_npu()) return;
       const Tensor* constant = graph.constant(id);
       const float largest = constant != nullptr ? largest_magnitude(*constant) : magnitude(id) * kHeadroom;
       // A tiny bias is merely lost beside its sums.
       const bool underflows =
           largest > 0 && largest < kHalfSmallestNormal && !(node.is_layer() && id == node.inputs[Layer::kBias]);
       if (largest > kHalfMax)
-        node.cpu_reason =
-            constant != nullptr ? "a constant overflows FP16" : "its values overflow FP16 on the samples, or nearly";
-      if (underflows) node.cpu_reason = "its values are too small for FP16";
+        node.placement = Placement::cpu_because(
+            constant != nullptr ? "a constant overflows FP16" : "its values overflow FP16 on the samples, or nearly");
+      if (underflows) node.placement = Placement::cpu_because("its values are too small for FP16");
     };
     std::ranges::for_each(node.inputs, check);
     std::ranges::for_each(node.outputs, check);

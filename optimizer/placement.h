@@ -4,7 +4,7 @@
 
 #include "optimizer/soc.h"
 
-/// Decides which nodes may not run on the NPU, and records why in Node::cpu_reason.
+/// Decides which nodes run on the NPU, and records why the others do not, in Node::placement.
 namespace omf {
 
 /// Whether a glob matches the node's name, or the name or ONNX operator type of a node that was fused into it.

@@ -14,7 +14,7 @@ void Rewriter::absorb(const Node& earlier) {
   }
   label_.origins = std::move(origins);
   label_.name = earlier.name;
-  label_.cpu_reason = earlier.cpu_reason;
+  label_.placement = earlier.placement;
 }
 
 ValueId Rewriter::rebuild(const Node& node, const Op& op, std::vector<ValueId> inputs) {
@@ -50,8 +50,8 @@ bool rewrite(Graph& graph, const Rule& rule) {
     const auto first_new = static_cast<ValueId>(graph.values.size());
     const ValueId replacement = with_context(node.name, [&] { return rule(rewriter, node); });
     if (replacement != kAbsent && replacement != node.output()) {
-      require(graph.type(replacement).decoded() == graph.type(node.output()).decoded(),
-              "internal error: a rewrite changed the type of ", node.name);
+      ensure(graph.type(replacement).decoded() == graph.type(node.output()).decoded(), "a rewrite changed the type of ",
+             node.name);
       rewriter.inherit_uses(node.output(), replacement, first_new);
       current[node.output()] = replacement;
       changed = true;
@@ -65,7 +65,7 @@ bool rewrite(Graph& graph, const Rule& rule) {
     update(port.row_count);
   }
   graph.remove_dead_nodes();
-  with_context("internal error: invalid graph after a rewrite", [&] { graph.verify(); });
+  ensure_passes("invalid graph after a rewrite", [&] { graph.verify(); });
   return changed;
 }
 

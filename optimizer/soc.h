@@ -33,11 +33,12 @@ struct Soc {
   /// Every reason why the NPU cannot run a node. Empty if it can.
   std::vector<std::string> objections(const Graph& graph, const Node& node) const;
   bool supports(const Activation& function) const;
-  bool runs_on_npu(const Node& node) const { return has_npu && node.cpu_reason.empty(); }
   /// What holds for a layer on the device that it is placed on.
-  bool allows_int8(const Node& layer) const { return !runs_on_npu(layer) || operators.at(name_of(layer.op)).int8; }
+  bool allows_int8(const Node& layer) const {
+    return !layer.placement.on_npu() || operators.at(name_of(layer.op)).int8;
+  }
   bool needs_per_tensor_weights(const Node& layer) const {
-    return runs_on_npu(layer) && operators.at(name_of(layer.op)).per_tensor_weights;
+    return layer.placement.on_npu() && operators.at(name_of(layer.op)).per_tensor_weights;
   }
 };
 

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "optimizer/soc.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -14,7 +14,7 @@ float largest_magnitude(const Tensor& tensor) {
 }
 
 Tensor stored_as_half(const Tensor& tensor) {
-  const TensorType type{DType::kFloat32, tensor.shape(), {Storage::kHalf}};
+  const TensorType type{DType::kFloat32, tensor.shape(), Encoding::half()};
   const auto fill = [&](uint8_t* out) {
     cast_elements(DType::kFloat32, tensor.decoded().data<float>(), DType::kFloat16, out, type.elements());
   };
@@ -41,7 +41,7 @@ Tensor stored_as_accumulator(const Tensor& bias, const Encoding& weights, float 
   for (const double value : bias.to_floats()) {
     steps.push_back(static_cast<int32_t>(std::llrint(value / (input_scale * weights.scale(std::ssize(steps))))));
   }
-  return Tensor::copy_of({DType::kFloat32, bias.shape(), {Storage::kAccumulator}}, steps.data());
+  return Tensor::copy_of({DType::kFloat32, bias.shape(), Encoding::accumulator()}, steps.data());
 }
 
 }  // namespace omf

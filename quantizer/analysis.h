@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calibration/range_rules.h"
+#include "calibration/statistics/range_rules.h"
 #include "optimizer/soc.h"
 #include "quantizer/equalize.h"
 #include "quantizer/sites.h"

@@ -1,5 +1,5 @@
-#include "calibration/range_rules.h"
 #include "calibration/runner.h"
+#include "calibration/statistics/range_rules.h"
 #include "optimizer/passes/passes.h"
 #include "optimizer/rewriter.h"
 #include "quantizer/plan.h"

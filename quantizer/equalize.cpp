@@ -101,7 +101,7 @@ ValueId with_result_scaled(Rewriter& rw, const Node& node, const Gains& gains) {
     const ValueId gain = node.input(Normalize::kGain) == kAbsent ? factors : scaled(node.inputs[Normalize::kGain]);
     return rw.add(node.op, {node.inputs[0], gain, scaled(node.input(Normalize::kShift))});
   }
-  rw.attribute_to({.name = node.name + "/gain", .origins = node.origins, .cpu_reason = node.cpu_reason});
+  rw.attribute_to({.name = node.name + "/gain", .origins = node.origins, .placement = node.placement});
   const std::vector<ValueId> inputs{scaled(node.inputs[0]), scaled(node.inputs[1])};
   rw.attribute_to(node);
   return rw.add(node.op, inputs);

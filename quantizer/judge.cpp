@@ -3,10 +3,10 @@
 #include <numeric>
 #include <set>
 
-#include "calibration/metrics.h"
+#include "calibration/metrics/metrics.h"
 #include "calibration/runner.h"
 #include "optimizer/partition.h"
-#include "runtime-lite/kernels/packed_matrix.h"
+#include "runtime-lite/weight_cache.h"
 
 namespace omf {
 namespace {

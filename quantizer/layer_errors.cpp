@@ -3,9 +3,9 @@
 #include <array>
 #include <numeric>
 
-#include "calibration/metrics.h"
-#include "calibration/range_rules.h"
+#include "calibration/metrics/metrics.h"
 #include "calibration/runner.h"
+#include "calibration/statistics/range_rules.h"
 
 namespace omf {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calibration/histogram.h"
+#include "calibration/statistics/histogram.h"
 #include "quantizer/plan.h"
 
 namespace omf {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calibration/statistics.h"
+#include "calibration/statistics/statistics.h"
 
 namespace omf {
 

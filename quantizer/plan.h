@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "calibration/statistics.h"
+#include "calibration/statistics/statistics.h"
 
 namespace omf {
 

@@ -6,7 +6,7 @@
 
 #include "calibration/runner.h"
 #include "format/keys.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

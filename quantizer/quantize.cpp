@@ -1,6 +1,6 @@
 #include "quantizer/quantize.h"
 
-#include "calibration/outliers.h"
+#include "calibration/statistics/outliers.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/recipe.h"
 #include "quantizer/rounding.h"

@@ -1,6 +1,6 @@
 #include "quantizer/recipe.h"
 
-#include "calibration/outliers.h"
+#include "calibration/statistics/outliers.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/judge.h"
 #include "quantizer/mixed_precision.h"

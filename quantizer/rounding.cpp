@@ -7,7 +7,7 @@
 #include "calibration/runner.h"
 #include "quantizer/analysis.h"
 #include "quantizer/weights.h"
-#include "runtime-lite/kernels/patches.h"
+#include "runtime-lite/patches.h"
 
 namespace omf {
 namespace {
@@ -74,7 +74,7 @@ class CompensatedRounding::LayerFit {
   }
 
   Tensor round(const Tensor& weights, const std::vector<float>& scales, int bits) const {
-    const TensorType type{DType::kFloat32, weights.shape(), {Storage::kInt8, scales}};
+    const TensorType type{DType::kFloat32, weights.shape(), Encoding::int8(scales)};
     return {type, Bytes::create(type.bytes(), [&](uint8_t* out) {
               for (const Block& block : blocks_)
                 round_block(block, weights.data<float>(), scales, top_level(bits), reinterpret_cast<int8_t*>(out));

@@ -78,8 +78,8 @@ Tensor round_weights(const Tensor& weights, const Tensor& bias, float input_scal
     const float largest = largest_magnitude(weights);
     return largest > kHalfMax || (largest > 0 && largest < kHalfSmallestNormal) ? weights : stored_as_half(weights);
   }
-  const TensorType type{
-      DType::kFloat32, weights.shape(), {Storage::kInt8, weight_scales(weights, bias, input_scale, bits, per_tensor)}};
+  const TensorType type{DType::kFloat32, weights.shape(),
+                        Encoding::int8(weight_scales(weights, bias, input_scale, bits, per_tensor))};
   if (!std::ranges::all_of(type.encoding.scales, [](float scale) { return std::isfinite(scale); })) return weights;
   const auto fill = [&, depth = product(type.shape, 1), top = top_level(bits)](uint8_t* bytes) {
     auto* __restrict out = reinterpret_cast<int8_t*>(bytes);

@@ -1,11 +1,13 @@
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
 omforge_component(omforge_runtime_core STANDARD 17 SOURCES
-  delegate.cpp executable.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
-  nnrt/delegate.cpp nnrt/graph.cpp nnrt/library.cpp nnrt/operators.cpp
-  kernels/concat.cpp kernels/convolution.cpp kernels/depthwise.cpp kernels/detection.cpp kernels/elementwise.cpp
-  kernels/epilogue.cpp kernels/indexing.cpp kernels/matmul.cpp kernels/movement.cpp kernels/normalization.cpp
-  kernels/packed_matrix.cpp kernels/patches.cpp kernels/pooling.cpp kernels/recurrent.cpp kernels/reductions.cpp kernels/resampling.cpp
+  delegate.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
+  weight_cache.cpp
+  backends/cpu/concat.cpp backends/cpu/convolution.cpp backends/cpu/depthwise.cpp backends/cpu/detection.cpp
+  backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/indexing.cpp backends/cpu/matmul.cpp
+  backends/cpu/movement.cpp backends/cpu/normalization.cpp backends/cpu/packed_matrix.cpp backends/cpu/pooling.cpp
+  backends/cpu/recurrent.cpp backends/cpu/reductions.cpp backends/cpu/resampling.cpp
+  backends/nnrt/delegate.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "runtime-lite/kernels/kernel.h"
+#include "runtime-lite/backends/cpu/kernel.h"
 
 namespace omf {
 

@@ -1,6 +1,6 @@
 #include "runtime-lite/executable.h"
 
-#include "runtime-lite/kernels/packed_matrix.h"
+#include "runtime-lite/backends/cpu/packed_matrix.h"
 
 namespace omf {
 namespace {

@@ -5,8 +5,8 @@
 #include "format/error.h"
 
 #include "format/ports.h"
-#include "runtime-lite/kernels/strided.h"
 #include "runtime-lite/simd/routines.h"
+#include "runtime-lite/strided.h"
 
 namespace omf {
 namespace {
@@ -92,7 +92,8 @@ class RowReader {
 };
 
 /// The picture at the input's size, with four bytes to a pixel. Like Pillow, it resizes across first.
-std::vector<uint8_t> fit_image(const ImageView& image, const Placement& place, Size size, const Preprocessing& steps) {
+std::vector<uint8_t> fit_image(const ImageView& image, const ImagePlacement& place, Size size,
+                               const Preprocessing& steps) {
   const int64_t left = std::max<int64_t>(place.left, 0);
   const int64_t top = std::max<int64_t>(place.top, 0);
   const Filters cols(image.width, place.width, left - place.left, std::min(place.width, size.width - place.left));
@@ -134,7 +135,7 @@ void check_image_input(const Preprocessing& steps, const TensorType& input) {
           steps.short_side, " is smaller than the input it is cropped to");
 }
 
-Placement place_image(const Preprocessing& steps, const TensorType& input, int64_t width, int64_t height) {
+ImagePlacement place_image(const Preprocessing& steps, const TensorType& input, int64_t width, int64_t height) {
   const Size size = input_size(steps, input);
   if (steps.fit == Fit::kStretch) return {0, 0, size.width, size.height};
   const auto ratio = [](int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); };
@@ -150,11 +151,11 @@ Placement place_image(const Preprocessing& steps, const TensorType& input, int64
   return {(size.width - scaled(width)) / 2, (size.height - scaled(height)) / 2, scaled(width), scaled(height)};
 }
 
-Placement preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input, const Port& port,
-                     uint8_t* out) {
+ImagePlacement preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input, const Port& port,
+                          uint8_t* out) {
   check_image_input(steps, input);
   const Size size = input_size(steps, input);
-  const Placement place = place_image(steps, input, image.width, image.height);
+  const ImagePlacement place = place_image(steps, input, image.width, image.height);
   const std::vector<uint8_t> canvas = fit_image(image, place, size, steps);
 
   const int64_t channels = steps.channels();

@@ -23,19 +23,19 @@ struct ImageView {
 };
 
 /// Where the whole picture lies in the model's input, in input pixels. A crop reaches beyond the input.
-struct Placement {
+struct ImagePlacement {
   int64_t left, top, width, height;
 };
 
 /// Throws unless pictures can become an input of this type under `steps`.
 void check_image_input(const Preprocessing& steps, const TensorType& input);
 
-Placement place_image(const Preprocessing& steps, const TensorType& input, int64_t width, int64_t height);
+ImagePlacement place_image(const Preprocessing& steps, const TensorType& input, int64_t width, int64_t height);
 
 /// Turns a picture into the model's input. Resizing and gray conversion give the same bytes as Pillow's `resize` with
 /// BILINEAR, which is antialiased, and `convert("L")`.
-Placement preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input, const Port& port,
-                     uint8_t* out);
+ImagePlacement preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input, const Port& port,
+                          uint8_t* out);
 Tensor preprocess(const ImageView& image, const Preprocessing& steps, const TensorType& input);
 
 }  // namespace omf

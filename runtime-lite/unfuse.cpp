@@ -38,7 +38,7 @@ class Unfuser {
     if (integer && !residual && fold_gain()) {
       add_clipped_layer();
     } else if (integer && residual && !has(Layer::kGain) && fused_activation_code(activation_) >= 0 &&
-               residual_encoding().storage == Storage::kUint8) {
+               residual_encoding().is_uint8()) {
       // Sums beyond this saturate the result, whatever the residual is.
       add(layer_, operands_,
           covering(lowest_of(result_.encoding) - highest_of(residual_encoding()),
@@ -81,12 +81,12 @@ class Unfuser {
     if (!has(Layer::kGain)) return true;
     gains_ = tensors_[fused_.inputs[Layer::kGain]].constant.to_floats();
     const Tensor weights = tensors_[operands_[Layer::kWeights]].constant;
-    TensorType scaled = weights.type();
-    scaled.encoding.scales = gains_;
+    std::vector<float> scales = gains_;
     for (int64_t c = 0; c < result_.channels(); ++c) {
-      const float scale = scaled.encoding.scales[c] *= weights.type().encoding.scale(c);
-      if (!std::isnormal(scale) || scale < 0) return false;
+      scales[c] *= weights.type().encoding.scale(c);
+      if (!std::isnormal(scales[c]) || scales[c] < 0) return false;
     }
+    const TensorType scaled{DType::kFloat32, weights.shape(), Encoding::int8(scales)};
     operands_[Layer::kWeights] = add_tensor({scaled, Tensor(scaled, weights.bytes())});
     return true;
   }

@@ -1,23 +1,24 @@
 find_package(Catch2 REQUIRED)
 
-# Tests include their helpers as "support/...".
-add_library(omforge_test_support OBJECT
-  support/allocations.cpp support/files.cpp support/main.cpp support/naive.cpp support/single_op.cpp
-  support/single_op_program.cpp support/tensors.cpp)
-omforge_compile_options(omforge_test_support 17)
-target_include_directories(omforge_test_support PUBLIC .)
-target_compile_definitions(omforge_test_support PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(omforge_test_support PUBLIC
+# Tests include their helpers as "helpers/...".
+add_library(omforge_test_helpers OBJECT
+  helpers/allocations.cpp helpers/files.cpp helpers/main.cpp helpers/naive.cpp helpers/single_op.cpp
+  helpers/single_op_program.cpp helpers/tensors.cpp)
+omforge_compile_options(omforge_test_helpers 17)
+target_include_directories(omforge_test_helpers PUBLIC .)
+target_compile_definitions(omforge_test_helpers PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(omforge_test_helpers PUBLIC
   omforge_runtime_core $<IF:$<TARGET_EXISTS:Catch2::Catch2WithMain>,Catch2::Catch2WithMain,Catch2::Catch2>)
 # Optimizing Catch2's macros would take longer than the tests run.
-target_compile_options(omforge_test_support PUBLIC -O1)
+target_compile_options(omforge_test_helpers PUBLIC -O1)
 
 # Declares a test program, and one CTest test for each of the tags in it.
 function(omforge_tests target)
   cmake_parse_arguments(ARG "" "STANDARD" "SOURCES;TAGS" ${ARGN})
-  add_executable(${target} ${ARG_SOURCES})
+  add_executable(${target})
+  omforge_sources(${target} ${ARG_SOURCES})
   omforge_compile_options(${target} ${ARG_STANDARD})
-  target_link_libraries(${target} PRIVATE omforge_test_support)
+  target_link_libraries(${target} PRIVATE omforge_test_helpers)
   foreach(tag ${ARG_TAGS})
     add_test(NAME ${tag} COMMAND ${target} [${tag}])
   endforeach()
@@ -40,15 +41,11 @@ endif()
 include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
 omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli batch limits nnrt package SOURCES
-  batch/cache_test.cpp batch/executor_test.cpp batch/jobs_test.cpp
   api/package_test.cpp nnrt/delegate_test.cpp
-  support/command.cpp support/graphs.cpp support/onnx_text.cpp support/random_graph.cpp
-  optimizer/passes_test.cpp optimizer/partition_test.cpp optimizer/random_graph_test.cpp optimizer/targets_test.cpp
-  calibration/images_test.cpp calibration/samples_test.cpp calibration/statistics_test.cpp
-  quantizer/guards_test.cpp quantizer/recipe_test.cpp
-  converter/import_test.cpp converter/onnx_suite_test.cpp converter/report_test.cpp
-  cli/convert_test.cpp cli/deploy_test.cpp cli/limits_test.cpp cli/protection_test.cpp cli/usage_test.cpp
-  cli/vendor_test.cpp)
+  helpers/command.cpp helpers/graphs.cpp helpers/onnx_text.cpp helpers/random_graph.cpp)
+foreach(folder batch calibration cli converter frontend optimizer quantizer)
+  add_subdirectory(${folder})
+endforeach()
 target_link_libraries(tool_tests PRIVATE omforge_cli onnx onnx_proto nlohmann_json::nlohmann_json)
 target_compile_definitions(tool_tests PRIVATE
   OMFORGE_COMMAND="$<TARGET_FILE:omforge>" NNRT_STAND_IN="$<TARGET_FILE:neural_network_runtime>"

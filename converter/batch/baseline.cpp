@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "format/error.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 

@@ -6,7 +6,7 @@
 #include "converter/batch/local_executor.h"
 #include "converter/batch/slurm_executor.h"
 #include "converter/batch/summaries.h"
-#include "converter/machine.h"
+#include "support/machine.h"
 
 namespace omf {
 namespace {

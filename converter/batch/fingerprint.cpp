@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "calibration/cache.h"
-#include "converter/onnx/model_file.h"
+#include "converter/frontend/onnx/model_file.h"
 #include "format/container.h"
+#include "support/cache.h"
 
 namespace omf {
 namespace {

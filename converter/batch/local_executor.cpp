@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <list>
 
-#include "converter/machine.h"
 #include "format/error.h"
+#include "support/machine.h"
 
 namespace omf {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "converter/batch/job.h"
-#include "converter/batch/process.h"
+#include "support/process.h"
 
 namespace omf {
 

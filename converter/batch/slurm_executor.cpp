@@ -8,7 +8,7 @@
 
 #include "format/error.h"
 #include "format/keys.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "converter/report/report.h"
 #include "format/file.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <chrono>
 
-#include "calibration/cache.h"
 #include "converter/batch/fingerprint.h"
 #include "converter/convert.h"
 #include "format/file.h"
-#include "optimizer/text.h"
+#include "support/cache.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "converter/report/report.h"
 #include "format/file.h"
-#include "optimizer/text.h"
-#include "runtime-lite/kernels/strided.h"
+#include "runtime-lite/strided.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -28,7 +28,7 @@ std::string atc_command(const std::string& output, const Model& model, const Pro
 
 Tensor transposed(const Tensor& tensor, const Shape& order) {
   TensorType type = tensor.type().with_shape(permuted(tensor.shape(), order));
-  if (type.encoding.scales.size() > 1) type.encoding.scales = {1};  // They may no longer lie along axis 0.
+  if (type.encoding.scales.size() > 1) type.encoding = Encoding::int8({1});  // They may no longer lie along axis 0.
   return {type, Bytes::create(type.bytes(), [&](uint8_t* out) {
             if (type.elements() > 0)
               StridedView(type.shape, permuted(strides_of(tensor.shape()), order))

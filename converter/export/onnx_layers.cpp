@@ -17,7 +17,8 @@ class LayerWriter {
         g_(layer_geometry(operation.op, Operands({&input_, &weights_.type()}))),
         ascend_(dialect == OnnxDialect::kAscend),
         dense_(std::holds_alternative<FullyConnected>(operation.op)),
-        sums_{Storage::kAccumulator} {
+        sums_(Encoding::accumulator()) {
+    sums_.axis = 0;
     for (int64_t c = 0; input_.is_quantized() && c < g_.out_channels; ++c)
       sums_.scales.push_back(input_.encoding.scale() * weights_.type().encoding.scale(c));
   }
@@ -78,7 +79,7 @@ class LayerWriter {
   std::string in_float(const std::string& x, bool expressible) const {
     std::vector<float> bias = sums_.scales.empty() ? bias_.to_floats() : sums_.scales;
     for (size_t c = 0; c < sums_.scales.size(); ++c) bias[c] *= static_cast<float>(bias_.data<int32_t>()[c]);
-    const bool stays_compact = weights_.type().encoding.storage == Storage::kInt8 && expressible && !ascend_;
+    const bool stays_compact = weights_.type().encoding.is_int8() && expressible && !ascend_;
     const std::string weights =
         stays_compact ? dequantized_weights() : writer_.constant(in_onnx_order(weights_.decoded()));
     return multiply(x, weights, writer_.constant(Tensor::of_floats({g_.out_channels}, bias)));

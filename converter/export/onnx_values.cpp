@@ -68,9 +68,7 @@ void OnnxValues::transpose(TensorId result, TensorId source, const Shape& order)
 std::string OnnxValues::convert(const char* op_type, const std::string& x, const Encoding& encoding, int64_t axis) {
   const bool per_channel = std::ranges::count(encoding.scales, encoding.scale()) != std::ssize(encoding.scales);
   const Shape shape = per_channel ? Shape{std::ssize(encoding.scales)} : Shape{};
-  const DType zero_type = encoding.storage == Storage::kUint8  ? DType::kUint8
-                          : encoding.storage == Storage::kInt8 ? DType::kInt8
-                                                               : DType::kInt32;
+  const DType zero_type = encoding.is_uint8() ? DType::kUint8 : encoding.is_int8() ? DType::kInt8 : DType::kInt32;
   const std::string scale =
       writer_.constant(Tensor::of_floats(shape, per_channel ? encoding.scales : std::vector{encoding.scale()}));
   const std::string zero =

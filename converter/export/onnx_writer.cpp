@@ -75,11 +75,7 @@ std::string OnnxWriter::reshape(const std::string& x, const Shape& shape) {
 }
 
 std::string OnnxWriter::constant(const Tensor& tensor) {
-  constexpr std::array kStored{Proto::UNDEFINED, Proto::FLOAT16, Proto::UINT8, Proto::INT8, Proto::INT32};
-  const TensorType& type = tensor.type();
-  return constant(
-      type.encoding.plain() ? onnx_type_of(type.dtype) : kStored.at(static_cast<size_t>(type.encoding.storage)),
-      type.shape, tensor.bytes().view());
+  return constant(onnx_type_of(tensor.type().stored_dtype()), tensor.shape(), tensor.bytes().view());
 }
 
 std::string OnnxWriter::constant(int onnx_type, const Shape& shape, std::string_view bytes) {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "converter/report/report.h"
-#include "optimizer/text.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {

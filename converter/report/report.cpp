@@ -7,8 +7,8 @@
 
 #include "format/file.h"
 #include "optimizer/memory_plan.h"
-#include "optimizer/text.h"
 #include "runtime-lite/executable.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -34,8 +34,8 @@ OperationReport describe_operation(const Program& program, const Operation& oper
                      : partition.half_precision ? "fp16"
                                                 : "fp32";
   if (is_layer) {
-    const Storage storage = program.type(operation.inputs[Layer::kWeights]).encoding.storage;
-    report.weights = storage == Storage::kInt8 ? "int8" : storage == Storage::kHalf ? "fp16" : "fp32";
+    const Encoding& weights = program.type(operation.inputs[Layer::kWeights]).encoding;
+    report.weights = weights.is_int8() ? "int8" : weights.is_half() ? "fp16" : "fp32";
   }
   report.multiply_accumulates = multiply_accumulates(operation.op, program.operands(operation));
   report.cpu_reason = operation.cpu_reason;
@@ -131,19 +131,6 @@ void check_report_paths(const std::vector<std::string>& paths) {
 
 void write_reports(const Report& report, const std::vector<std::string>& paths) {
   for (const std::string& path : paths) write_file(path, renderer_for(path)(report));
-}
-
-std::string readable_bytes(int64_t bytes) {
-  const auto size = static_cast<double>(bytes);
-  return bytes < 1000        ? cat(bytes, " B")
-         : bytes < 1'000'000 ? fmt::format("{:.1f} kB", size / 1e3)
-                             : fmt::format("{:.2f} MB", size / 1e6);
-}
-
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return (letter < ' ' && letter != '\n') || letter == 0x7F; }, '?');
-  return text;
 }
 
 }  // namespace omf

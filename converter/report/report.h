@@ -2,12 +2,13 @@
 
 #include <map>
 
-#include "calibration/metrics.h"
+#include "calibration/metrics/metrics.h"
 #include "converter/options.h"
 #include "format/container.h"
 #include "optimizer/cost.h"
 #include "quantizer/layer_errors.h"
 #include "quantizer/quantize.h"
+#include "support/text.h"
 
 namespace omf {
 
@@ -92,9 +93,4 @@ void write_reports(const Report& report, const std::vector<std::string>& paths);
 std::string markdown_code(const std::string& name);
 /// With U+FFFD for each byte that is not UTF-8.
 std::string as_valid_utf8(const std::string& text);
-/// "3.51 MB"
-std::string readable_bytes(int64_t bytes);
-/// With control characters replaced, so that a name cannot drive the terminal.
-std::string printable(std::string text);
-
 }  // namespace omf

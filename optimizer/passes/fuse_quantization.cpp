@@ -34,7 +34,7 @@ std::vector<ValueId> layer_inputs(const Rewriter& rw, const Node& node, bool sta
   const ValueId input = undecoded(rw, inputs[Layer::kInput]);
   const Tensor* weights = rw.graph().constant(inputs[Layer::kWeights]);
   const Tensor* bias = rw.graph().constant(inputs[Layer::kBias]);
-  if (!stays_float && rw.type(input).is_quantized() && weights->type().encoding.storage == Storage::kInt8 &&
+  if (!stays_float && rw.type(input).is_quantized() && weights->type().encoding.is_int8() &&
       sums_fit_int32(*weights, *bias, rw.type(input).encoding.scale())) {
     inputs[Layer::kInput] = input;
   }

@@ -1,6 +1,6 @@
 #include "format/file.h"
 #include "runtime-lite/api/handles.h"
-#include "runtime-lite/nnrt/delegate.h"
+#include "runtime-lite/backends/nnrt/delegate.h"
 
 namespace omf::api {
 namespace {

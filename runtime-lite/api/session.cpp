@@ -31,12 +31,12 @@ struct omf_session {
     fill_input(index, [&](uint8_t* input) { std::memmove(input, bytes > 0 ? data : input, bytes); });
   }
 
-  Placement set_frame(const ImageView& image) {
+  ImagePlacement set_frame(const ImageView& image) {
     const std::optional<Preprocessing>& steps = model_->model.preprocessing;
     check_argument(steps && inputs_.size() == 1,
                    "the model has no image preprocessing; convert it with --mean and --std");
     const Port& port = session_.program().inputs[0];
-    Placement placement{};
+    ImagePlacement placement{};
     fill_input(0, [&](uint8_t* input) {
       placement = preprocess(image, *steps, session_.program().type(port.tensor), port, input);
     });
@@ -219,7 +219,8 @@ omf_status omf_session_bind_output(omf_session* session, size_t index, void* dat
 
 omf_status omf_session_set_frame(omf_session* session, const omf_frame* frame, omf_mapping* mapping) {
   return guarded([&] {
-    const Placement place = required(session, "session")->set_frame(view_of(read_struct(required(frame, "frame"))));
+    const ImagePlacement place =
+        required(session, "session")->set_frame(view_of(read_struct(required(frame, "frame"))));
     const auto narrow = [](int64_t value) {
       return static_cast<int32_t>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
     };

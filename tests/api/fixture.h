@@ -3,8 +3,8 @@
 #include <omforge/runtime.h>
 
 #include "format/container.h"
-#include "support/catch.h"
-#include "support/files.h"
+#include "helpers/catch.h"
+#include "helpers/files.h"
 
 #define REQUIRE_OK(call) REQUIRE(((call) == OMF_OK ? std::string() : omf_last_error()) == std::string())
 

@@ -1,6 +1,6 @@
 #include "api/fixture.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

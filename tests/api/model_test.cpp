@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "api/fixture.h"
-#include "support/allocations.h"
+#include "helpers/allocations.h"
 
 namespace omf::test {
 namespace {

@@ -3,11 +3,11 @@
 #include <filesystem>
 #include <sstream>
 
-#include "calibration/image.h"
+#include "calibration/samples/image.h"
 #include "format/file.h"
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
 
 namespace omf::test {
 namespace {

@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "api/fixture.h"
-#include "support/allocations.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
+#include "helpers/allocations.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

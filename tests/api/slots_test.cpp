@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "api/fixture.h"
-#include "support/single_op.h"
+#include "helpers/single_op.h"
 
 // The linker sends the library's calls that change the disk through here.
 namespace {

@@ -1,8 +1,8 @@
-#include "calibration/cache.h"
+#include "support/cache.h"
 
 #include "batch/fixture.h"
 #include "format/keys.h"
-#include "support/onnx_text.h"
+#include "helpers/onnx_text.h"
 
 namespace omf::test {
 namespace {

@@ -1,8 +1,8 @@
 #include "converter/batch/local_executor.h"
-#include "converter/machine.h"
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
+#include "support/machine.h"
 
 namespace omf::test {
 namespace {

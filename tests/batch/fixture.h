@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
 
 namespace omf::test {
 

@@ -1,11 +1,11 @@
 // The expected pixels are Pillow's; see tests/data/make_samples.py.
 
-#include "calibration/image.h"
-#include "calibration/npz.h"
+#include "calibration/samples/image.h"
+#include "calibration/samples/npz.h"
 #include "format/file.h"
-#include "support/catch.h"
-#include "support/files.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/files.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

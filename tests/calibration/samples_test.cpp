@@ -1,11 +1,11 @@
-#include "calibration/samples.h"
+#include "calibration/samples/samples.h"
 
-#include "calibration/labels.h"
-#include "calibration/npy.h"
-#include "calibration/npz.h"
-#include "support/catch.h"
-#include "support/files.h"
-#include "support/tensors.h"
+#include "calibration/samples/labels.h"
+#include "calibration/samples/npy.h"
+#include "calibration/samples/npz.h"
+#include "helpers/catch.h"
+#include "helpers/files.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

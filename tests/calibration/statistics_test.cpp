@@ -1,11 +1,11 @@
-#include "calibration/statistics.h"
+#include "calibration/statistics/statistics.h"
 
-#include "calibration/input_drift.h"
-#include "calibration/metrics.h"
-#include "calibration/range_rules.h"
-#include "optimizer/text.h"
-#include "support/catch.h"
-#include "support/graphs.h"
+#include "calibration/metrics/metrics.h"
+#include "calibration/statistics/input_drift.h"
+#include "calibration/statistics/range_rules.h"
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
+#include "support/text.h"
 
 namespace omf::test {
 namespace {

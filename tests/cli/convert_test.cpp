@@ -1,14 +1,14 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "calibration/npy.h"
-#include "calibration/npz.h"
+#include "calibration/samples/npy.h"
+#include "calibration/samples/npz.h"
 #include "format/file.h"
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
-#include "support/onnx_text.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
+#include "helpers/onnx_text.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

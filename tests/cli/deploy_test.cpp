@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
-#include "calibration/npz.h"
+#include "calibration/samples/npz.h"
 #include "format/file.h"
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
 
 namespace omf::test {
 namespace {

@@ -1,9 +1,9 @@
 // Small files that ask for far too much. The command runs with its memory capped, and has to name the limit.
 
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
-#include "support/onnx_text.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
+#include "helpers/onnx_text.h"
 
 extern "C" [[gnu::weak]] void __asan_init();
 

@@ -1,6 +1,6 @@
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
 
 namespace omf::test {
 namespace {

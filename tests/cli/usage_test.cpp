@@ -2,9 +2,9 @@
 #include <thread>
 
 #include "cli/terminal.h"
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
 
 namespace omf::test {
 namespace {

@@ -1,9 +1,9 @@
-#include "optimizer/text.h"
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
-#include "support/onnx_text.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
+#include "helpers/onnx_text.h"
+#include "helpers/tensors.h"
+#include "support/text.h"
 
 namespace omf::test {
 namespace {

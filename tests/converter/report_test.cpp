@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
-#include "support/catch.h"
-#include "support/command.h"
-#include "support/files.h"
-#include "support/onnx_text.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
+#include "helpers/onnx_text.h"
 
 namespace omf::test {
 namespace {

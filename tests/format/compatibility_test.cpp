@@ -2,10 +2,10 @@
 
 #include "format/container.h"
 #include "format/file.h"
+#include "helpers/catch.h"
+#include "helpers/files.h"
+#include "helpers/tensors.h"
 #include "runtime-lite/session.h"
-#include "support/catch.h"
-#include "support/files.h"
-#include "support/tensors.h"
 
 namespace omf::test {
 namespace {

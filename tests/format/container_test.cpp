@@ -3,11 +3,11 @@
 #include <sys/stat.h>
 
 #include "format/file.h"
+#include "helpers/catch.h"
+#include "helpers/files.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 #include "runtime-lite/session.h"
-#include "support/catch.h"
-#include "support/files.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
 
 namespace omf::test {
 namespace {

@@ -1,7 +1,7 @@
 #include "format/half.h"
-#include "support/catch.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

@@ -1,6 +1,6 @@
 # Without OMFORGE_FUZZ the targets are there for editors and linters.
 add_library(omforge_fuzz_support OBJECT EXCLUDE_FROM_ALL fuzzer.cpp
-  ../support/allocations.cpp ../support/files.cpp ../support/single_op_program.cpp)
+  ../helpers/allocations.cpp ../helpers/files.cpp ../helpers/single_op_program.cpp)
 omforge_compile_options(omforge_fuzz_support 20)
 target_include_directories(omforge_fuzz_support PUBLIC ..)
 target_compile_definitions(omforge_fuzz_support PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,7 +1,7 @@
 // .npy and .npz files, through to tensors.
 
-#include "calibration/npz.h"
-#include "calibration/samples.h"
+#include "calibration/samples/npz.h"
+#include "calibration/samples/samples.h"
 #include "fuzz/fuzzer.h"
 
 void omf::test::fuzz(std::string_view input) {

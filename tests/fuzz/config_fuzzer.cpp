@@ -5,7 +5,7 @@
 #include "cli/jobs_file.h"
 #include "cli/vendor/translation.h"
 #include "converter/batch/job.h"
-#include "converter/onnx/import.h"
+#include "converter/frontend/onnx/import.h"
 #include "fuzz/fuzzer.h"
 #include "optimizer/optimize.h"
 #include "optimizer/soc.h"

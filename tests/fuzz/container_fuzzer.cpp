@@ -4,8 +4,8 @@
 
 #include "format/container.h"
 #include "fuzz/fuzzer.h"
+#include "helpers/single_op.h"
 #include "runtime-lite/preprocess.h"
-#include "support/single_op.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <random>
 
+#include "helpers/allocations.h"
 #include "runtime-lite/session.h"
-#include "support/allocations.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   omf::test::attempt_in_little_memory([&] { omf::test::fuzz({reinterpret_cast<const char*>(data), size}); });

@@ -6,7 +6,7 @@
 
 #include "format/error.h"
 #include "format/program.h"
-#include "support/files.h"
+#include "helpers/files.h"
 
 namespace omf::test {
 

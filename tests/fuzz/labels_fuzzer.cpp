@@ -1,4 +1,4 @@
-#include "calibration/labels.h"
+#include "calibration/samples/labels.h"
 #include "fuzz/fuzzer.h"
 
 void omf::test::fuzz(std::string_view input) {

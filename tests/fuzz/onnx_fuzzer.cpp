@@ -1,6 +1,6 @@
 // From an ONNX file through import and the passes to a run.
 
-#include "converter/onnx/import.h"
+#include "converter/frontend/onnx/import.h"
 #include "fuzz/fuzzer.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"

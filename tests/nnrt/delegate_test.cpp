@@ -1,15 +1,15 @@
-#include "runtime-lite/nnrt/delegate.h"
+#include "runtime-lite/backends/nnrt/delegate.h"
 
 #include <dlfcn.h>
 
-#include "calibration/metrics.h"
+#include "calibration/metrics/metrics.h"
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
+#include "helpers/random_graph.h"
 #include "nnrt/stand_in.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"
 #include "runtime-lite/session.h"
-#include "support/catch.h"
-#include "support/graphs.h"
-#include "support/random_graph.h"
 
 namespace omf::test {
 namespace {

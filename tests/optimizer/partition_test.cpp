@@ -1,8 +1,8 @@
 #include "optimizer/partition.h"
 
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
 #include "optimizer/placement.h"
-#include "support/catch.h"
-#include "support/graphs.h"
 
 namespace omf::test {
 namespace {
@@ -18,7 +18,7 @@ class PartitionFixture {
     return letters;
   }
   std::string reason(const std::string& name) const {
-    return std::ranges::find(graph.nodes, name, &Node::name)->cpu_reason;
+    return std::ranges::find(graph.nodes, name, &Node::name)->placement.reason;
   }
 
   Random random{1};

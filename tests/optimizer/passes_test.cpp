@@ -1,7 +1,7 @@
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
+#include "helpers/onnx_text.h"
 #include "optimizer/optimize.h"
-#include "support/catch.h"
-#include "support/graphs.h"
-#include "support/onnx_text.h"
 
 namespace omf::test {
 namespace {

@@ -1,14 +1,14 @@
-#include "support/random_graph.h"
+#include "helpers/random_graph.h"
 
 #include "format/container.h"
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
 #include "optimizer/lower.h"
 #include "optimizer/memory_plan.h"
 #include "optimizer/optimize.h"
 #include "optimizer/partition.h"
 #include "optimizer/placement.h"
 #include "runtime-lite/session.h"
-#include "support/catch.h"
-#include "support/graphs.h"
 
 namespace omf::test {
 namespace {
@@ -48,7 +48,7 @@ TEST_CASE("Random graphs give the same outputs however they are partitioned", "[
   const std::vector<Partition> partitions = partition(graph, soc);
   for (const Partition& part : partitions) {
     for (size_t node = part.first; node < part.first + part.count; ++node) {
-      CHECK(graph.nodes[node].cpu_reason.empty() == (part.device == Device::kNpu));
+      CHECK(graph.nodes[node].placement.device == part.device);
     }
   }
   // Lowering validates that nothing is read before it is written, so the partitions have no cycle.

@@ -1,13 +1,13 @@
 #include <nlohmann/json.hpp>
 
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
+#include "helpers/random_graph.h"
 #include "optimizer/cost.h"
 #include "optimizer/legalize.h"
 #include "optimizer/optimize.h"
 #include "optimizer/partition.h"
 #include "optimizer/placement.h"
-#include "support/catch.h"
-#include "support/graphs.h"
-#include "support/random_graph.h"
 
 namespace omf::test {
 namespace {
@@ -102,7 +102,7 @@ TEST_CASE_METHOD(TargetFixture, "A partition that does not pay goes back to the 
   place_by_rules(graph, soc, {});
   const std::vector<Partition> partitions = partition(graph, soc);
   REQUIRE(partitions.size() == 2);
-  CHECK_CONTAINS(graph.nodes.back().cpu_reason, "an estimated");
+  CHECK_CONTAINS(graph.nodes.back().placement.reason, "an estimated");
   const Estimate times = *estimate(graph, partitions, soc);
   CHECK((times.partitioned_us < times.cpu_only_us) == heavy);
 }

@@ -1,8 +1,8 @@
 // Ranges that no single 8-bit scale can serve, under every calibration method.
 
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
 #include "optimizer/optimize.h"
-#include "support/catch.h"
-#include "support/graphs.h"
 
 namespace omf::test {
 namespace {

@@ -1,15 +1,15 @@
-#include "calibration/outliers.h"
+#include "calibration/statistics/outliers.h"
 #include "format/container.h"
+#include "helpers/allocations.h"
+#include "helpers/catch.h"
+#include "helpers/graphs.h"
+#include "helpers/random_graph.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/equalize.h"
 #include "quantizer/rounding.h"
 #include "runtime-lite/session.h"
-#include "support/allocations.h"
-#include "support/catch.h"
-#include "support/graphs.h"
-#include "support/random_graph.h"
 
 namespace omf::test {
 namespace {

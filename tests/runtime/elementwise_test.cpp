@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include "support/catch.h"
-#include "support/naive.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/naive.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

@@ -1,15 +1,15 @@
 #include <cmath>
 
-#include "support/catch.h"
-#include "support/naive.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/naive.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {
 
 Tensor int32_bias(const std::vector<int32_t>& values) {
-  return Tensor::copy_of({DType::kFloat32, {static_cast<int64_t>(values.size())}, {Storage::kAccumulator}},
+  return Tensor::copy_of({DType::kFloat32, {static_cast<int64_t>(values.size())}, Encoding::accumulator()},
                          values.data());
 }
 
@@ -22,7 +22,7 @@ Encoding random_encoding(Random& random) {
 std::vector<Tensor> random_operands(Random& random, const Shape& input, const Shape& weights, bool integer) {
   const float reach = 2 / std::sqrt(static_cast<float>(product(weights, 1)));
   if (!integer) return {random.floats(input), random.floats(weights, -reach, reach), random.floats({weights[0]})};
-  Encoding per_channel{Storage::kInt8, random.floats({weights[0]}, reach / 400, reach / 200).to_floats()};
+  Encoding per_channel = Encoding::int8(random.floats({weights[0]}, reach / 400, reach / 200).to_floats());
   std::vector<int32_t> bias(weights[0]);
   for (int32_t& value : bias) value = static_cast<int32_t>(random.between(-9000, 9000));
   Tensor values = random.bytes(weights, per_channel);
@@ -124,7 +124,7 @@ TEST_CASE("Integer sums are exact where 16-bit pairs would saturate", "[kernels]
   const Tensor sum =
       run_op(FullyConnected{},
              {Tensor::copy_of({DType::kFloat32, {1, kDepth}, Encoding::uint8(1, 0)}, full.data()),
-              Tensor::copy_of({DType::kFloat32, {1, kDepth}, {Storage::kInt8, {1}}}, weights.data()), int32_bias({1})});
+              Tensor::copy_of({DType::kFloat32, {1, kDepth}, Encoding::int8({1})}, weights.data()), int32_bias({1})});
   CHECK(sum.to_ints() == Shape{1 + 2 * kDepth / spacing * 255 * extreme});
 }
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "support/catch.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

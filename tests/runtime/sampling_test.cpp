@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/catch.h"
-#include "support/single_op.h"
-#include "support/tensors.h"
+#include "helpers/catch.h"
+#include "helpers/single_op.h"
+#include "helpers/tensors.h"
 
 namespace omf::test {
 namespace {

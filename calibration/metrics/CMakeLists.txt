@@ -1,0 +1,2 @@
+omforge_sources(omforge_calibration
+  metrics.cpp)

@@ -1,0 +1,2 @@
+omforge_sources(omforge_converter
+  baseline.cpp batch.cpp fingerprint.cpp job.cpp local_executor.cpp slurm_executor.cpp summaries.cpp worker.cpp)

@@ -1,0 +1,381 @@
+// Walks an ONNX graph, inlining functions and If branches, and hands each node to its import rule.
+
+#include "converter/frontend/onnx/import.h"
+
+#include <unordered_map>
+
+#include "converter/frontend/onnx/inputs.h"
+#include "converter/frontend/onnx/model_file.h"
+#include "converter/frontend/onnx/node_order.h"
+#include "converter/frontend/onnx/rules.h"
+#include "format/limits.h"
+#include "optimizer/row_counts.h"
+#include "support/text.h"
+
+namespace omf {
+namespace {
+
+/// Stands for a tensor that could not be imported. What reads it is skipped, without an error of its own.
+constexpr ValueId kUnknown = -2;
+
+// Field numbers from IR versions 9 and 10.
+constexpr int kNodeOverloadField = 8;
+constexpr int kFunctionDefaultsField = 11;
+constexpr int kFunctionOverloadField = 13;
+
+using Attributes = std::map<std::string, const onnx::AttributeProto*>;
+
+/// The names that a graph, a branch or a function body sees.
+struct Scope {
+  Scope* outer = nullptr;  ///< For a branch.
+  std::string prefix;      ///< For the names of nodes in functions.
+  int64_t opset = 0;
+  int depth = 0;
+  Attributes arguments;  ///< Of the enclosing function.
+  std::unordered_map<std::string, ValueId> values;
+  std::unordered_map<std::string, const onnx::TensorProto*> initializers;
+  std::unordered_map<std::string, const onnx::ValueInfoProto*> declared;
+};
+
+std::string domain_of(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+template <class Imports>
+int64_t default_opset(const Imports& imports, int64_t fallback) {
+  for (const auto& entry : imports) {
+    if (!domain_of(entry.domain()).empty()) continue;
+    if (entry.version() > kNewestOpset)
+      unsupported("opset ", entry.version(), " is too new; export with opset ", kNewestOpset, " or lower");
+    return entry.version();
+  }
+  return fallback;
+}
+
+std::string function_key(const std::string& domain, const std::string& name, const std::vector<std::string>& overload) {
+  return cat(domain_of(domain), "::", name, "::", join(overload));
+}
+
+/// The nodes that could not be imported, by operator and then by reason.
+class Refusals {
+ public:
+  void add(const std::string& op_type, const std::string& reason, const std::string& node) {
+    nodes_[op_type][reason].push_back(cat("'", node, "'"));
+    ++count_;
+  }
+
+  void throw_if_any() const {
+    if (count_ == 0) return;
+    std::string message = cat(count_, count_ == 1 ? " node" : " nodes", " cannot be converted");
+    for (const auto& [op_type, reasons] : nodes_) {
+      for (const auto& [reason, names] : reasons)
+        message += cat("\n  ", op_type, ": ", reason, "\n    at ", join(names));
+    }
+    unsupported(message);
+  }
+
+ private:
+  std::map<std::string, std::map<std::string, std::vector<std::string>>> nodes_;
+  int count_ = 0;
+};
+
+class Importer {
+ public:
+  Importer(ModelFile& file, ImportedModel& model) : file_(file), model_(model), builder_(model.graph) {
+    for (const onnx::FunctionProto& function : file.proto().functions()) {
+      functions_[function_key(function.domain(), function.name(), newer_field(function, kFunctionOverloadField))] =
+          &function;
+    }
+  }
+
+  void run(const ImportOptions& options) {
+    const onnx::GraphProto& graph = file_.proto().graph();
+    Scope scope{.opset = model_.opset = default_opset(file_.proto().opset_import(), 0)};
+    declare(graph, scope);
+    const std::vector<std::string> outputs = choose_outputs(graph, options.outputs);
+    const NodeOrder order = order_nodes(graph.node(), outputs);
+    import_inputs(scope, options.shapes, outputs != choose_outputs(graph, {}), order);
+    import_nodes(order, scope);
+    refusals_.throw_if_any();
+    for (const std::string& name : outputs) import_output(scope, name);
+    if (uses_doubles_ || file_.narrowed_doubles())
+      model_.notices.emplace_back("the model uses float64, which is narrowed to float32");
+  }
+
+ private:
+  static void declare(const onnx::GraphProto& graph, Scope& scope) {
+    if (graph.sparse_initializer_size() > 0)
+      unsupported("sparse initializers are not supported; save the weights as dense tensors");
+    for (const auto& tensor : graph.initializer()) scope.initializers[tensor.name()] = &tensor;
+    for (const auto* list : {&graph.value_info(), &graph.output()}) {
+      for (const auto& info : *list) scope.declared[info.name()] = &info;
+    }
+  }
+
+  /// The tensor that "node:index" means, as ATC writes it. Users also write a tensor's own name with ":0".
+  static std::string by_node_and_index(const onnx::GraphProto& graph, const std::string& name) {
+    for (const auto& node : graph.node()) {
+      for (int index = 0; index < node.output_size(); ++index) {
+        if (name == cat(node.name(), ":", index)) return node.output(index);
+      }
+    }
+    return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
+  }
+
+  static std::vector<std::string> choose_outputs(const onnx::GraphProto& graph, std::vector<std::string> chosen) {
+    std::vector<std::string> known;
+    for (const auto& input : graph.input()) known.push_back(input.name());
+    for (const auto& node : graph.node()) known.insert(known.end(), node.output().begin(), node.output().end());
+    for (std::string& name : chosen) {
+      if (std::ranges::count(known, name) == 0) name = by_node_and_index(graph, name);
+      if (std::ranges::count(known, name) == 0)
+        fail("--outputs names '", name, "', which is not a tensor of the model", suggestion(name, known));
+    }
+    if (chosen.empty())
+      std::ranges::transform(graph.output(), std::back_inserter(chosen),
+                             [](const auto& output) { return output.name(); });
+    require(!chosen.empty(), "the model has no outputs");
+    require(std::ranges::count(chosen, "") == 0, "an output has no name; export the model again");
+    require(std::set(chosen.begin(), chosen.end()).size() == chosen.size(), "an output is listed twice");
+    return chosen;
+  }
+
+  void import_inputs(Scope& scope, InputShapes shapes, bool is_cut, const NodeOrder& order) {
+    std::vector<const onnx::ValueInfoProto*> inputs;
+
+    for (const auto& input : file_.proto().graph().input()) {
+      const bool cut_off = is_cut && !order.read.contains(input.name());
+      if (cut_off) shapes.erase(input.name());
+      if (!cut_off && !scope.initializers.contains(input.name())) inputs.push_back(&input);
+    }
+    const Types types = bind_inputs(inputs, shapes, model_.notices);
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      const std::string& name = inputs[index]->name();
+      require(!scope.values.contains(name), "input '", name, "' is listed twice");
+      uses_doubles_ |= inputs[index]->type().tensor_type().elem_type() == onnx::TensorProto::DOUBLE;
+      scope.values[name] = add_input(name, types[index]);
+    }
+  }
+
+  ValueId add_input(const std::string& name, const TensorType& type) {
+    builder_.attribute_to({.name = name, .origins = {{name, "Cast"}}});
+    const ValueId value = builder_.input(name, type);
+    return type.dtype == DType::kFloat16 ? builder_.cast(value, DType::kFloat32) : value;
+  }
+
+  void import_output(Scope& scope, const std::string& name) {
+    ValueId value = find(scope, name);
+    const ValueId row_count = row_counts_.of(value);
+    const int declared = scope.declared.contains(name) ? scope.declared[name]->type().tensor_type().elem_type() : 0;
+    if (declared != 0) {
+      const DType dtype = with_context(cat("output '", name, "'"), [&] { return dtype_from_onnx(declared); });
+      builder_.attribute_to({.name = name, .origins = {{name, "Cast"}}});
+      if (dtype == DType::kFloat16 && builder_.type(value).is_real()) value = builder_.cast(value, dtype);
+      require(builder_.type(value).dtype == dtype, "output '", name, "' is declared ", name_of(dtype),
+              " but computed as ", name_of(builder_.type(value).dtype));
+    }
+    model_.graph.outputs.push_back({name, value, row_count});
+  }
+
+  ValueId find(Scope& innermost, const std::string& name) {
+    if (name.empty()) return kAbsent;
+    for (Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
+      if (scope->values.contains(name)) return scope->values[name];
+      if (scope->initializers.contains(name))
+        return scope->values[name] = builder_.constant(file_.read(*scope->initializers[name]));
+    }
+    fail("tensor '", name, "' is used but never defined");
+  }
+
+  void import_nodes(const NodeOrder& order, Scope& scope) {
+    require(scope.depth <= limits::kNesting, "functions and branches nest deeper than the limit of ", limits::kNesting);
+    for (const onnx::NodeProto* node : order.nodes) {
+      require(++imported_ <= limits::kNodes, "the model has more than the limit of ", limits::kNodes, " nodes");
+      const std::string name =
+          scope.prefix + (node->name().empty() ? cat(node->op_type(), ":", node->output(0)) : node->name());
+      std::vector<ValueId> results = import_node(*node, name, scope, order);
+      results.resize(node->output_size(), kUnknown);
+      for (int index = 0; index < node->output_size(); ++index) {
+        const std::string& output = node->output(index);
+        scope.values[output] =
+            results[index] == kUnknown && order.read.contains(output) ? stand_in(scope, output) : results[index];
+      }
+    }
+  }
+
+  /// Carries on after a refused node where the model declares its result, so that later faults are found in this run.
+  ValueId stand_in(Scope& scope, const std::string& name) {
+    const auto type = scope.declared.contains(name) ? declared_type(*scope.declared[name]) : std::nullopt;
+    return type && (type->is_real() || type->dtype == DType::kFloat16) && type->rank() > 1 ? add_input(name, *type)
+                                                                                           : kUnknown;
+  }
+
+  std::vector<ValueId> import_node(const onnx::NodeProto& node, const std::string& name, Scope& scope,
+                                   const NodeOrder& order) {
+    std::vector<ValueId> inputs;
+    for (const std::string& input : node.input()) inputs.push_back(find(scope, input));
+    const Attributes attributes = resolve_attributes(node, scope);
+    const auto function =
+        functions_.empty()
+            ? functions_.end()
+            : functions_.find(function_key(node.domain(), node.op_type(), newer_field(node, kNodeOverloadField)));
+    if (function != functions_.end()) {
+      Scope body{nullptr, name + "/", default_opset(function->second->opset_import(), scope.opset), scope.depth + 1,
+                 attributes};
+      return call(*function->second, body, inputs);
+    }
+    ++model_.operator_counts[node.op_type()];
+    const onnx::GraphProto* branch = nullptr;
+    try {
+      const ImportRule& rule = rule_for(node, scope.opset);
+      if (std::ranges::count(inputs, kUnknown) > 0) return {};
+      SourceNode source = describe(node, std::move(inputs), attributes, scope, order);
+      builder_.attribute_to({.name = name, .origins = {{name, node.op_type()}}});
+      if (rule.lower) return lower(rule, source);
+      const char* taken = source.constant_int(0) != 0 ? "then_branch" : "else_branch";
+      require(attributes.contains(taken), taken, " is missing");
+      branch = &attributes.at(taken)->g();
+      require(branch->output_size() == node.output_size(), taken, " has the wrong number of outputs");
+    } catch (const Error& error) {
+      refusals_.add(node.op_type(), error.what(), name);
+      return {};
+    }
+    return inline_branch(*branch, scope);
+  }
+
+  static const ImportRule& rule_for(const onnx::NodeProto& node, int64_t opset) {
+    const auto rule = import_rules().find(node.op_type());
+    const std::string domain = domain_of(node.domain());
+    if (!domain.empty() || rule == import_rules().end()) unsupported(hint_for_unknown(domain, node.op_type()));
+    require(opset > 0, "the model names no opset, so the file may be cut short; export it again");
+    if (opset < rule->second.first_opset)
+      unsupported("its meaning in opset ", opset, " is not supported; export with opset 13 or later");
+    require(static_cast<size_t>(node.input_size()) <= rule->second.most_inputs, "it has too many inputs");
+    return rule->second;
+  }
+
+  std::vector<ValueId> lower(const ImportRule& rule, const SourceNode& node) {
+    if ((node.op_type == "Shape" || node.op_type == "Size") && row_counts_.of(node[0]) != kAbsent)
+      refuse_data_dependent();
+    std::vector<ValueId> results = rule.lower(builder_, node).values;
+    node.check_all_attributes_read();
+    uses_doubles_ |= node.op_type == "Cast" && node.integer("to", 0) == onnx::TensorProto::DOUBLE;
+    for (size_t output = results.size(); output < node.wanted.size(); ++output) {
+      if (node.wants(output)) unsupported("output ", output, " is not supported");
+    }
+    row_counts_.follow(model_.graph);
+    return results;
+  }
+
+  /// In a function, an attribute may refer to one of the call's, and is absent if the call has none.
+  static Attributes resolve_attributes(const onnx::NodeProto& node, const Scope& scope) {
+    Attributes attributes;
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (attribute.ref_attr_name().empty()) {
+        attributes[attribute.name()] = &attribute;
+      } else if (scope.arguments.contains(attribute.ref_attr_name())) {
+        attributes[attribute.name()] = scope.arguments.at(attribute.ref_attr_name());
+      }
+    }
+    return attributes;
+  }
+
+  SourceNode::Attribute read_attribute(const onnx::AttributeProto& attribute) {
+    switch (attribute.type()) {
+      case onnx::AttributeProto::INT:
+        return attribute.i();
+      case onnx::AttributeProto::FLOAT:
+        return attribute.f();
+      case onnx::AttributeProto::STRING:
+        return attribute.s();
+      case onnx::AttributeProto::TENSOR:
+        return file_.read(attribute.t());
+      case onnx::AttributeProto::INTS:
+        return Shape(attribute.ints().begin(), attribute.ints().end());
+      case onnx::AttributeProto::FLOATS:
+        return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
+      case onnx::AttributeProto::STRINGS:
+        return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
+      default:
+        return {};
+    }
+  }
+
+  SourceNode describe(const onnx::NodeProto& node, std::vector<ValueId> inputs, const Attributes& attributes,
+                      const Scope& scope, const NodeOrder& order) {
+    SourceNode source;
+    source.op_type = node.op_type();
+    source.opset = scope.opset;
+    source.inputs = std::move(inputs);
+    source.graph = &model_.graph;
+    for (const std::string& output : node.output())
+      source.wanted.push_back(!output.empty() && order.read.contains(output));
+    for (const auto& [name, attribute] : attributes) source.attributes[name] = read_attribute(*attribute);
+    return source;
+  }
+
+  std::vector<ValueId> import_body(const NodeProtos& nodes, const std::vector<std::string>& outputs, Scope& scope) {
+    import_nodes(order_nodes(nodes, outputs), scope);
+    std::vector<ValueId> results;
+    for (const std::string& output : outputs) {
+      results.push_back(find(scope, output));
+      require(results.back() != kAbsent, "a function or branch leaves an output undefined");
+    }
+    return results;
+  }
+
+  std::vector<ValueId> inline_branch(const onnx::GraphProto& branch, Scope& outer) {
+    Scope scope{&outer, outer.prefix, outer.opset, outer.depth + 1, outer.arguments};
+    declare(branch, scope);
+    return import_body(branch.node(), choose_outputs(branch, {}), scope);
+  }
+
+  std::vector<ValueId> call(const onnx::FunctionProto& function, Scope& body, std::vector<ValueId> inputs) {
+    std::deque<onnx::AttributeProto> defaults;
+    for (const std::string& encoded : newer_field(function, kFunctionDefaultsField)) {
+      require(defaults.emplace_back().ParseFromString(encoded), "function '", function.name(),
+              "' has a damaged attribute");
+      body.arguments.emplace(defaults.back().name(), &defaults.back());
+    }
+    inputs.resize(function.input_size(), kAbsent);
+    for (int index = 0; index < function.input_size(); ++index) body.values[function.input(index)] = inputs[index];
+    return import_body(function.node(), {function.output().begin(), function.output().end()}, body);
+  }
+
+  ModelFile& file_;
+  ImportedModel& model_;
+  ImportBuilder builder_;
+  std::map<std::string, const onnx::FunctionProto*> functions_;
+  RowCounts row_counts_;
+  Refusals refusals_;
+  size_t imported_ = 0;
+  bool uses_doubles_ = false;
+};
+
+}  // namespace
+
+std::vector<DeclaredInput> declared_inputs(const std::string& path) {
+  const ModelFile file(path);
+  std::set<std::string> constants;
+  for (const auto& tensor : file.proto().graph().initializer()) constants.insert(tensor.name());
+  std::vector<DeclaredInput> inputs;
+  for (const auto& input : file.proto().graph().input()) {
+    const auto& type = input.type().tensor_type();
+    if (!constants.contains(input.name()))
+      inputs.push_back({input.name(), type.shape().dim_size(), type.elem_type() == onnx::TensorProto::FLOAT});
+  }
+  return inputs;
+}
+
+ImportedModel import_onnx(const std::string& path, const ImportOptions& options) {
+  ModelFile file(path);
+  ImportedModel model;
+  with_context(path, [&] {
+    Importer(file, model).run(options);
+    model.graph.remove_dead_nodes();
+    model.graph.verify();
+  });
+  model.producer = cat(file.proto().producer_name(), " ", file.proto().producer_version());
+  model.bytes = file.bytes_read();
+  return model;
+}
+
+}  // namespace omf

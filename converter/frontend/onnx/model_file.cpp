@@ -1,0 +1,222 @@
+#include "converter/frontend/onnx/model_file.h"
+
+#include <google/protobuf/unknown_field_set.h>
+
+#include <array>
+#include <charconv>
+#include <set>
+
+#include "converter/frontend/onnx/source_node.h"
+#include "format/container.h"
+#include "format/error.h"
+#include "format/file.h"
+#include "support/text.h"
+
+namespace omf {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+
+struct OtherFormat {
+  size_t offset;
+  std::string_view magic;
+  const char* verdict;
+};
+
+constexpr const char* kPyTorch =
+    "this is a PyTorch checkpoint, not ONNX; load it in PyTorch and call torch.onnx.export";
+constexpr std::array<OtherFormat, 11> kOtherFormats{{
+    {0, "version https://git-lfs", "this is a Git LFS pointer, not the model; fetch the real file with `git lfs pull`"},
+    {0, "\x80\x02", kPyTorch},
+    {0, "\x80\x04", "this is a Python pickle, not ONNX; load it in its framework and export it to ONNX"},
+    {4, "TFL3", "this is a TensorFlow Lite model, not ONNX; convert it with `python -m tf2onnx.convert --tflite`"},
+    {4, "MSL2", "this is a MindSpore Lite model, not ONNX; start from the ONNX file that it was made from"},
+    {4, "ORTM", "this is an ONNX Runtime .ort file; start from the ONNX file that it was made from"},
+    {0, "IMOD", "this is a compiled Ascend .om model, which cannot be read back; start from its ONNX file"},
+    {0, "\x89HDF", "this is a Keras HDF5 model, not ONNX; convert it with tf2onnx"},
+    {8, "{\"", "this is a safetensors file, which holds weights but no graph; export the model to ONNX"},
+    {0, "\x1F\x8B", "this is a gzip archive; unpack it first"},
+    {0, "<!DOCTYPE", "this is a web page, not the model; download the raw file"},
+}};
+
+[[noreturn]] void explain_other_format(const Bytes& file, const fs::path& path) {
+  const std::string_view content = file.view();
+  require(!content.empty(), "the file is empty; copy or export it again");
+  require(!looks_like_container(file), "this is already an .omf container; give the ONNX file that it was made from");
+  for (const auto& [offset, magic, verdict] : kOtherFormats) {
+    require(content.size() < offset || !content.substr(offset).starts_with(magic), verdict);
+  }
+  if (content.starts_with("PK\x03\x04"sv)) {
+    fail(content.find(".pkl") != std::string_view::npos
+             ? kPyTorch
+             : "this is a zip archive, not ONNX; unpack it, or export the model in it");
+  }
+  const std::string extension = lowercase(path.extension().string());
+  require(extension != ".pt" && extension != ".pth", kPyTorch);
+  require(extension != ".pb" && extension != ".tflite", "this is not ONNX; convert a TensorFlow model with tf2onnx");
+  require(extension != ".om", "a compiled .om model cannot be read back; start from its ONNX file");
+  fail("this is not a complete ONNX model: it may be cut short or damaged; download or export it again");
+}
+
+int64_t parse_size(const std::string& text) {
+  int64_t value = -1;
+  const bool whole = std::from_chars(text.data(), text.data() + text.size(), value).ptr == text.data() + text.size();
+  require(whole && value >= 0, "'", text, "' is not a valid offset or length");
+  return value;
+}
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+/// By reflection, since tensors also sit in attributes, subgraphs and functions.
+void find_locations(const google::protobuf::Message& message, std::set<std::string>& locations) {
+  if (const auto* tensor = dynamic_cast<const onnx::TensorProto*>(&message)) {
+    for (const auto& entry : tensor->external_data()) {
+      if (entry.key() == "location") locations.insert(entry.value());
+    }
+    return;
+  }
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const auto* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) find_locations(reflection.GetMessage(message, field), locations);
+    for (int index = 0; field->is_repeated() && index < reflection.FieldSize(message, field); ++index)
+      find_locations(reflection.GetRepeatedMessage(message, field, index), locations);
+  }
+}
+
+/// The elements of a tensor that keeps them in typed fields, as they would be in raw_data.
+Bytes typed_bytes(const onnx::TensorProto& tensor, int64_t element_bytes) {
+  const auto pack = [&](const auto& field) {
+    return Bytes::create(field.size() * element_bytes, [&](uint8_t* out) {
+      // Narrow types lie in the low bytes of an int32.
+      for (int index = 0; index < field.size(); ++index)
+        std::memcpy(out + index * element_bytes, &field[index], element_bytes);
+    });
+  };
+  if (tensor.data_type() == onnx::TensorProto::FLOAT) return pack(tensor.float_data());
+  if (tensor.data_type() == onnx::TensorProto::DOUBLE) return pack(tensor.double_data());
+  return tensor.data_type() == onnx::TensorProto::INT64 ? pack(tensor.int64_data()) : pack(tensor.int32_data());
+}
+
+}  // namespace
+
+DType dtype_from_onnx(int64_t onnx_type) {
+  switch (onnx_type) {
+    case onnx::TensorProto::FLOAT:
+    case onnx::TensorProto::DOUBLE:
+      return DType::kFloat32;
+    case onnx::TensorProto::FLOAT16:
+      return DType::kFloat16;
+    case onnx::TensorProto::INT8:
+      return DType::kInt8;
+    case onnx::TensorProto::UINT8:
+      return DType::kUint8;
+    case onnx::TensorProto::INT32:
+      return DType::kInt32;
+    case onnx::TensorProto::INT64:
+      return DType::kInt64;
+    case onnx::TensorProto::BOOL:
+      return DType::kBool;
+    default:
+      break;
+  }
+  const bool named = onnx_type >= 0 && onnx_type <= onnx::TensorProto::DataType_MAX;
+  unsupported("element type ",
+              named ? lowercase(onnx::TensorProto::DataType_Name(static_cast<int>(onnx_type))) : cat(onnx_type),
+              " is not supported; use float32, float16, int8, uint8, int32, int64 or bool");
+}
+
+std::vector<std::string> newer_field(const google::protobuf::MessageLite& message, int number) {
+  google::protobuf::UnknownFieldSet fields;
+  require(fields.ParseFromString(message.SerializeAsString()), "a node or function is damaged");
+  std::vector<std::string> values;
+  for (int index = 0; index < fields.field_count(); ++index) {
+    const google::protobuf::UnknownField& field = fields.field(index);
+    if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
+      values.emplace_back(field.length_delimited());
+    }
+  }
+  return values;
+}
+
+ModelFile::ModelFile(const std::string& path) : path_(path) {
+  const Bytes file = read_file(path);
+  bytes_read_ = static_cast<int64_t>(file.size());
+  with_context(path, [&] {
+    if (file.size() > INT32_MAX || !proto_.ParseFromArray(file.data(), static_cast<int>(file.size())) ||
+        !proto_.has_graph()) {
+      explain_other_format(file, path_);
+    }
+  });
+}
+
+const Bytes& ModelFile::external_file(const std::string& location) {
+  if (external_files_.contains(location)) return external_files_[location];
+  const fs::path relative = fs::path(location).lexically_normal();
+  const auto refuse = [&] {
+    fail("its external data '", location, "' is outside the model's folder; move it in and save the model again");
+  };
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") refuse();
+  const fs::path folder = fs::canonical(fs::absolute(path_).parent_path());
+  // In a model cache, the model and its data are both links into one store.
+  const fs::path store = fs::canonical(path_).parent_path();
+  std::error_code missing;
+  fs::path file = fs::canonical(folder / relative, missing);
+  if (missing) file = fs::canonical(store / relative, missing);
+  require(!missing, "its external data file '", location, "' is missing; copy it next to the model");
+  if (!fs::is_regular_file(file) || !(is_within(file, folder) || is_within(file, store))) refuse();
+  const Bytes bytes = read_file(file.string());
+  require(!bytes.view().starts_with(kOtherFormats[0].magic), "'", location, "': ", kOtherFormats[0].verdict);
+  bytes_read_ += static_cast<int64_t>(bytes.size());
+  return external_files_[location] = bytes;
+}
+
+std::vector<Bytes> ModelFile::external_files() {
+  std::set<std::string> locations;
+  find_locations(proto_, locations);
+  std::vector<Bytes> files;
+  files.reserve(locations.size());
+  for (const std::string& location : locations) files.push_back(external_file(location));
+  return files;
+}
+
+Bytes ModelFile::external_bytes(const onnx::TensorProto& tensor, int64_t needed) {
+  std::map<std::string, std::string> fields{{"offset", "0"}, {"length", cat(needed)}};
+  for (const auto& entry : tensor.external_data()) fields[entry.key()] = entry.value();
+  const Bytes& file = external_file(fields["location"]);
+  const int64_t offset = parse_size(fields["offset"]);
+  const int64_t length = parse_size(fields["length"]);
+  require(length <= static_cast<int64_t>(file.size()) - offset, "its external data file '", fields["location"],
+          "' is cut short; copy it again");
+  return Bytes::copy_of(file.data() + offset, length);
+}
+
+Tensor ModelFile::read(const onnx::TensorProto& tensor) {
+  return with_context(cat("tensor '", tensor.name(), "'"), [&] {
+    if (tensor.has_segment()) unsupported("segmented tensors are not supported");
+    const bool is_double = tensor.data_type() == onnx::TensorProto::DOUBLE;
+    const TensorType type{dtype_from_onnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+    type.validate();
+    const int64_t element_bytes = is_double ? 8 : type.element_bytes();
+    const int64_t needed = type.elements() * element_bytes;
+    const Bytes bytes = tensor.data_location() == onnx::TensorProto::EXTERNAL ? external_bytes(tensor, needed)
+                        : tensor.has_raw_data() ? Bytes::copy_of(tensor.raw_data().data(), tensor.raw_data().size())
+                                                : typed_bytes(tensor, element_bytes);
+    require(static_cast<int64_t>(bytes.size()) == needed, "shape ", to_string(type.shape), " needs ", needed,
+            " bytes, but ", bytes.size(), " are present; export the model again");
+    if (is_double) {
+      narrowed_doubles_ = true;
+      const auto* values = reinterpret_cast<const double*>(bytes.data());
+      return Tensor::of_floats(type.shape, {values, values + type.elements()});
+    }
+    const Tensor stored(type, bytes);
+    return type.dtype == DType::kFloat16 ? Tensor::of_floats(type.shape, stored.to_floats()) : stored;
+  });
+}
+
+}  // namespace omf

@@ -1,0 +1,131 @@
+// Einsum becomes transposes, sums and matrix products, taking its operands from left to right.
+
+#include "converter/frontend/onnx/rules.h"
+#include "format/limits.h"
+
+namespace omf {
+namespace {
+
+/// A tensor with a letter per axis. The axes under an ellipsis get digits, counted from the last.
+struct Term {
+  ValueId value;
+  std::string labels;
+};
+
+bool contains(const std::string& labels, char label) { return labels.find(label) != std::string::npos; }
+
+template <class Keep>
+std::string filtered(std::string labels, Keep keep) {
+  std::erase_if(labels, [&](char label) { return !keep(label); });
+  return labels;
+}
+
+std::string expand_ellipsis(std::string labels, int64_t axes) {
+  const size_t at = labels.find("...");
+  if (at == std::string::npos) return labels;
+  require(axes >= 0, "the equation has more letters than an operand has axes");
+  const std::string digits = "76543210";
+  static_assert(limits::kRank == 8);
+  return labels.replace(at, 3, digits.substr(digits.size() - axes));
+}
+
+Shape lengths(const Builder& b, const Term& term, const std::string& labels) {
+  Shape shape;
+  for (const char label : labels) shape.push_back(b.shape(term.value)[term.labels.find(label)]);
+  return shape;
+}
+
+ValueId arranged(Builder& b, const Term& term, const std::string& labels) {
+  Shape order;
+  for (const char label : labels) order.push_back(static_cast<int64_t>(term.labels.find(label)));
+  return b.transpose(term.value, order);
+}
+
+/// A repeated letter takes a diagonal.
+Term take_diagonals(Builder& b, Term term) {
+  for (size_t axis = 0; axis < term.labels.size(); ++axis) {
+    const char label = term.labels[axis];
+    if (term.labels.find(label) == axis) continue;
+    term.labels[axis] = '#';
+    const Shape pair = lengths(b, term, {label, '#'});
+    require(pair[0] == pair[1], "a repeated letter has two lengths");
+    const std::string others = filtered(term.labels, [&](char other) { return other != label && other != '#'; });
+    // Other letters may repeat too, so the axes are moved by position.
+    Shape order = iota(std::ssize(term.labels));
+    std::stable_partition(order.begin(), order.end(), [&](int64_t at) { return contains(others, term.labels[at]); });
+    Shape flat = permuted(b.shape(term.value), order);
+    flat.pop_back();
+    flat.back() = pair[0] * pair[0];
+    const ValueId rows = b.reshape(b.transpose(term.value, order), flat);
+    return take_diagonals(b, {b.slice(rows, std::ssize(others), 0, pair[0], pair[0] + 1), others + label});
+  }
+  return term;
+}
+
+Term sum_all_but(Builder& b, const Term& term, const std::string& needed) {
+  const std::string kept = filtered(term.labels, [&](char label) { return contains(needed, label); });
+  Shape axes = iota(std::ssize(term.labels));
+  std::erase_if(axes, [&](int64_t axis) { return contains(kept, term.labels[axis]); });
+  return {b.reshape(lower_reduce(b, ReduceKind::kSum, term.value, axes), lengths(b, term, kept)), kept};
+}
+
+Term contract(ImportBuilder& b, Term left, Term right, const std::string& needed) {
+  left = sum_all_but(b, left, needed + right.labels);
+  right = sum_all_but(b, right, needed + left.labels);
+  const std::string batch =
+      filtered(left.labels, [&](char c) { return contains(right.labels, c) && contains(needed, c); });
+  const std::string summed =
+      filtered(left.labels, [&](char c) { return contains(right.labels, c) && !contains(needed, c); });
+  const std::string rows = filtered(left.labels, [&](char c) { return !contains(right.labels, c); });
+  const std::string cols = filtered(right.labels, [&](char c) { return !contains(left.labels, c); });
+  if (lengths(b, left, summed) != lengths(b, right, summed)) unsupported("a summed letter has two lengths");
+  const auto matrices = [&](const Term& term, const std::string& down, const std::string& across) {
+    Shape shape = lengths(b, term, batch);
+    shape.insert(shape.end(), {product(lengths(b, term, down)), product(lengths(b, term, across))});
+    return b.reshape(arranged(b, term, batch + down + across), shape);
+  };
+  const ValueId first = matrices(left, rows, summed);
+  const ValueId result = lower_matmul(b, first, matrices(right, summed, cols));
+  Shape shape = broadcast_shapes(lengths(b, left, batch), lengths(b, right, batch));
+  for (const Shape& part : {lengths(b, left, rows), lengths(b, right, cols)})
+    shape.insert(shape.end(), part.begin(), part.end());
+  return {b.reshape(result, shape), batch + rows + cols};
+}
+
+ValueId einsum(ImportBuilder& b, const SourceNode& node) {
+  const std::string equation = filtered(node.required<std::string>("equation"), [](char c) { return c != ' '; });
+  const size_t arrow = equation.find("->");
+  std::vector<Term> terms;
+  std::string all;
+  for (std::string rest = equation.substr(0, arrow) + ","; !rest.empty(); rest.erase(0, rest.find(',') + 1)) {
+    const ValueId value = node[terms.size()];
+    const std::string spelled = rest.substr(0, rest.find(','));
+    const std::string labels = expand_ellipsis(spelled, b.rank(value) - std::ssize(spelled) + 3);
+    require(std::ssize(labels) == b.rank(value) &&
+                std::ranges::all_of(labels, [](unsigned char c) { return std::isalnum(c) != 0; }),
+            "'", spelled, "' does not describe ", to_string(b.shape(value)));
+    all += labels;
+    terms.push_back(take_diagonals(b, {value, labels}));
+  }
+  require(terms.size() == node.inputs.size(), "the equation does not match the number of operands");
+
+  std::string implicit = filtered(all, [&](char c) { return c > '9' && std::ranges::count(all, c) == 1; });
+  std::ranges::sort(implicit);
+  const auto broadcast_axes = std::ssize(filtered("01234567", [&](char digit) { return contains(all, digit); }));
+  const std::string output =
+      expand_ellipsis(arrow == std::string::npos ? "..." + implicit : equation.substr(arrow + 2), broadcast_axes);
+
+  Term result = terms.front();
+  for (size_t next = 1; next < terms.size(); ++next) {
+    std::string needed = output;
+    for (size_t later = next + 1; later < terms.size(); ++later) needed += terms[later].labels;
+    result = contract(b, result, terms[next], needed);
+  }
+  return arranged(b, sum_all_but(b, result, output), output);
+}
+
+}  // namespace
+
+ImportRules einsum_rules() { return {{"Einsum", kAnyNumber, einsum}}; }
+
+}  // namespace omf

@@ -1,0 +1,175 @@
+#include "converter/frontend/onnx/rules.h"
+
+namespace omf {
+namespace {
+
+using B = BinaryKind;
+using U = UnaryKind;
+
+ImportRule unary(const char* op_type, UnaryKind kind) {
+  return {op_type, 1, [kind](Builder& b, const SourceNode& node) { return b.unary(kind, node[0]); }};
+}
+
+ImportRule binary(const char* op_type, BinaryKind kind) {
+  return {op_type, 2, [kind](Builder& b, const SourceNode& node) { return b.binary(kind, node[0], node[1]); }};
+}
+
+ImportRule mirrored(const char* op_type, BinaryKind kind) {
+  return {op_type, 2, [kind](Builder& b, const SourceNode& node) { return b.binary(kind, node[1], node[0]); }};
+}
+
+ValueId with_scalar(Builder& b, BinaryKind kind, ValueId x, float value) {
+  return b.binary(kind, x, b.scalar(value, b.type(x).dtype));
+}
+
+ValueId fold_inputs(Builder& b, const SourceNode& node, BinaryKind kind) {
+  ValueId result = node[0];
+  for (size_t index = 1; index < node.inputs.size(); ++index) result = b.binary(kind, result, node[index]);
+  return result;
+}
+
+ImportRule variadic(const char* op_type, BinaryKind kind) {
+  return {op_type, kAnyNumber, [kind](Builder& b, const SourceNode& node) { return fold_inputs(b, node, kind); }};
+}
+
+ValueId negate(Builder& b, ValueId x) {
+  return b.type(x).is_real() ? b.unary(U::kNeg, x) : b.binary(B::kSub, b.scalar(0, b.type(x).dtype), x);
+}
+
+ValueId absolute(Builder& b, const SourceNode& node) {
+  const ValueId x = node[0];
+  if (b.type(x).is_real()) return b.unary(U::kAbs, x);
+  return b.type(x).dtype == DType::kUint8 ? x : b.binary(B::kMax, x, negate(b, x));
+}
+
+ValueId sign(Builder& b, const SourceNode& node) {
+  return b.type(node[0]).is_real() ? b.unary(U::kSign, node[0])
+                                   : with_scalar(b, B::kMin, with_scalar(b, B::kMax, node[0], -1), 1);
+}
+
+ValueId clip(Builder& b, const SourceNode& node) {
+  if (node.opset < 11) return b.unary(U::kClip, node[0], node.real("min", -kInfinity), node.real("max", kInfinity));
+  // Constant float bounds become one Clip when the graph is simplified.
+  const ValueId raised = node.has(1) ? b.binary(B::kMax, node[0], b.reshape(node[1], {})) : node[0];
+  return node.has(2) ? b.binary(B::kMin, raised, b.reshape(node[2], {})) : raised;
+}
+
+ValueId power(Builder& b, const SourceNode& node) {
+  const DType base = b.type(node[0]).dtype;
+  const DType common = b.type(node[0]).is_real() || b.type(node[1]).is_real() ? DType::kFloat32 : DType::kInt64;
+  const ValueId widened_base = b.cast(node[0], common);
+  return b.cast(b.binary(B::kPow, widened_base, b.cast(node[1], common)), base);
+}
+
+ValueId cast_to(Builder& b, ValueId x, DType dtype) {
+  const ValueId result = b.cast(x, dtype);
+  return dtype == DType::kFloat16 ? b.cast(result, DType::kFloat32) : result;
+}
+
+ValueId cast(Builder& b, const SourceNode& node) {
+  node.ignore("saturate");  // It concerns 8-bit floats.
+  return cast_to(b, node[0],
+                 node.op_type == "Cast" ? dtype_from_onnx(node.required<int64_t>("to")) : b.type(node[1]).dtype);
+}
+
+Results dropout(Builder& b, const SourceNode& node) {
+  node.ignore("ratio");
+  node.ignore("seed");
+  if (node.has(2) && node.constant_int(2) != 0 && (!node.has(1) || node.constant_float(1) != 0)) {
+    unsupported("training mode is random; export the model in evaluation mode");
+  }
+  if (!node.wants(1)) return node[0];
+  return {{node[0], b.broadcast(b.scalar(1, node.opset < 10 ? DType::kFloat32 : DType::kBool), b.shape(node[0]))}};
+}
+
+ValueId is_infinite(Builder& b, const SourceNode& node) {
+  const auto equals = [&](const char* wanted, float infinity) {
+    return with_scalar(b, B::kEqual, node[0], node.integer(wanted, 1) != 0 ? infinity : NAN);
+  };
+  const ValueId positive = equals("detect_positive", kInfinity);
+  return b.binary(B::kMax, positive, equals("detect_negative", -kInfinity));
+}
+
+ValueId selu(Builder& b, const SourceNode& node) {
+  const ValueId elu = b.unary(U::kElu, node[0], node.real("alpha", 1.67326319F));
+  return with_scalar(b, B::kMul, elu, node.real("gamma", 1.05070102F));
+}
+
+}  // namespace
+
+ImportRules elementwise_rules() {
+  using N = const SourceNode&;
+  return {
+      unary("Ceil", U::kCeil),
+      unary("Cos", U::kCos),
+      unary("Erf", U::kErf),
+      unary("Exp", U::kExp),
+      unary("Floor", U::kFloor),
+      unary("HardSwish", U::kHardSwish),
+      unary("Log", U::kLog),
+      unary("Reciprocal", U::kReciprocal),
+      unary("Round", U::kRound),
+      unary("Sigmoid", U::kSigmoid),
+      unary("Sin", U::kSin),
+      unary("Softplus", U::kSoftplus),
+      unary("Sqrt", U::kSqrt),
+      unary("Tanh", U::kTanh),
+      binary("Add", B::kAdd),
+      binary("Sub", B::kSub),
+      binary("Mul", B::kMul),
+      binary("Div", B::kDiv),
+      binary("And", B::kMin),
+      binary("Or", B::kMax),
+      binary("Equal", B::kEqual),
+      binary("Less", B::kLess),
+      binary("LessOrEqual", B::kLessOrEqual),
+      mirrored("Greater", B::kLess),
+      mirrored("GreaterOrEqual", B::kLessOrEqual),
+      variadic("Max", B::kMax),
+      variadic("Min", B::kMin),
+      variadic("Sum", B::kAdd),
+      {"Abs", 1, absolute},
+      {"Cast", 1, cast, "", 6},
+      {"CastLike", 2, cast},
+      {"Clip", 3, clip},
+      {"Dropout", 3, dropout, "Not in training mode", 7},
+      {"Elu", 1, [](Builder& b, N node) { return b.unary(U::kElu, node[0], node.real("alpha", 1)); }},
+      {"Gelu", 1,
+       [](Builder& b, N node) {
+         return b.unary(node.choice<U>("approximate", {{"none", U::kGelu}, {"tanh", U::kGeluTanh}}), node[0]);
+       }},
+      {"HardSigmoid", 1,
+       [](Builder& b, N node) {
+         return b.unary(U::kHardSigmoid, node[0], node.real("alpha", 0.2F), node.real("beta", 0.5F));
+       }},
+      {"Identity", 1, [](Builder&, N node) { return node[0]; }},
+      {"IsInf", 1, is_infinite},
+      {"IsNaN", 1,
+       [](Builder& b, N node) { return with_scalar(b, B::kEqual, b.binary(B::kEqual, node[0], node[0]), 0); }},
+      {"LeakyRelu", 1, [](Builder& b, N node) { return b.unary(U::kLeakyRelu, node[0], node.real("alpha", 0.01F)); }},
+      {"Mean", kAnyNumber,
+       [](Builder& b, N node) {
+         return with_scalar(b, B::kDiv, fold_inputs(b, node, B::kAdd), static_cast<float>(node.inputs.size()));
+       }},
+      {"Mish", 1,
+       [](Builder& b, N node) {
+         return b.binary(B::kMul, node[0], b.unary(U::kTanh, b.unary(U::kSoftplus, node[0])));
+       }},
+      {"Mod", 2, [](Builder& b, N node) { return b.binary(node.flag("fmod") ? B::kFmod : B::kMod, node[0], node[1]); }},
+      {"Neg", 1, [](Builder& b, N node) { return negate(b, node[0]); }},
+      {"Not", 1, [](Builder& b, N node) { return with_scalar(b, B::kEqual, node[0], 0); }},
+      {"Pow", 2, power},
+      {"PRelu", 2, [](Builder& b, N node) { return b.binary(B::kPRelu, node[0], node[1]); }, "", 7},
+      {"Relu", 1, [](Builder& b, N node) { return with_scalar(b, B::kMax, node[0], 0); }},
+      {"Selu", 1, selu, "", 6},
+      {"Sign", 1, sign},
+      {"Where", 3,
+       [](Builder& b, N node) {
+         return b.add(Where{}, {node[0], node[1], node[2]});
+       }},
+      {"Xor", 2,
+       [](Builder& b, N node) { return with_scalar(b, B::kEqual, b.binary(B::kEqual, node[0], node[1]), 0); }},
+  };
+}
+
+}  // namespace omf

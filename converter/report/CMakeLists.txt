@@ -1,0 +1,2 @@
+omforge_sources(omforge_converter
+  dot.cpp json.cpp markdown.cpp report.cpp summary.cpp)

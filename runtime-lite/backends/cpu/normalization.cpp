@@ -1,0 +1,97 @@
+// Normalize and Softmax.
+
+#include "runtime-lite/backends/cpu/kernel.h"
+
+namespace omf {
+namespace {
+
+void normalize_line(const simd::Routines& simd, const float* in, int64_t length, float epsilon, float* out) {
+  const auto count = static_cast<float>(length);
+  simd.shift_and_scale(in, -simd.sum(in, length) / count, 1, out, length);
+  simd.shift_and_scale(out, 0, 1 / std::sqrt(simd.dot(out, out, length) / count + epsilon), out, length);
+}
+
+/// Normalizes each column of a [length, inner] matrix.
+void normalize_columns(const simd::Routines& simd, const float* in, const AxisSplit& split, float epsilon, float* out,
+                       float* scratch) {
+  const int64_t inner = split.inner;
+  const auto count = static_cast<float>(split.length);
+  float* mean = scratch;
+  float* factor = scratch + inner;
+  simd.window_sum({in, 1, split.length, 0, inner, inner}, false, mean);
+  simd.shift_and_scale(mean, 0, 1 / count, mean, inner);
+  std::fill_n(factor, inner, 0.0F);
+  for (int64_t row = 0; row < split.length * inner; row += inner) {
+    for (int64_t c = 0; c < inner; ++c) factor[c] += (in[row + c] - mean[c]) * (in[row + c] - mean[c]);
+  }
+  for (int64_t c = 0; c < inner; ++c) factor[c] = 1 / std::sqrt(factor[c] / count + epsilon);
+  for (int64_t row = 0; row < split.length * inner; row += inner) {
+    for (int64_t c = 0; c < inner; ++c) out[row + c] = (in[row + c] - mean[c]) * factor[c];
+  }
+}
+
+/// `in` and `out` may be the same.
+void softmax_line(const simd::Routines& simd, bool logarithm, const float* in, int64_t length, float* out,
+                  float* powers) {
+  simd.shift_and_scale(in, -simd.max(in, length), 1, out, length);
+  simd.unary({UnaryKind::kExp}, out, powers, length);
+  const float total = simd.sum(powers, length);
+  if (logarithm) return simd.shift_and_scale(out, -std::log(total), 1, out, length);
+  simd.shift_and_scale(powers, 0, 1 / total, out, length);
+}
+
+}  // namespace
+
+Kernel make_kernel(const Normalize& op, const KernelSetup& setup) {
+  const AxisSplit split = op.axes.split(setup.result().shape);
+  const auto run = [split, epsilon = op.epsilon, channels = setup.result().channels(),
+                    &simd = setup.simd](const Call& call) {
+    const int64_t size = split.length * split.inner;  // A whole number of rows of channels.
+    call.parallel(split.outer, split.outer * size, [&](int64_t begin, int64_t end, uint8_t* scratch) {
+      const auto* gain = call.in<float>(Normalize::kGain);
+      const auto* shift = call.in<float>(Normalize::kShift);
+      for (int64_t outer = begin; outer < end; ++outer) {
+        const float* in = call.in<float>(Normalize::kInput) + outer * size;
+        float* out = call.out<float>() + outer * size;
+        if (split.inner == 1) {
+          normalize_line(simd, in, size, epsilon, out);
+        } else {
+          normalize_columns(simd, in, split, epsilon, out, reinterpret_cast<float*>(scratch));
+        }
+        for (float* row = out; row != out + size; row += channels) {
+          if (gain != nullptr) simd.binary(BinaryKind::kMul, row, gain, row, channels);
+          if (shift != nullptr) simd.binary(BinaryKind::kAdd, row, shift, row, channels);
+        }
+      }
+    });
+  };
+  return {run, 2 * split.inner * 4};
+}
+
+Kernel make_kernel(const Softmax& op, const KernelSetup& setup) {
+  const AxisSplit split(setup.result().shape, op.axis);
+  const auto run = [split, logarithm = op.logarithm, &simd = setup.simd](const Call& call) {
+    const int64_t length = split.length;
+    const int64_t inner = split.inner;
+    call.parallel(
+        split.outer * inner, split.outer * inner * (length + 64), [&](int64_t begin, int64_t end, uint8_t* scratch) {
+          auto* powers = reinterpret_cast<float*>(scratch);
+          float* line = powers + length;
+          for (int64_t index = begin; index < end; ++index) {
+            const int64_t first = inner == 1 ? index * length : index / inner * length * inner + index % inner;
+            const float* in = call.in<float>(0) + first;
+            float* out = call.out<float>() + first;
+            if (inner == 1) {
+              softmax_line(simd, logarithm, in, length, out, powers);
+              continue;
+            }
+            for (int64_t i = 0; i < length; ++i) line[i] = in[i * inner];
+            softmax_line(simd, logarithm, line, length, line, powers);
+            for (int64_t i = 0; i < length; ++i) out[i * inner] = line[i];
+          }
+        });
+  };
+  return {run, 2 * split.length * 4};
+}
+
+}  // namespace omf

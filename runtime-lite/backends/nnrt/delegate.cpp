@@ -1,0 +1,132 @@
+#include "runtime-lite/backends/nnrt/delegate.h"
+
+#include <mutex>
+
+#include "runtime-lite/backends/nnrt/graph.h"
+#include "runtime-lite/unfuse.h"
+
+namespace omf::nnrt {
+namespace {
+
+/// The device's copies of a graph's inputs, or of its outputs.
+struct Ports {
+  std::vector<TensorId> ids;
+  std::vector<std::shared_ptr<DeviceTensor>> owners;
+  std::vector<DeviceTensor*> tensors;
+  std::vector<void*> buffers;
+};
+
+class DevicePartition final : public CompiledPartition {
+ public:
+  DevicePartition(const Partition& partition, const Program& program) : program_(program) {
+    const Graph graph(library_, program, partition.first, partition.count);
+    model_ = graph.model;
+    // No cache folder is set: compiled files would hold an encrypted model's weights in the clear.
+    compilation_ = own(library_.Compilation_Construct(model_.get()), library_.Compilation_Destroy, "a compilation");
+    check(library_.Compilation_SetDevice(compilation_.get(), library_.device), "choose the device");
+    if (partition.half_precision)
+      library_.Compilation_EnableFloat16(compilation_.get(), true);  // Not every device can.
+    check(library_.Compilation_Build(compilation_.get()), "build the model");
+    executor_ = own(library_.Executor_Construct(compilation_.get()), library_.Executor_Destroy, "an executor");
+    inputs_ = create_ports(graph.inputs, library_.Executor_CreateInputTensorDesc);
+    outputs_ = create_ports(graph.outputs, library_.Executor_CreateOutputTensorDesc);
+  }
+
+  int64_t scratch_bytes() const override { return 0; }
+
+  void run(const Workspace& workspace, const Observer& /*observer*/) const override {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    for (size_t index = 0; index < inputs_.ids.size(); ++index) {
+      copy_across(program_.type(inputs_.ids[index]), workspace.addresses[inputs_.ids[index]], inputs_.buffers[index]);
+    }
+    check(library_.Executor_RunSync(executor_.get(), inputs_.tensors.data(), inputs_.tensors.size(),
+                                    outputs_.tensors.data(), outputs_.tensors.size()),
+          "run");
+    for (size_t index = 0; index < outputs_.ids.size(); ++index) {
+      copy_across(program_.type(outputs_.ids[index]), outputs_.buffers[index],
+                  workspace.addresses[outputs_.ids[index]]);
+    }
+  }
+
+ private:
+  Ports create_ports(const std::vector<TensorId>& ids, TensorDesc* (*describe)(const Executor*, size_t)) const {
+    Ports ports{ids};
+    for (const TensorId id : ids) {
+      const auto description =
+          own(describe(executor_.get(), ports.tensors.size()), library_.TensorDesc_Destroy, "a port");
+      ports.owners.push_back(
+          own(library_.Tensor_Create(library_.device, description.get()), library_.Tensor_Destroy, "a buffer"));
+      ports.tensors.push_back(ports.owners.back().get());
+      ports.buffers.push_back(library_.Tensor_GetDataBuffer(ports.tensors.back()));
+      size_t bytes = 0;
+      check(library_.Tensor_GetSize(ports.tensors.back(), &bytes), "size a buffer");
+      require(ports.buffers.back() != nullptr && static_cast<int64_t>(bytes) >= program_.type(id).bytes(),
+              "NNRt gave a buffer of the wrong size");
+    }
+    return ports;
+  }
+
+  const Library library_;
+  const Program& program_;
+  std::shared_ptr<Model> model_;
+  std::shared_ptr<Compilation> compilation_;
+  std::shared_ptr<Executor> executor_;
+  mutable Ports inputs_, outputs_;
+  mutable std::mutex mutex_;  ///< Sessions take turns on the one executor.
+};
+
+template <class Action>
+std::string failure_of(Action action) {
+  try {
+    action();
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+class NnrtDelegate final : public Delegate {
+ public:
+  std::vector<std::string> objections(const Partition& partition, const CompileContext& context) const override {
+    const std::lock_guard<std::mutex> lock(building_);
+    std::optional<Library> library;
+    std::vector<std::string> reasons(partition.count, failure_of([&] { library.emplace(); }));
+    if (!library) return reasons;
+
+    std::vector<TensorSlot> tensors = context.program.tensors;
+    for (size_t index = 0; index < reasons.size(); ++index) {
+      reasons[index] = failure_of([&] {
+        for (const Operation& step : unfuse(context.program.operations[partition.first + index], tensors))
+          translate(step, tensors);
+      });
+    }
+    // The device can only be asked about a finished model, so each stretch that translates becomes one.
+    for (size_t begin = 0, end = 0; begin < reasons.size(); begin = end + 1) {
+      for (end = begin; end < reasons.size() && reasons[end].empty();) ++end;
+      if (end == begin) continue;
+      std::vector<bool> supported(end - begin);
+      const std::string failure = failure_of(
+          [&] { supported = Graph(*library, context.program, partition.first + begin, end - begin).supported(); });
+      for (size_t index = begin; index < end; ++index) {
+        if (!supported[index - begin]) reasons[index] = failure.empty() ? "the device does not support it" : failure;
+      }
+    }
+    return reasons;
+  }
+
+  std::unique_ptr<CompiledPartition> compile(const Partition& partition, const CompileContext& context) const override {
+    const std::lock_guard<std::mutex> lock(building_);
+    return std::make_unique<DevicePartition>(partition, context.program);
+  }
+
+ private:
+  mutable std::mutex building_;
+};
+
+}  // namespace
+}  // namespace omf::nnrt
+
+const omf::Delegate& omf::nnrt_delegate() {
+  static const nnrt::NnrtDelegate delegate;
+  return delegate;
+}

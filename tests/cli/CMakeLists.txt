@@ -1,0 +1,2 @@
+omforge_sources(tool_tests
+  convert_test.cpp deploy_test.cpp limits_test.cpp protection_test.cpp usage_test.cpp vendor_test.cpp)

@@ -1,0 +1,2 @@
+omforge_sources(tool_tests
+  report_test.cpp)

@@ -1,0 +1,135 @@
+#include "helpers/random_graph.h"
+
+#include "helpers/graphs.h"
+
+namespace omf::test {
+namespace {
+
+constexpr BinaryKind kAdd = BinaryKind::kAdd;
+constexpr BinaryKind kSub = BinaryKind::kSub;
+constexpr BinaryKind kMul = BinaryKind::kMul;
+constexpr BinaryKind kDiv = BinaryKind::kDiv;
+
+class Grower : TestGraph {
+ public:
+  Grower(Graph& graph, Random& random) : TestGraph(graph, random), random_(random) {}
+
+  void grow(int steps) {
+    seen_ = {input("x", {DType::kFloat32, {random_.between(1, 2), random_.pick({4, 8}), 8, random_.pick({4, 8})}})};
+    for (int step = 0; step < steps; ++step) {
+      named(cat("step", step));
+      const auto move = random_.pick({&Grower::layer, &Grower::layer, &Grower::layer, &Grower::affine, &Grower::affine,
+                                      &Grower::activate, &Grower::activate, &Grower::spell_out, &Grower::combine,
+                                      &Grower::gate, &Grower::pad, &Grower::pool, &Grower::shuffle, &Grower::normalize,
+                                      &Grower::project, &Grower::split_and_join});
+      seen_.push_back((this->*move)(random_.between(0, 5) == 0 ? earlier() : seen_.back()));
+    }
+    output(seen_.back());
+    for (int64_t extra = random_.between(0, 2); extra > 0; --extra) output(earlier());
+  }
+
+ private:
+  ValueId earlier() { return seen_[random_.between(0, std::ssize(seen_) - 1)]; }
+  /// Lets later steps use a value from the middle of a pattern.
+  ValueId expose(ValueId x) { return seen_.emplace_back(x); }
+  int64_t channels(ValueId x) const { return shape(x)[1]; }
+  ValueId to_nhwc(ValueId x) { return transpose(x, {0, 2, 3, 1}); }
+  ValueId to_nchw(ValueId x) { return transpose(x, {0, 3, 1, 2}); }
+
+  ValueId layer(ValueId x) {
+    const bool depthwise = random_.between(0, 2) == 0;
+    const int64_t outputs = depthwise ? channels(x) : random_.pick({4, 8, 12});
+    const int64_t size = random_.pick({1, 3});
+    return to_nchw(conv(to_nhwc(x), outputs, size, depthwise ? outputs : random_.pick({1, 1, 2})));
+  }
+
+  ValueId affine(ValueId x) {
+    const Shape along = random_.pick<Shape>({{channels(x), 1, 1}, {channels(x), 1, 1}, {}, {shape(x)[3]}});
+    const BinaryKind kind = random_.pick({kAdd, kSub, kMul, kMul, kDiv, BinaryKind::kPRelu, BinaryKind::kMax});
+    const ValueId operand = noise(along, kind == kDiv ? 0.7F : -1.5F, 1.5F);
+    return kind == kDiv || kind == BinaryKind::kPRelu || random_.coin() ? binary(kind, x, operand)
+                                                                        : binary(kind, operand, x);
+  }
+
+  ValueId activate(ValueId x) {
+    return add(Unary{random_.pick<Activation>({{},
+                                               Activation::relu(),
+                                               Activation::clip(-1, 2),
+                                               {UnaryKind::kLeakyRelu, 0.2F},
+                                               {UnaryKind::kHardSwish},
+                                               {UnaryKind::kTanh},
+                                               {UnaryKind::kNeg}})},
+               {x});
+  }
+
+  ValueId spell_out(ValueId x) {
+    if (random_.coin()) return binary(kMul, x, expose(unary(UnaryKind::kSigmoid, x)));
+    if (random_.coin()) {
+      const ValueId gate =
+          expose(unary(UnaryKind::kClip, binary(kAdd, x, scalar(random_.pick({3.0F, 3.0F, 2.5F}))), 0, 6));
+      return binary(kDiv, binary(kMul, x, gate), scalar(6));
+    }
+    const ValueId error = expose(unary(UnaryKind::kErf, binary(kDiv, x, scalar(random_.pick({1.4142135F, 1.5F})))));
+    return binary(kMul, binary(kMul, x, binary(kAdd, error, scalar(1))), scalar(0.5F));
+  }
+
+  ValueId combine(ValueId x) {
+    ValueId other = earlier();
+    if (shape(other) != shape(x)) other = to_nchw(conv(to_nhwc(x), channels(x)));
+    return binary(random_.pick({kAdd, kAdd, kSub, BinaryKind::kMin}), x, other);
+  }
+
+  ValueId gate(ValueId x) {
+    const ValueId mean = expose(add(Reduce{ReduceKind::kMean, {2, 2}}, {x}));
+    return binary(kMul, x, unary(UnaryKind::kHardSigmoid, to_nchw(conv(to_nhwc(mean), channels(x))), 0.2F, 0.5F));
+  }
+
+  ValueId pad(ValueId x) {
+    const Pad op{{0, 0, random_.between(0, 1), random_.between(0, 1)},
+                 {0, random_.pick({0, 0, 0, 4}), 1, random_.between(0, 1)}};
+    return layer(expose(add(op, {x, scalar(random_.pick({0.0F, 0.0F, 1.0F}))})));
+  }
+
+  ValueId pool(ValueId x) {
+    const Window window{3, random_.between(1, 2), 1, 1, 1};
+    return to_nchw(
+        add(random_.coin() ? Op(MaxPool2d{{window, window}}) : AveragePool2d{{window, window}}, {to_nhwc(x)}));
+  }
+
+  ValueId shuffle(ValueId x) {
+    const Shape whole = shape(x);
+    const Shape order = random_.pick<Shape>({{0, 2, 1, 3, 4}, {0, 2, 1, 3, 4}, {0, 1, 3, 2, 4}});
+    return reshape(transpose(reshape(x, {whole[0], 2, whole[1] / 2, whole[2], whole[3]}), order), whole);
+  }
+
+  ValueId normalize(ValueId x) {
+    const Reduce mean{ReduceKind::kMean, random_.pick<AxisRange>({{3, 1}, {2, 2}, {1, 1}})};
+    const ValueId centred = expose(binary(kSub, x, add(mean, {x})));
+    const ValueId variance = add(mean, {binary(BinaryKind::kPow, centred, scalar(2))});
+    return binary(kDiv, centred, unary(UnaryKind::kSqrt, binary(kAdd, variance, scalar(0.1F))));
+  }
+
+  ValueId project(ValueId x) {
+    return random_.coin() ? dense(x, shape(x)[3]) : add(Softmax{random_.between(1, 3)}, {x});
+  }
+
+  ValueId split_and_join(ValueId x) {
+    const int64_t axis = shape(x)[2] > 1 ? random_.between(1, 2) : 1;
+    const int64_t half = shape(x)[axis] / 2;
+    return concat({activate(slice(x, axis, half, shape(x)[axis] - half)), slice(x, axis, 0, half)}, axis);
+  }
+
+  Random& random_;
+  std::vector<ValueId> seen_;
+};
+
+}  // namespace
+
+Graph random_graph(Random& random, int steps) {
+  Graph graph;
+  Grower(graph, random).grow(steps);
+  graph.remove_dead_nodes();
+  return graph;
+}
+
+}  // namespace omf::test
