@@ -220,7 +220,7 @@ class Conversion {
         {soc_, options_.keep_float}, rule_,
         options_.gates.min_cosine,   variant.measured.empty() ? variant.calibration : variant.measured,
         options_.gates.max_size,     [&](const QuantPlan& plan) { return std::ssize(seal(plan)); }};
-    auto [plan, steps, skipped] =
+    auto [plan, steps, skipped, used_gate_samples] =
         plan_quantization(variant.graph, variant.statistics, variant.calibration, goals, host_.workers);
     plan_ = std::move(plan);
     report_.recipe = std::move(steps);

@@ -45,6 +45,12 @@ struct QuantPlan {
   void keep_float(const std::string& layer, const std::string& reason, int weight_bits) {
     layers[layer] = {false, weight_bits, reason};
   }
+
+  /// For a layer that has ended up in float: why. Empty if the plan does not name it.
+  std::string float_reason(const std::string& layer) const {
+    if (!layers.contains(layer)) return "";
+    return layers.at(layer).int8 ? "its weights or sums do not fit integers" : layers.at(layer).reason;
+  }
 };
 
 /// Quantizes an equalized graph. Layers that the plan does not name stay as they are.

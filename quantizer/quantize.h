@@ -30,7 +30,8 @@ constexpr const char* kGateSearchStep = "search for --min-cosine";
 struct Quantization {
   QuantPlan plan;
   std::vector<RecipeStep> steps;
-  SampleSet skipped;  ///< Outliers that the ranges do not cover.
+  SampleSet skipped;               ///< Outliers that the ranges do not cover.
+  bool used_gate_samples = false;  ///< Whether QuantizeOptions::gate_samples had a say in the plan.
 };
 
 /// Decides how to quantize an optimized, placed float graph. `statistics` are its own on `samples`.

@@ -34,7 +34,7 @@ class Recipe {
     try_bias_correction();
     if (options_.max_bytes) fit_size();
     if (options_.min_cosine) meet_gate();
-    return {std::move(plan_), std::move(steps_), std::move(skipped_)};
+    return {std::move(plan_), std::move(steps_), std::move(skipped_), used_gate_samples_};
   }
 
  private:
@@ -206,6 +206,7 @@ class Recipe {
       refit_plan();
       if (options_.max_bytes && !shrink_to_size()) break;
     }
+    used_gate_samples_ = searched;
     if (searched) record(kGateSearchStep, measure(plan_), plan_);
   }
 
@@ -223,6 +224,7 @@ class Recipe {
   std::optional<SizeBudget> budget_;
   QuantPlan plan_;
   Loss loss_;
+  bool used_gate_samples_ = false;
   std::vector<RecipeStep> steps_;
 };
 

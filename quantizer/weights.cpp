@@ -6,6 +6,7 @@
 #include "format/half.h"
 #include "optimizer/placement.h"
 #include "optimizer/storage.h"
+#include "quantizer/compress.h"
 #include "quantizer/plan.h"
 
 namespace omf {
@@ -112,6 +113,14 @@ void compress_tables(Graph& graph, int bits, const std::vector<std::string>& spa
     return table != nullptr && table->type().is_real() && table->elements() >= kLeastElements &&
            product(table->shape(), 1) >= kLeastRow;
   });
+}
+
+void compress_layers(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float) {
+  compress_layers(graph, format.bits, keep_float);
+}
+
+void compress_tables(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float) {
+  compress_tables(graph, format.bits, keep_float);
 }
 
 }  // namespace omf
