@@ -96,8 +96,7 @@ std::string inspect_onnx(const InspectOptions& options, const Host& host) {
   // Activations need samples, but constants can be checked already.
   place_by_range(graph, soc, [](ValueId) { return 0.0F; });
   const std::vector<Partition> partitions = partition(graph, soc);
-  return row("ONNX",
-             cat("opset ", imported.opset, ", ", readable_bytes(imported.bytes), ", from ", imported.producer)) +
+  return row("ONNX", cat(imported.format_version, ", ", readable_bytes(imported.bytes), ", from ", imported.producer)) +
          row("Nodes", counted(imported.operator_counts)) +
          describe(Model{.programs = {lower(graph, partitions).program}, .soc = soc.name, .quantization = "none"},
                   options, estimate(graph, partitions, soc));

@@ -1,5 +1,7 @@
 #include "support/cache.h"
 
+#include <nlohmann/json.hpp>
+
 #include "format/file.h"
 #include "format/keys.h"
 
@@ -15,7 +17,29 @@ crypto::Digest entry_checksum(const std::string& name, std::string_view content)
   return crypto::sha256(cat(name, crypto::view(crypto::sha256(content))));
 }
 
+std::string cbor_of(const nlohmann::json& value) {
+  std::string bytes;
+  nlohmann::json::to_cbor(value, bytes);
+  return bytes;
+}
+
 }  // namespace
+
+std::string digest_of_value(const nlohmann::json& value) {
+  return to_hex(crypto::view(crypto::sha256(cbor_of(value))));
+}
+
+std::optional<nlohmann::json> Cache::load(const nlohmann::json& inputs) const {
+  const std::optional<std::string> content = find(cbor_of(inputs));
+  if (!content) return std::nullopt;
+  nlohmann::json entry = nlohmann::json::from_cbor(*content, /*strict=*/true, /*allow_exceptions=*/false);
+  if (entry.is_discarded()) return std::nullopt;
+  return std::make_optional(std::move(entry));
+}
+
+void Cache::save(const nlohmann::json& inputs, const nlohmann::json& entry) const {
+  store(cbor_of(inputs), cbor_of(entry));
+}
 
 crypto::Digest digest_of_file(const std::string& path) {
   require(std::filesystem::is_regular_file(path), path, " is not a regular file");

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -75,6 +76,9 @@ class Unpacker {
 /// The SHA-256 of a regular file.
 crypto::Digest digest_of_file(const std::string& path);
 
+/// The SHA-256 of a value's CBOR, in hexadecimal. Values that differ never have the same CBOR.
+std::string digest_of_value(const nlohmann::json& value);
+
 /// A folder of entries, each named by a hash of everything that went into it; see docs/batch.md. Any number of
 /// processes may share it, and any entry may be deleted at any time.
 class Cache {
@@ -84,9 +88,12 @@ class Cache {
         std::function<void(const std::string&)> notice)
       : folder_(std::move(folder)), tool_(std::move(tool)), key_(std::move(key)), notice_(std::move(notice)) {}
 
-  /// Gives nothing for an entry that is absent or damaged.
+  /// The entry that was saved for these inputs. Gives nothing if it is absent or damaged.
+  std::optional<nlohmann::json> load(const nlohmann::json& inputs) const;
+  /// Both are stored as CBOR, so floats keep every bit and strings may hold any bytes. A failure is only a notice.
+  void save(const nlohmann::json& inputs, const nlohmann::json& entry) const;
+
   std::optional<std::string> find(std::string_view inputs) const;
-  /// Failing to is a notice, not an error.
   void store(std::string_view inputs, std::string_view content) const;
 
  private:

@@ -5,6 +5,9 @@
 #include <iconv.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
 #include <numeric>
 
 #include "format/error.h"
@@ -43,6 +46,38 @@ std::string from_utf16(std::string input, const std::string& path) {
   return output;
 }
 
+/// How many bytes at the start of `text` are a character that printable() replaces, or 0.
+size_t unprintable_prefix(std::string_view text) {
+  struct Characters {
+    std::string_view first, last;  ///< In UTF-8, which sorts as the code points do.
+  };
+  // NOLINTBEGIN(misc-misleading-bidirectional)
+  constexpr std::array<Characters, 8> kUnprintable{{
+      {{"\0", 1}, "\t"},                 // ASCII's controls before the line break,
+      {"\v", "\x1F"},                    // and after it.
+      {"\x7F", "\x7F"},                  // Delete.
+      {"\xC2\x80", "\xC2\x9F"},          // U+0080 to U+009F, of which U+009B acts like ESC [.
+      {"\xD8\x9C", "\xD8\x9C"},          // U+061C, the Arabic letter mark.
+      {"\xE2\x80\x8E", "\xE2\x80\x8F"},  // U+200E and U+200F, the direction marks.
+      {"\xE2\x80\xA8", "\xE2\x80\xAE"},  // U+2028 to U+202E: line separators, embeddings and overrides.
+      {"\xE2\x81\xA6", "\xE2\x81\xA9"},  // U+2066 to U+2069, the isolates.
+  }};
+  // NOLINTEND(misc-misleading-bidirectional)
+  for (const auto& [first, last] : kUnprintable) {
+    const std::string_view character = text.substr(0, first.size());
+    if (character >= first && character <= last) return first.size();
+  }
+  return 0;
+}
+
+template <class Number>
+std::optional<Number> parse_whole(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
 }  // namespace
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
@@ -51,9 +86,44 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return text;
 }
 
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    std::string part = trimmed(text.substr(start, end - start));
+    if (!part.empty()) parts.push_back(std::move(part));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::vector<std::string> split_lines(std::string_view text) {
+  std::vector<std::string> lines;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    lines.emplace_back(text.substr(start, end - start));
+    start = end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
+  }
+  return lines;
+}
+
+std::string trimmed(std::string_view text, std::string_view around) {
+  const size_t first = text.find_first_not_of(around);
+  if (first == std::string_view::npos) return "";
+  return std::string(text.substr(first, text.find_last_not_of(around) + 1 - first));
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) { return parse_whole<int64_t>(text); }
+
+std::optional<double> parse_real(std::string_view text) {
+  const std::optional<double> number = parse_whole<double>(text.starts_with('+') ? text.substr(1) : text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
+}
+
 std::string shell_command(std::vector<std::string> words) {
   for (std::string& word : words) {
-    if (!word.empty() && fnmatch("*[!-A-Za-z0-9_=.,:/+@%]*", word.c_str(), 0) != 0) continue;
+    const bool needs_quotes = word.empty() || fnmatch("*[!-A-Za-z0-9_=.,:/+@%]*", word.c_str(), 0) == 0;
+    if (!needs_quotes) continue;
     std::string quoted;
     for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string{letter};
     word = "'" + quoted + "'";
@@ -94,15 +164,25 @@ std::string read_text_file(const std::string& path) {
 
 std::string readable_bytes(int64_t bytes) {
   const auto size = static_cast<double>(bytes);
-  return bytes < 1000        ? cat(bytes, " B")
-         : bytes < 1'000'000 ? fmt::format("{:.1f} kB", size / 1e3)
-                             : fmt::format("{:.2f} MB", size / 1e6);
+  if (bytes < 1000) return cat(bytes, " B");
+  if (bytes < 1'000'000) return fmt::format("{:.1f} kB", size / 1e3);
+  return fmt::format("{:.2f} MB", size / 1e6);
 }
 
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return (letter < ' ' && letter != '\n') || letter == 0x7F; }, '?');
-  return text;
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t replaced = unprintable_prefix(text);
+    result += replaced > 0 ? '?' : text.front();
+    text.remove_prefix(std::max<size_t>(replaced, 1));
+  }
+  return result;
+}
+
+std::string printable_name(std::string_view name) {
+  std::string result = printable(name);
+  std::ranges::replace(result, '\n', '?');
+  return result;
 }
 
 }  // namespace omf

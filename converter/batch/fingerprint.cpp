@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "converter/frontend/onnx/model_file.h"
+#include "converter/frontend/load_model.h"
 #include "format/container.h"
 #include "support/cache.h"
 
@@ -14,9 +14,8 @@ void add_file(Packer& inputs, const std::string& path) {
 }
 
 void add_model(Packer& inputs, const std::string& path) {
-  add_file(inputs, path);
   inputs.add(std::filesystem::path(path).filename().string());  // Reports name it.
-  for (const Bytes& data : ModelFile(path).external_files()) inputs.add(crypto::sha256(data.view()));
+  for (const std::string& file : model_files(path)) add_file(inputs, file);
 }
 
 void add_labels(Packer& inputs, const std::string& path) {

@@ -1,1 +1,2 @@
+omforge_sources(omforge_converter inputs.cpp load_model.cpp)
 add_subdirectory(onnx)

@@ -141,19 +141,19 @@ TEST_CASE("External data comes only from the model's folder or its cache", "[imp
     return folder.write(path, model.SerializeAsString());
   };
   folder.write("model/weights.bin", data);
-  CHECK(run(import_onnx(model_with("model/m.onnx", "weights.bin")).graph, {1}) == Floats{6});
-  CHECK_REFUSED(import_onnx(model_with("model/m.onnx", "absent.bin")), "is missing");
+  CHECK(run(load_model(model_with("model/m.onnx", "weights.bin")).graph, {1}) == Floats{6});
+  CHECK_REFUSED(load_model(model_with("model/m.onnx", "absent.bin")), "is missing");
 
   const std::string outside = folder.write("outside.bin", data);
   fs::create_symlink(outside, folder / "model/link.bin");
   for (const std::string& location : std::vector<std::string>{outside, "../outside.bin", "link.bin"}) {
-    CHECK_REFUSED(import_onnx(model_with("model/m.onnx", location)), "outside the model's folder");
+    CHECK_REFUSED(load_model(model_with("model/m.onnx", location)), "outside the model's folder");
   }
 
   fs::create_directory(folder / "snapshot");
   fs::create_symlink(model_with("blobs/1", "m.data"), folder / "snapshot/m.onnx");
   fs::create_symlink(folder.write("blobs/2", data), folder / "snapshot/m.data");
-  CHECK(run(import_onnx(folder / "snapshot/m.onnx").graph, {1}) == Floats{6});
+  CHECK(run(load_model(folder / "snapshot/m.onnx").graph, {1}) == Floats{6});
 }
 
 TEST_CASE("Another kind of file is recognized, with the way forward", "[import]") {
@@ -167,7 +167,7 @@ TEST_CASE("Another kind of file is recognized, with the way forward", "[import]"
   }));
   const TempFolder folder;
   const std::string path = folder.write(name, content);
-  CHECK_REFUSED(import_onnx(path), advice);
+  CHECK_REFUSED(load_model(path), advice);
 }
 
 TEST_CASE("An output needs a name", "[import]") {

@@ -5,7 +5,7 @@
 #include "cli/jobs_file.h"
 #include "cli/vendor/translation.h"
 #include "converter/batch/job.h"
-#include "converter/frontend/onnx/import.h"
+#include "converter/frontend/load_model.h"
 #include "fuzz/fuzzer.h"
 #include "optimizer/optimize.h"
 #include "optimizer/soc.h"
@@ -17,7 +17,7 @@ namespace {
 /// The one that tests/data/v1/params.json belongs to.
 const Graph& released_graph() {
   static const Graph graph = [] {
-    Graph imported = import_onnx(source_path("tests/data/v1/model.onnx")).graph;
+    Graph imported = load_model(source_path("tests/data/v1/model.onnx")).graph;
     optimize(imported);
     return imported;
   }();

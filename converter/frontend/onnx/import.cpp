@@ -88,7 +88,8 @@ class Importer {
 
   void run(const ImportOptions& options) {
     const onnx::GraphProto& graph = file_.proto().graph();
-    Scope scope{.opset = model_.opset = default_opset(file_.proto().opset_import(), 0)};
+    Scope scope{.opset = default_opset(file_.proto().opset_import(), 0)};
+    model_.format_version = cat("opset ", scope.opset);
     declare(graph, scope);
     const std::vector<std::string> outputs = choose_outputs(graph, options.outputs);
     const NodeOrder order = order_nodes(graph.node(), outputs);
@@ -352,28 +353,11 @@ class Importer {
 
 }  // namespace
 
-std::vector<DeclaredInput> declared_inputs(const std::string& path) {
-  const ModelFile file(path);
-  std::set<std::string> constants;
-  for (const auto& tensor : file.proto().graph().initializer()) constants.insert(tensor.name());
-  std::vector<DeclaredInput> inputs;
-  for (const auto& input : file.proto().graph().input()) {
-    const auto& type = input.type().tensor_type();
-    if (!constants.contains(input.name()))
-      inputs.push_back({input.name(), type.shape().dim_size(), type.elem_type() == onnx::TensorProto::FLOAT});
-  }
-  return inputs;
-}
-
-ImportedModel import_onnx(const std::string& path, const ImportOptions& options) {
-  ModelFile file(path);
-  ImportedModel model;
-  with_context(path, [&] {
-    Importer(file, model).run(options);
-    model.graph.remove_dead_nodes();
-    model.graph.verify();
-  });
-  model.producer = cat(file.proto().producer_name(), " ", file.proto().producer_version());
+ImportedModel import_onnx(ModelFile& file, const ImportOptions& options) {
+  ImportedModel model{.format = "ONNX",
+                      .producer = cat(file.proto().producer_name(), " ", file.proto().producer_version())};
+  Importer(file, model).run(options);
+  model.files = file.files_read();
   model.bytes = file.bytes_read();
   return model;
 }

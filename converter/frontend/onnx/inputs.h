@@ -2,15 +2,19 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "converter/frontend/onnx/import.h"
+#include "converter/frontend/inputs.h"
 
 namespace omf {
+
+DeclaredInput input_of(const onnx::ValueInfoProto& info);
+/// Without those that have an initializer: older exporters list every weight as an input.
+std::vector<DeclaredInput> inputs_of(const onnx::GraphProto& graph);
 
 /// The type of a tensor, if its declaration leaves nothing open.
 std::optional<TensorType> declared_type(const onnx::ValueInfoProto& info);
 
-/// The type of each input, with open dimensions bound by `shapes`. An open batch dimension becomes 1, with a notice.
-Types bind_inputs(const std::vector<const onnx::ValueInfoProto*>& inputs, const InputShapes& shapes,
-                  std::vector<std::string>& notices);
+/// The type of each input, with its shape from bind_shapes().
+std::vector<TensorType> bind_inputs(const std::vector<const onnx::ValueInfoProto*>& inputs, const InputShapes& given,
+                                    std::vector<std::string>& notices);
 
 }  // namespace omf

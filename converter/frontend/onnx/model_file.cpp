@@ -3,7 +3,7 @@
 #include <google/protobuf/unknown_field_set.h>
 
 #include <array>
-#include <charconv>
+#include <cstring>
 #include <set>
 
 #include "converter/frontend/onnx/source_node.h"
@@ -60,9 +60,8 @@ constexpr std::array<OtherFormat, 11> kOtherFormats{{
 }
 
 int64_t parse_size(const std::string& text) {
-  int64_t value = -1;
-  const bool whole = std::from_chars(text.data(), text.data() + text.size(), value).ptr == text.data() + text.size();
-  require(whole && value >= 0, "'", text, "' is not a valid offset or length");
+  const int64_t value = parse_integer(text).value_or(-1);
+  require(value >= 0, "'", text, "' is not a valid offset or length");
   return value;
 }
 
@@ -144,7 +143,7 @@ std::vector<std::string> newer_field(const google::protobuf::MessageLite& messag
   return values;
 }
 
-ModelFile::ModelFile(const std::string& path) : path_(path) {
+ModelFile::ModelFile(const std::string& path) : path_(path), files_read_{path} {
   const Bytes file = read_file(path);
   bytes_read_ = static_cast<int64_t>(file.size());
   with_context(path, [&] {
@@ -155,8 +154,7 @@ ModelFile::ModelFile(const std::string& path) : path_(path) {
   });
 }
 
-const Bytes& ModelFile::external_file(const std::string& location) {
-  if (external_files_.contains(location)) return external_files_[location];
+fs::path ModelFile::locate(const std::string& location) const {
   const fs::path relative = fs::path(location).lexically_normal();
   const auto refuse = [&] {
     fail("its external data '", location, "' is outside the model's folder; move it in and save the model again");
@@ -170,18 +168,23 @@ const Bytes& ModelFile::external_file(const std::string& location) {
   if (missing) file = fs::canonical(store / relative, missing);
   require(!missing, "its external data file '", location, "' is missing; copy it next to the model");
   if (!fs::is_regular_file(file) || !(is_within(file, folder) || is_within(file, store))) refuse();
-  const Bytes bytes = read_file(file.string());
+  return file;
+}
+
+const Bytes& ModelFile::external_file(const std::string& location) {
+  if (external_files_.contains(location)) return external_files_[location];
+  files_read_.push_back(locate(location));
+  const Bytes bytes = read_file(files_read_.back());
   require(!bytes.view().starts_with(kOtherFormats[0].magic), "'", location, "': ", kOtherFormats[0].verdict);
   bytes_read_ += static_cast<int64_t>(bytes.size());
   return external_files_[location] = bytes;
 }
 
-std::vector<Bytes> ModelFile::external_files() {
+std::vector<std::string> ModelFile::all_files() const {
   std::set<std::string> locations;
   find_locations(proto_, locations);
-  std::vector<Bytes> files;
-  files.reserve(locations.size());
-  for (const std::string& location : locations) files.push_back(external_file(location));
+  std::vector<std::string> files{path_};
+  for (const std::string& location : locations) files.push_back(locate(location));
   return files;
 }
 

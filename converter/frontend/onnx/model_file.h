@@ -22,19 +22,24 @@ class ModelFile {
   /// Float16 and double arrive as float32.
   Tensor read(const onnx::TensorProto& tensor);
 
-  /// Every file that a tensor anywhere in the model points to, in the order of their names.
-  std::vector<Bytes> external_files();
+  /// The model's own file, then every file that a tensor anywhere in it points to, in the order of their names.
+  std::vector<std::string> all_files() const;
 
+  /// The model's own file, then those that read() has opened.
+  const std::vector<std::string>& files_read() const { return files_read_; }
   int64_t bytes_read() const { return bytes_read_; }
   bool narrowed_doubles() const { return narrowed_doubles_; }
 
  private:
   Bytes external_bytes(const onnx::TensorProto& tensor, int64_t needed);
+  /// The path of a file of external data. Throws unless it is there, and in the model's folder.
+  std::filesystem::path locate(const std::string& location) const;
   const Bytes& external_file(const std::string& location);
 
   std::filesystem::path path_;
   onnx::ModelProto proto_;
   std::map<std::string, Bytes> external_files_;
+  std::vector<std::string> files_read_;
   int64_t bytes_read_ = 0;
   bool narrowed_doubles_ = false;
 };

@@ -1,4 +1,4 @@
-#include "converter/frontend/onnx/import.h"
+#include "converter/frontend/load_model.h"
 #include "converter/frontend/onnx/rules.h"
 #include "optimizer/soc.h"
 #include "support/text.h"

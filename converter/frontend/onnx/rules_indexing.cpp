@@ -22,7 +22,7 @@ ValueId concat(Builder& b, const SourceNode& node) {
   return b.concat(parts, resolve_axis(node.required<int64_t>("axis"), rank));
 }
 
-Results split(Builder& b, const SourceNode& node) {
+Results split_axis(Builder& b, const SourceNode& node) {
   const int64_t axis = axis_of(b, node);
   const int64_t length = b.shape(node[0])[axis];
   const auto count = std::ssize(node.wanted);
@@ -175,7 +175,7 @@ ImportRules indexing_rules() {
       {"ScatterElements", 3, scatter},
       {"ScatterND", 3, scatter},
       {"Slice", 5, slice},
-      {"Split", 2, split, "", 2},
+      {"Split", 2, split_axis, "", 2},
       {"Trilu", 2, triangle},
   };
 }

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/types.h"
+
+namespace omf {
+
+/// One axis of a tensor, as a model declares it.
+struct DeclaredDimension {
+  std::optional<int64_t> length;  ///< Absent if it is left open.
+  std::string symbol;             ///< The name of an open one, such as "batch". Equal names mean equal lengths.
+};
+
+struct DeclaredInput {
+  std::string name;
+  bool is_float32 = false;
+  std::optional<std::vector<DeclaredDimension>> dimensions;  ///< Absent if even the rank is left open.
+
+  bool has_rank(size_t rank) const { return dimensions && dimensions->size() == rank; }
+};
+
+/// Shapes for a model's inputs, by name.
+using InputShapes = std::map<std::string, Shape>;
+
+/// Reads "a:1,3,224,224;b:1,4". Names may contain colons.
+InputShapes parse_input_shapes(const std::string& text);
+
+/// The shape of each input: the one in `given`, or else the declared one. An open dimension takes the length that
+/// `given` has for its symbol. An open batch dimension that is still unknown becomes 1, with a notice.
+std::vector<Shape> bind_shapes(const std::vector<DeclaredInput>& inputs, const InputShapes& given,
+                               std::vector<std::string>& notices);
+
+}  // namespace omf

@@ -1,0 +1,53 @@
+#include "support/file_guard.h"
+
+#include <sys/stat.h>
+
+#include "format/error.h"
+
+namespace omf {
+namespace {
+
+/// Where a file that does not exist yet would be created. A link to nothing leads to its target.
+std::filesystem::path future_location(std::filesystem::path path) {
+  namespace fs = std::filesystem;
+  constexpr int kMostLinks = 40;  // As in Linux, which takes more for a loop.
+  std::error_code error;
+  path = fs::absolute(path, error);
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path, error); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  const fs::path resolved = fs::weakly_canonical(path, error);
+  return error ? path : resolved;
+}
+
+}  // namespace
+
+void FileGuard::reads(const std::string& path, const std::string& role) { add({.path = path, .role = role}); }
+
+void FileGuard::writes(const std::string& path, const std::string& role, const std::string& remedy) {
+  add({.path = path, .role = role, .remedy = remedy});
+}
+
+std::optional<FileGuard::Identity> FileGuard::identify(const std::string& path) {
+  if (path.empty()) return std::nullopt;
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) return future_location(path);
+  if (!S_ISREG(status.st_mode)) return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
+}
+
+void FileGuard::add(const Use& use) {
+  const std::optional<Identity> identity = identify(use.path);
+  if (!identity) return;
+  const auto [entry, is_first_use] = uses_.emplace(*identity, use);
+  const Use& earlier = entry->second;
+  if (is_first_use || (!use.remedy && !earlier.remedy)) return;
+
+  const Use& writer = use.remedy ? use : earlier;
+  const Use& other = use.remedy ? earlier : use;
+  const std::string alias = other.path == writer.path ? "" : cat(" (", other.path, ")");
+  fail_as(ErrorKind::kUsage, writer.path, " would be both ", other.role, alias, " and ", writer.role, "; ",
+          *writer.remedy);
+}
+
+}  // namespace omf
