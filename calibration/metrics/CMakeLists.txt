@@ -1,2 +1,2 @@
 omforge_sources(omforge_calibration
-  metrics.cpp)
+  evaluator.cpp mean_loss.cpp metrics.cpp predictor.cpp)

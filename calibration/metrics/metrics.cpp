@@ -81,6 +81,13 @@ OutputAccuracy::Observation OutputAccuracy::observe(const Tensor& actual, const 
   return observation;
 }
 
+Workers::Merge OutputAccuracy::observe(const Outcome& outcome) {
+  std::optional<int64_t> label;
+  if (is_labelled_ && outcome.samples.has_labels()) label = outcome.samples.label(outcome.index);
+  const Observation observation = observe(outcome.candidate[output_], outcome.reference[output_], label);
+  return [this, observation, name = outcome.samples.name(outcome.index)] { add(name, observation); };
+}
+
 void OutputAccuracy::add(const std::string& sample, const Observation& observation) {
   constexpr size_t kWorstKept = 5;
   const Difference& found = observation.difference;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "calibration/metrics/metric.h"
 #include "format/tensor.h"
 
 namespace omf {
@@ -31,8 +32,14 @@ struct Hits {
 };
 
 /// The accuracy of one output over many samples.
-class OutputAccuracy {
+class OutputAccuracy final : public Metric {
  public:
+  OutputAccuracy() = default;
+  /// With `is_labelled`, the output holds the class scores that the samples' labels, if any, are about.
+  explicit OutputAccuracy(size_t output, bool is_labelled = false) : output_(output), is_labelled_(is_labelled) {}
+
+  Workers::Merge observe(const Outcome& outcome) override;
+
   struct Sample {
     std::string name;
     double cosine;
@@ -59,6 +66,8 @@ class OutputAccuracy {
   std::optional<std::pair<Hits, Hits>> hits() const;
 
  private:
+  size_t output_ = 0;
+  bool is_labelled_ = false;
   int64_t samples_ = 0, rows_ = 0, rows_agreeing_ = 0, labelled_ = 0;
   double cosine_sum_ = 0;
   Difference total_;

@@ -13,7 +13,7 @@ namespace {
 using Source = std::unique_ptr<zip_source_t, void (*)(zip_source_t*)>;
 using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
 
-Source memory_source(std::string_view content) {
+Source zip_source_of(std::string_view content) {
   Source source(zip_source_buffer_create(content.data(), content.size(), 0, nullptr), zip_source_free);
   if (source == nullptr) throw std::bad_alloc();
   return source;
@@ -40,7 +40,7 @@ Bytes read_member(zip_t* archive, zip_uint64_t index, zip_uint64_t size, bool wh
 
 std::map<std::string, StoredArray> parse_npz(const Bytes& file, bool shapes_only) {
   constexpr zip_uint64_t kHeaderBytes = 4096;
-  const Source source = memory_source(file.view());
+  const Source source = zip_source_of(file.view());
   const Archive archive = open_archive(source, ZIP_RDONLY);
   std::map<std::string, StoredArray> arrays;
   zip_uint64_t room = limits::kSampleFileBytes;
@@ -63,11 +63,11 @@ std::map<std::string, StoredArray> parse_npz(const Bytes& file, bool shapes_only
 std::string to_npz(const std::vector<std::pair<std::string, Tensor>>& arrays) {
   constexpr time_t kFixedTime = 946'728'000;  // Equal arrays give equal files.
   const auto check = [](bool succeeded) { require(succeeded, "cannot build a NumPy archive"); };
-  const Source buffer = memory_source({});
+  const Source buffer = zip_source_of({});
   Archive archive = open_archive(buffer, ZIP_TRUNCATE);
   std::deque<std::string> contents;
   for (const auto& [name, tensor] : arrays) {
-    const Source member = memory_source(contents.emplace_back(to_npy(tensor)));
+    const Source member = zip_source_of(contents.emplace_back(to_npy(tensor)));
     const zip_int64_t index = zip_file_add(archive.get(), (name + ".npy").c_str(), member.get(), ZIP_FL_ENC_GUESS);
     check(index >= 0);
     zip_source_keep(member.get());

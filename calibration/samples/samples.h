@@ -1,36 +1,22 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
-#include "format/crypto.h"
-#include "format/ports.h"
+#include "calibration/samples/sample_source.h"
 
 namespace omf {
 
-/// The names and types of a model's inputs, or of its outputs.
-struct Signature {
-  std::vector<std::string> names;
-  Types types;
+class Cache;
 
-  bool operator==(const Signature&) const = default;
-
-  /// Works on a Program or a Graph. A quantized port counts as the floats that it stands for.
-  template <class Owner>
-  static Signature of(const Owner& owner, const std::vector<Port>& ports) {
-    Signature signature;
-    for (const Port& port : ports) {
-      signature.names.push_back(port.name);
-      signature.types.push_back(value_type(port, owner.type(port.tensor)));
-    }
-    return signature;
-  }
-};
-
-/// A list of model inputs, each read from its file when it is asked for. Copies are cheap, and any thread may load.
+/// A selection of the samples of one source. Each is loaded when it is asked for, so a set holds no tensors. Copies are
+/// cheap, and any thread may load.
 class SampleSet {
  public:
   SampleSet() = default;
+  /// All the samples of a source.
+  explicit SampleSet(std::shared_ptr<const SampleSource> source);
 
   /// Which of several input shapes a picture is resized to.
   enum class Pictures : uint8_t { kToAll, kToNearest };
@@ -40,50 +26,50 @@ class SampleSet {
   static std::vector<SampleSet> open(const std::string& path, const std::vector<Signature>& signatures,
                                      const std::optional<Preprocessing>& preprocessing,
                                      Pictures pictures = Pictures::kToAll);
+  /// Of the names and content of the files that open() would find.
+  static crypto::Digest digest_of(const std::string& path);
   /// Seeded noise: floats from 0 to 1, and integers that are 0 or 1.
   static SampleSet synthetic(const Signature& signature, size_t count);
 
-  size_t size() const { return entries_.size(); }
-  bool empty() const { return entries_.empty(); }
-  bool is_synthetic() const { return !empty() && entries_.front().path.empty(); }
+  size_t size() const { return selected_.size(); }
+  bool empty() const { return selected_.empty(); }
+  bool is_synthetic() const { return !empty() && source_->is_synthetic(); }
   bool has_pictures() const;
-  /// The path below the folder, with "[n]" for one of several samples in a file.
-  std::string name(size_t index) const;
+  /// For a file: its path below the folder, with "[n]" for one of several samples in it.
+  std::string name(size_t index) const { return source_->name(selected_[index]); }
   /// The same without the extension, for naming a file of results. Unique within the set.
-  const std::string& stem(size_t index) const { return entries_[index].stem; }
+  std::string stem(size_t index) const { return source_->stem(selected_[index]); }
 
   /// One tensor per input. An error names the file.
-  std::vector<Tensor> load(size_t index) const;
+  std::vector<Tensor> load(size_t index) const { return source_->load(selected_[index]); }
 
-  /// Equal for sets that load the same tensors from equal files.
+  /// The same samples with one label each. Selections keep them.
+  SampleSet with_labels(const std::vector<int64_t>& labels) const;
+  bool has_labels() const { return labels_ != nullptr; }
+  /// Needs has_labels().
+  int64_t label(size_t index) const { return labels_->at(selected_[index]); }
+
+  /// The same samples, with a cache for what is found out about them, such as ranges. Selections keep it.
+  SampleSet with_cache(const Cache* cache) const;
+  /// Null if there is none, or the samples are synthetic.
+  const Cache* cache() const { return is_synthetic() ? nullptr : cache_; }
+  /// Equal for sets that load the same tensors. It reads every file, and so also shows whether one has changed.
   crypto::Digest digest() const;
-  /// Of the names and content of the files that open() would find.
-  static crypto::Digest digest_of(const std::string& path);
 
   /// At most `count` samples, spread evenly, since neighbours are often of one class.
   SampleSet spread(size_t count) const;
   /// The samples whose flag is set.
   SampleSet where(const std::vector<bool>& flags) const;
-  /// The samples that are not in `part`.
+  /// The samples that are not in `part`, which is empty or a selection from the same source.
   SampleSet without(const SampleSet& part) const;
 
  private:
-  enum class Kind : uint8_t { kPicture, kNpy, kNpz, kRaw };
-  struct Entry {
-    std::string path, name, stem;
-    Kind kind = Kind::kPicture;
-    int64_t position = 0, siblings = 1;  ///< Within its file.
-  };
-  struct Shared;
+  SampleSet selecting(std::vector<size_t> selected) const;
 
-  SampleSet(const Signature& signature, const std::optional<Preprocessing>& preprocessing);
-  static std::vector<Entry> find_files(const std::string& path);
-  int64_t count_in_file(const Entry& file) const;
-  void add(Entry file);
-  std::vector<Tensor> read(const Entry& entry) const;
-
-  std::shared_ptr<Shared> shared_;
-  std::vector<Entry> entries_;
+  std::shared_ptr<const SampleSource> source_;
+  std::vector<size_t> selected_;                             ///< Indices in the source, ascending.
+  std::shared_ptr<const std::map<size_t, int64_t>> labels_;  ///< By index in the source.
+  const Cache* cache_ = nullptr;
 };
 
 }  // namespace omf

@@ -1,2 +1,2 @@
 omforge_sources(tool_tests
-  images_test.cpp samples_test.cpp statistics_test.cpp)
+  evaluator_test.cpp images_test.cpp samples_test.cpp statistics_test.cpp)

@@ -1,0 +1,68 @@
+#include "calibration/metrics/evaluator.h"
+
+#include <algorithm>
+
+#include "format/error.h"
+
+namespace omf {
+
+Evaluator::Evaluator(SampleSet samples, Predictor reference, Workers workers, int64_t memory_bytes)
+    : samples_(std::move(samples)),
+      reference_(std::move(reference)),
+      workers_(std::move(workers)),
+      free_bytes_(memory_bytes),
+      known_(samples_.size()) {}
+
+void Evaluator::remember(std::vector<std::vector<Tensor>> outputs) {
+  ensure(outputs.size() <= known_.size(), "there are more outputs than samples");
+  std::ranges::move(outputs, known_.begin());
+}
+
+void Evaluator::keep_if_room(size_t index, const std::vector<Tensor>& outputs) {
+  int64_t bytes = 0;
+  for (const Tensor& output : outputs) bytes += output.type().bytes();
+  if (knows(index) || bytes >= free_bytes_) return;
+  free_bytes_ -= bytes;
+  known_[index] = outputs;
+}
+
+void Evaluator::evaluate(std::string_view step, const Predictor& candidate, const std::vector<Metric*>& metrics) {
+  const bool has_room = free_bytes_ > 0;
+  workers_.in_order(step, samples_.size(), [&](size_t index, int thread) -> Workers::Merge {
+    const std::vector<Tensor> inputs = samples_.load(index);
+    const Sample sample{.set = samples_, .index = index, .inputs = inputs};
+    std::vector<Tensor> reference;
+    std::vector<Workers::Merge> merges;
+    with_context(cat("sample ", samples_.name(index)), [&] {
+      reference = knows(index) ? known_[index] : reference_(sample, thread);
+      const std::vector<Tensor> outputs = candidate(sample, thread);
+      const Outcome outcome{.samples = samples_, .index = index, .candidate = outputs, .reference = reference};
+      for (Metric* metric : metrics) merges.push_back(metric->observe(outcome));
+    });
+    if (!has_room) reference.clear();
+    return [this, index, kept = std::move(reference), steps = std::move(merges)] {
+      for (const Workers::Merge& merge : steps) merge();
+      keep_if_room(index, kept);
+    };
+  });
+  const bool knows_all = std::ranges::none_of(known_, [](const auto& outputs) { return outputs.empty(); });
+  if (knows_all) reference_ = nullptr;
+}
+
+void Evaluator::evaluate_trials(std::string_view step, const std::vector<Trial>& trials) {
+  for (size_t index = 0; index < samples_.size(); ++index) {
+    const std::vector<Tensor> inputs = samples_.load(index);
+    with_context(cat("sample ", samples_.name(index)), [&] {
+      const std::vector<Tensor> reference =
+          knows(index) ? known_[index] : reference_({.set = samples_, .index = index, .inputs = inputs}, 0);
+      workers_.for_each("", trials.size(), [&](size_t trial, int /*thread*/) {
+        const std::vector<Tensor> outputs = trials[trial].run(reference);
+        const Outcome outcome{.samples = samples_, .index = index, .candidate = outputs, .reference = reference};
+        trials[trial].metric->observe(outcome)();
+      });
+    });
+    if (workers_.progress && !step.empty()) workers_.progress(step, index + 1, samples_.size());
+  }
+}
+
+}  // namespace omf

@@ -1,0 +1,88 @@
+#include "calibration/metrics/predictor.h"
+
+#include <filesystem>
+#include <mutex>
+
+#include "calibration/runner.h"
+#include "calibration/samples/npz.h"
+#include "format/file.h"
+
+namespace omf {
+namespace {
+
+class LazyGraphRunner {
+ public:
+  LazyGraphRunner(Graph graph, int threads, std::vector<Partition> partitions)
+      : graph_(std::move(graph)), threads_(threads), partitions_(std::move(partitions)) {}
+
+  std::vector<Tensor> run(std::vector<Tensor> inputs, int thread) {
+    // Samples that were loaded for a container may be FP16 where the graph takes FP32.
+    for (size_t index = 0; index < inputs.size(); ++index)
+      inputs[index] = encode_for_port(inputs[index], {}, graph_.type(graph_.inputs[index].tensor).dtype);
+    return runner().run(inputs, thread);
+  }
+
+ private:
+  GraphRunner& runner() {
+    const std::lock_guard lock(mutex_);
+    if (!runner_) runner_.emplace(graph_, threads_, partitions_);
+    return *runner_;
+  }
+
+  Graph graph_;
+  int threads_;
+  std::vector<Partition> partitions_;
+  std::mutex mutex_;
+  std::optional<GraphRunner> runner_;
+};
+
+Tensor saved_output(const StoredArray& array, const Port& port, TensorType type) {
+  const bool has_varying_rows = port.row_count != kAbsent;
+  if (has_varying_rows && array.shape.size() == type.shape.size()) type.shape[0] = array.shape[0];
+  const bool lacks_batch_axis =
+      !type.shape.empty() && type.shape[0] == 1 && array.shape == Shape(type.shape.begin() + 1, type.shape.end());
+  require(array.shape == type.shape || lacks_batch_axis, "it has shape ", to_string(array.shape), ", but output '",
+          port.name, "' is ", to_string(type));
+  type.validate();
+  return array.extract(0, type);
+}
+
+std::vector<Tensor> read_saved_outputs(const std::string& stem, const Program& program) {
+  const bool single = program.outputs.size() == 1;
+  const bool is_npy = single && std::filesystem::exists(stem + ".npy");
+  const std::string path = stem + (is_npy ? ".npy" : ".npz");
+  require(std::filesystem::exists(path), path, " is missing; --expected needs one file per sample, named like it");
+  return with_context(path, [&] {
+    const Bytes file = read_file(path);
+    const auto arrays = is_npy ? std::map<std::string, StoredArray>{{"", parse_npy(file)}} : parse_npz(file);
+    std::vector<Tensor> outputs;
+    for (const Port& port : program.outputs) {
+      const auto array = single && arrays.size() == 1 ? arrays.begin() : arrays.find(port.name);
+      require(array != arrays.end(), "it has no array named '", port.name, "'");
+      outputs.push_back(saved_output(array->second, port, value_type(port, program.type(port.tensor))));
+    }
+    return outputs;
+  });
+}
+
+}  // namespace
+
+Predictor graph_predictor(Graph graph, int threads, std::vector<Partition> partitions) {
+  const auto runner = std::make_shared<LazyGraphRunner>(std::move(graph), threads, std::move(partitions));
+  return [runner](const Sample& sample, int thread) { return runner->run(sample.inputs, thread); };
+}
+
+Predictor executable_predictor(const Executable& executable, int threads) {
+  const auto sessions = std::make_shared<ThreadSessions>(executable, threads);
+  return [sessions, &program = executable.program()](const Sample& sample, int thread) {
+    return decode_outputs(program, (*sessions)[thread].infer(encode_inputs(program, sample.inputs)));
+  };
+}
+
+Predictor saved_predictor(const std::string& folder, const Program& program) {
+  return [folder, &program](const Sample& sample, int /*thread*/) {
+    return read_saved_outputs(std::filesystem::path(folder) / sample.set.stem(sample.index), program);
+  };
+}
+
+}  // namespace omf

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "calibration/samples/npy.h"
+#include "calibration/samples/sample_source.h"
+
+/// Matches stored arrays to a model's inputs.
+namespace omf {
+
+/// The arrays of an archive in the order of the inputs. A lone array serves a lone input, whatever its name.
+std::vector<StoredArray> arrays_by_input(const std::map<std::string, StoredArray>& named, const Signature& signature);
+
+/// How many samples the arrays hold: one, with or without its batch dimension, or a stack. Throws if they do not fit.
+int64_t count_samples(const std::vector<StoredArray>& arrays, const Signature& signature);
+
+/// One of the `count` samples that the arrays hold. Throws if it holds NaN.
+std::vector<Tensor> extract_sample(const std::vector<StoredArray>& arrays, const Signature& signature, int64_t position,
+                                   int64_t count);
+
+}  // namespace omf

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "format/crypto.h"
+#include "format/ports.h"
+
+namespace omf {
+
+/// The names and types of a model's inputs, or of its outputs.
+struct Signature {
+  std::vector<std::string> names;
+  Types types;
+
+  bool operator==(const Signature&) const = default;
+
+  /// Works on a Program or a Graph. A quantized port counts as the floats that it stands for.
+  template <class Owner>
+  static Signature of(const Owner& owner, const std::vector<Port>& ports) {
+    Signature signature;
+    for (const Port& port : ports) {
+      signature.names.push_back(port.name);
+      signature.types.push_back(value_type(port, owner.type(port.tensor)));
+    }
+    return signature;
+  }
+};
+
+/// Where samples come from: files, memory or seeded noise. A sample is one tensor for each input of a model. A source
+/// never changes, and any thread may call it. Other code sees it through a SampleSet.
+class SampleSource {
+ public:
+  virtual ~SampleSource() = default;
+
+  virtual size_t size() const = 0;
+  /// What messages and reports call a sample.
+  virtual std::string name(size_t index) const = 0;
+  /// A name for a file of the sample's results, without an extension. Unique within the source.
+  virtual std::string stem(size_t index) const = 0;
+  virtual std::vector<Tensor> load(size_t index) const = 0;
+
+  /// Whether the samples are made up, so that nothing measured on them says how the model does on real data.
+  virtual bool is_synthetic() const { return false; }
+  virtual bool is_picture(size_t /*index*/) const { return false; }
+  /// Equal for selections that load the same tensors. Unless a source knows a quicker way, it is of the tensors.
+  virtual crypto::Digest digest(std::span<const size_t> indices) const;
+};
+
+/// Seeded noise: floats from 0 to 1, and integers that are 0 or 1.
+std::shared_ptr<const SampleSource> synthetic_source(const Signature& signature, size_t count);
+/// Tensors that the caller already has.
+std::shared_ptr<const SampleSource> memory_source(std::vector<std::vector<Tensor>> samples);
+
+}  // namespace omf
