@@ -1,9 +1,11 @@
 set(backends crypto_$<IF:$<BOOL:${OMFORGE_CRYPTO}>,openssl,none>.cpp compression_$<IF:$<BOOL:${OMFORGE_ZSTD}>,zstd,none>.cpp)
 omforge_component(omforge_format STANDARD 17 SOURCES
-  ${backends} container.cpp file.cpp keys.cpp op.cpp ports.cpp program.cpp serialize.cpp tensor.cpp types.cpp
+  ${backends} container.cpp file.cpp flat_op.cpp keys.cpp op.cpp ports.cpp program.cpp tensor.cpp types.cpp
   ops/elementwise.cpp ops/indexing.cpp ops/layers.cpp ops/movement.cpp ops/recurrent.cpp ops/reductions.cpp
-  ops/spatial.cpp)
-omforge_schema(omforge_format model.fbs)
+  ops/spatial.cpp
+  schema/attributes.cpp schema/reader.cpp schema/version1.cpp schema/writer.cpp)
+omforge_schema(omforge_format model.fbs --reflect-names)
+omforge_schema(omforge_format schema/version1.fbs)
 target_include_directories(omforge_format SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
 target_link_libraries(omforge_format PRIVATE ${OMFORGE_FORMAT_LIBRARIES})
 

@@ -11,6 +11,7 @@ namespace {
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "containers are little-endian and read in place");
 
 constexpr std::array<uint8_t, 8> kMagic{0x89, 'O', 'M', 'F', '\r', '\n', 0x1A, '\n'};
+// The "v1" in these is that of the cryptographic construction, which all format versions share.
 constexpr std::string_view kSignatureContext = "omforge container v1 signature";
 constexpr std::string_view kContentKeyPurpose = "omforge container v1 content";
 constexpr std::string_view kKeyCheckPurpose = "omforge container v1 key check";
@@ -117,9 +118,12 @@ Header read_header(const Bytes& file) {
   Header header;
   verify_that(file.size() >= sizeof(header), "the file is cut short; copy it again");
   std::memcpy(&header, file.data(), sizeof(header));
-  if (header.version != kFormatVersion || (header.flags & ~kKnownFlags) != 0 || header.reserved != 0) {
-    unsupported("the header (format version ", header.version, ") is damaged or newer than this omforge, which reads ",
-                "version ", kFormatVersion);
+  if (header.version > kFormatVersion) {
+    unsupported("the file is too new: it has format version ", header.version, ", and this omforge reads up to ",
+                kFormatVersion, "; update omforge");
+  }
+  if (header.version == 0 || (header.flags & ~kKnownFlags) != 0 || header.reserved != 0) {
+    unsupported("the file is too new or damaged: its header has an unknown value; update omforge, or copy it again");
   }
   const bool plausible = header.segments[0].stored_bytes < file.size() && header.segments[1].stored_bytes < file.size();
   verify_that(plausible && header.body_bytes() + header.trailer_bytes() == file.size(),
@@ -230,7 +234,8 @@ Model read_container(const Bytes& file, const OpenKeys& keys, ContainerInfo* inf
     verify_that(keys.decrypt.has_value(), "the file is encrypted; give its key with --decrypt-key");
     verify_that(header.key_check == key_check(header, *keys.decrypt), "the file was encrypted with another key");
   }
-  Model model = deserialize({open_segment(file, header, kGraph, keys), open_segment(file, header, kWeights, keys)});
+  const Segments segments{open_segment(file, header, kGraph, keys), open_segment(file, header, kWeights, keys)};
+  Model model = deserialize(segments, header.version);
   model.version = header.model_version;
   return model;
 }

@@ -3,12 +3,10 @@
 #include <string>
 
 #include "format/keys.h"
-#include "format/program.h"
+#include "format/serialize.h"
 
 /// The .omf file, as specified in docs/container.md.
 namespace omf {
-
-constexpr uint32_t kFormatVersion = 1;
 
 /// What anyone can learn about a container, without a key.
 struct ContainerInfo {

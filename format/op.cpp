@@ -1,71 +1,23 @@
 #include "format/op.h"
 
+#include <array>
 #include <utility>
 
 namespace omf {
 namespace {
 
-template <class T>
-constexpr bool kIsInteger = std::is_enum_v<T> || std::is_integral_v<T>;
+template <class Typed>
+constexpr bool kIsLayer = std::is_base_of_v<Layer, std::decay_t<Typed>>;
 
-struct AttributeWriter {
-  FlatOp& flat;
-
-  template <class T>
-  AttributeWriter& operator()(const char* /*name*/, const T& value) {
-    if constexpr (std::is_same_v<T, float>) {
-      flat.floats.push_back(value);
-    } else if constexpr (kIsInteger<T>) {
-      flat.ints.push_back(static_cast<int64_t>(value));
-    } else if constexpr (std::is_same_v<T, Shape>) {
-      flat.ints.push_back(static_cast<int64_t>(value.size()));
-      flat.ints.insert(flat.ints.end(), value.begin(), value.end());
-    } else {
-      T::attributes(value, *this);
-    }
-    return *this;
-  }
-};
-
-struct AttributeReader {
-  const FlatOp& flat;
-  size_t next_int = 0, next_float = 0;
-
-  template <class T>
-  AttributeReader& operator()(const char* name, T& value) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (next_float < flat.floats.size()) value = flat.floats[next_float++];
-    } else if constexpr (kIsInteger<T> || std::is_same_v<T, Shape>) {
-      if (next_int < flat.ints.size()) read(name, flat.ints[next_int++], value);
-    } else {
-      T::attributes(value, *this);
-    }
-    return *this;
-  }
-
-  template <class T>
-  static void read(const char* name, int64_t stored, T& value) {
-    if constexpr (std::is_enum_v<T>) {
-      if (stored < 0 || stored > static_cast<int64_t>(T::kLast)) unsupported("unknown ", name, " ", stored);
-    }
-    value = static_cast<T>(stored);
-  }
-
-  void read(const char* name, int64_t length, Shape& list) {
-    require(length >= 0 && static_cast<size_t>(length) <= flat.ints.size() - next_int, name, " is cut short");
-    list.assign(flat.ints.data() + next_int, flat.ints.data() + next_int + length);
-    next_int += length;
-  }
-};
-
-template <size_t... kCodes>
-Op default_op(size_t code, std::index_sequence<kCodes...> /*codes*/) {
-  Op op;
-  ((code == kCodes ? void(op.emplace<kCodes>()) : void()), ...);
-  return op;
+template <size_t... kPositions>
+Op default_op(size_t position, std::index_sequence<kPositions...> /*positions*/) {
+  static const std::array<Op, sizeof...(kPositions)> defaults{Op(std::in_place_index<kPositions>)...};
+  return defaults.at(position);
 }
 
-Op default_op(size_t code) { return default_op(code, std::make_index_sequence<std::variant_size_v<Op>>()); }
+const Traits& traits_of(const Op& op) {
+  return *std::visit([](const auto& typed) { return &typed.kTraits; }, op);
+}
 
 template <class Kind>
 void add_names(std::vector<std::string>& names) {
@@ -77,11 +29,14 @@ void check_layer_encodings(const Operands& in) {
   const bool integer = in[Layer::kInput].is_quantized();
   require(!integer || in[Layer::kWeights].encoding.is_int8(), "a quantized input needs INT8 weights");
   for (size_t index = Layer::kWeights; index < in.size(); ++index) {
-    require(index == Layer::kResidual || !in.has(index) || !in[index].is_quantized(), "invalid weight storage");
+    const bool is_constant = in.has(index) && Layer::kTraits.role(index) == OperandRole::kPackedConstant;
+    require(!is_constant || !in[index].is_quantized(), "invalid weight storage");
   }
 }
 
 }  // namespace
+
+Op default_op(size_t position) { return default_op(position, std::make_index_sequence<std::variant_size_v<Op>>()); }
 
 const char* name_of(const Op& op) {
   if (const auto* unary = std::get_if<Unary>(&op)) return name_of(unary->function.kind);
@@ -101,8 +56,57 @@ std::vector<std::string> operator_names() {
   return names;
 }
 
-QuantRule quant_rule(const Op& op) {
-  return std::visit([](const auto& typed) { return typed.kQuant; }, op);
+QuantRule quant_rule(const Op& op) { return traits_of(op).quant; }
+
+OperandRole operand_role(const Op& op, size_t operand) { return traits_of(op).role(operand); }
+
+bool is_elementwise(const Op& op) { return traits_of(op).axes == AxisRule::kElementwise; }
+
+ValueRule value_rule(const Op& op, const Operands& in) {
+  return std::visit([&](const auto& typed) { return typed.value_rule(in); }, op);
+}
+
+PrecisionNeed precision_need(const Op& op, size_t operand) {
+  return std::visit([&](const auto& typed) { return typed.precision_need(operand); }, op);
+}
+
+int64_t multiply_accumulates(const Op& op, const Operands& in) {
+  const auto count = [&](const auto& typed) -> int64_t {
+    if constexpr (std::decay_t<decltype(typed)>::kTraits.cost == CostRule::kProducts) {
+      return typed.multiply_accumulates(in);
+    } else {
+      return 0;
+    }
+  };
+  return std::visit(count, op);
+}
+
+SourceAxis source_axis(const Op& op, const Operands& in, size_t operand, int64_t result_axis) {
+  const auto find = [&](const auto& typed) -> SourceAxis {
+    constexpr AxisRule kRule = std::decay_t<decltype(typed)>::kTraits.axes;
+    if constexpr (kRule == AxisRule::kElementwise) {
+      return broadcast_source(in[operand].shape, typed.infer(in)[0].shape, result_axis);
+    } else if constexpr (kRule == AxisRule::kMixed) {
+      return std::nullopt;
+    } else {
+      return typed.source_axis(in, operand, result_axis);
+    }
+  };
+  return std::visit(find, op);
+}
+
+std::optional<Op> before_transpose(const Op& op, const Operands& in, const Shape& order) {
+  const auto adapt = [&](const auto& typed) -> std::optional<Op> {
+    constexpr AxisRule kRule = std::decay_t<decltype(typed)>::kTraits.axes;
+    if constexpr (kRule == AxisRule::kElementwise) {
+      return typed;
+    } else if constexpr (kRule == AxisRule::kTransposable) {
+      return typed.before_transpose(in, order);
+    } else {
+      return std::nullopt;
+    }
+  };
+  return std::visit(adapt, op);
 }
 
 Types infer_types(const Op& op, const Operands& in) {
@@ -124,48 +128,34 @@ void check_types(const Op& op, const Operands& in, const Types& results) {
     }
   }
   if (rule == QuantRule::kLayer) check_layer_encodings(in);
-  for (size_t index = 0; rule == QuantRule::kNever && index < in.size(); ++index) {
+  if (rule != QuantRule::kNever) return;
+  for (size_t index = 0; index < in.size(); ++index) {
     require(!in.has(index) || !in[index].is_quantized(), "the operator cannot read quantized input");
   }
 }
 
 const Layer* as_layer(const Op& op) {
-  if (const auto* conv = std::get_if<Conv2d>(&op)) return conv;
-  if (const auto* transposed = std::get_if<ConvTranspose2d>(&op)) return transposed;
-  return std::get_if<FullyConnected>(&op);
+  const auto base = [](const auto& typed) -> const Layer* {
+    if constexpr (kIsLayer<decltype(typed)>) {
+      return &typed;
+    } else {
+      return nullptr;
+    }
+  };
+  return std::visit(base, op);
 }
 
 Layer* as_layer(Op& op) { return const_cast<Layer*>(as_layer(std::as_const(op))); }
 
 LayerGeometry layer_geometry(const Op& op, const Operands& in) {
-  if (const auto* conv = std::get_if<Conv2d>(&op)) return conv->geometry(in);
-  if (const auto* transposed = std::get_if<ConvTranspose2d>(&op)) return transposed->geometry(in);
-  return FullyConnected::geometry(in);
-}
-
-int64_t multiply_accumulates(const Op& op, const Operands& in) {
-  if (as_layer(op) != nullptr) return layer_geometry(op, in).multiply_accumulates();
-  if (std::holds_alternative<MatMul>(op)) return MatMul::infer(in)[0].elements() * in[0].channels();
-  if (std::holds_alternative<Recurrent>(op)) return in[0].elements() * in[Recurrent::kWeights].channels();
-  return 0;
-}
-
-FlatOp flatten(const Op& op) {
-  FlatOp flat{static_cast<uint32_t>(op.index())};
-  AttributeWriter writer{flat};
-  std::visit([&](const auto& typed) { writer("", typed); }, op);
-  return flat;
-}
-
-Op unflatten(const FlatOp& flat) {
-  if (flat.code >= std::variant_size_v<Op>) unsupported("operator ", flat.code, " is unknown; update omforge");
-  Op op = default_op(flat.code);
-  AttributeReader reader{flat};
-  std::visit([&](auto& typed) { reader("", typed); }, op);
-  if (reader.next_int < flat.ints.size() || reader.next_float < flat.floats.size()) {
-    unsupported(name_of(op), " has an unknown attribute; update omforge");
-  }
-  return op;
+  const auto geometry = [&](const auto& typed) -> LayerGeometry {
+    if constexpr (kIsLayer<decltype(typed)>) {
+      return typed.geometry(in);
+    } else {
+      internal_error(typed.kName, " is no layer");
+    }
+  };
+  return std::visit(geometry, op);
 }
 
 }  // namespace omf

@@ -127,7 +127,11 @@ void validate_arena(const Program& program) {
     for (const TensorId id : operation.outputs) {
       const bool in_place = std::holds_alternative<Reshape>(operation.op) && !input.constant &&
                             input.arena_offset == program.tensors[id].arena_offset;
-      in_place ? arena.alias(id) : arena.write(id, step);
+      if (in_place) {
+        arena.alias(id);
+      } else {
+        arena.write(id, step);
+      }
     }
     ++step;
   }
@@ -166,6 +170,13 @@ void Program::validate() const {
   for (const Port& port : outputs) validate_port(*this, port);
   validate_partitions(*this);
   validate_arena(*this);
+}
+
+void Model::validate() const {
+  require(!programs.empty(), "the model has no program");
+  require(heads.empty() || heads.size() == programs.size(), "the model has not one head per program");
+  for (const Program& program : programs) program.validate();
+  for (const Program& head : heads) head.validate();
 }
 
 }  // namespace omf

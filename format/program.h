@@ -87,6 +87,15 @@ struct Model {
   std::vector<std::string> class_names;
   std::string soc, quantization, producer;
   uint64_t version = 0;  ///< The user's own number. An update to a lower one is a downgrade.
+
+  std::string task;  ///< What the outputs mean, as --task spells it. Empty if that was not recorded.
+  std::string
+      postprocess;  ///< The head that every program ends in, as --postprocess spells it. Empty if there is none.
+  /// Per program, that head alone, so that it can be put behind the float model too. Devices do not load these.
+  std::vector<Program> heads;
+
+  /// Throws unless it has a program, and all are safe to run.
+  void validate() const;
 };
 
 }  // namespace omf

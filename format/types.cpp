@@ -97,6 +97,12 @@ Shape permuted(const Shape& shape, const Shape& order) {
   return result;
 }
 
+Shape inverse(const Shape& order) {
+  Shape result(order.size());
+  for (size_t axis = 0; axis < order.size(); ++axis) result[order[axis]] = static_cast<int64_t>(axis);
+  return result;
+}
+
 std::string to_string(const Shape& shape) {
   std::string text = "[";
   for (const int64_t dim : shape) text += cat(text.size() > 1 ? "," : "", dim);

@@ -24,6 +24,8 @@ Shape strides_of(const Shape& shape);
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// Element i of the result is shape[order[i]].
 Shape permuted(const Shape& shape, const Shape& order);
+/// The order that undoes `order`.
+Shape inverse(const Shape& order);
 std::string to_string(const Shape& shape);
 
 /// The kind of number that stands for each element of a float32 tensor.
@@ -33,6 +35,7 @@ enum class Storage : uint8_t {
   kAsymmetric,   ///< Activations: an unsigned level q, for (q - zero_point) * scale.
   kSymmetric,    ///< Weights: a signed level q, for q * scale.
   kAccumulator,  ///< The bias of an integer layer: signed, in units of input scale times weight scale.
+  kLast = kAccumulator,
 };
 
 /// How the values of a float32 tensor are stored. It is part of the tensor's type.

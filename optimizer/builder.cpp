@@ -33,12 +33,6 @@ Shape iota(int64_t count) {
   return values;
 }
 
-Shape inverse(const Shape& order) {
-  Shape result(order.size());
-  for (int64_t axis = 0; axis < std::ssize(order); ++axis) result[order[axis]] = axis;
-  return result;
-}
-
 const Node* Builder::producer(ValueId id) const { return position(id) < 0 ? nullptr : &graph_.nodes[position(id)]; }
 
 std::optional<float> Builder::scalar_value(ValueId id) const {

@@ -72,7 +72,5 @@ class Builder {
 
 /// 0, 1, ..., count - 1.
 Shape iota(int64_t count);
-/// The order that undoes `order`.
-Shape inverse(const Shape& order);
 
 }  // namespace omf

@@ -41,8 +41,12 @@ struct Node {
   bool is_layer() const { return as_layer(op) != nullptr; }
   /// That of a layer or a Binary. For others, the identity.
   Activation fused_activation() const {
-    return is_layer() ? as_layer(op)->activation : as<Binary>() != nullptr ? as<Binary>()->activation : Activation{};
+    if (const Layer* layer = as_layer(op)) return layer->activation;
+    if (const auto* binary = as<Binary>()) return binary->activation;
+    return {};
   }
+  OperandRole role(size_t operand) const { return operand_role(op, operand); }
+  PrecisionNeed precision_need(size_t operand) const { return omf::precision_need(op, operand); }
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   ValueId output() const { return outputs.front(); }
 };
@@ -66,6 +70,10 @@ struct Graph {
   LayerGeometry geometry(const Node& layer) const { return layer_geometry(layer.op, operands(layer.inputs)); }
   int64_t multiply_accumulates(const Node& node) const {
     return omf::multiply_accumulates(node.op, operands(node.inputs));
+  }
+  ValueRule value_rule(const Node& node) const { return omf::value_rule(node.op, operands(node.inputs)); }
+  SourceAxis source_axis(const Node& node, size_t operand, int64_t result_axis) const {
+    return omf::source_axis(node.op, operands(node.inputs), operand, result_axis);
   }
   /// Whether the node is a layer that runs on the integer kernels.
   bool is_integer_layer(const Node& node) const { return node.is_layer() && type(node.inputs[0]).is_quantized(); }

@@ -4,31 +4,21 @@ namespace omf {
 
 bool RowCounts::keeps_rows(const Graph& graph, const Node& node, ValueId count) const {
   const Shape& result = graph.shape(node.output());
-  const auto counted = [&](ValueId id) {
-    return of(id) == count && !result.empty() && graph.shape(id)[0] == result[0];
-  };
-  if (node.as<Unary>() != nullptr || node.as<Cast>() != nullptr || node.as<Convert>() != nullptr ||
-      node.as<Binary>() != nullptr || node.as<Where>() != nullptr) {
-    return std::ranges::all_of(node.inputs, [&](ValueId id) {
-      const bool has_rows = graph.shape(id).size() == result.size();
-      return of(id) == kAbsent ? !has_rows || graph.shape(id)[0] == 1 : has_rows && counted(id);
-    });
+  if (result.empty()) return false;
+  // With room for one row, a reshape cannot tell the rows from any other axis of length 1.
+  if (result[0] <= 1 && node.as<Reshape>() != nullptr) return false;
+
+  for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+    const ValueId id = node.inputs[operand];
+    if (id == kAbsent) continue;
+    const SourceAxis along_rows = graph.source_axis(node, operand, 0);
+    if (of(id) != kAbsent) {
+      if (of(id) != count || along_rows != 0) return false;
+    } else if (along_rows && result[0] > 1) {
+      return false;  // It has a value for every row, valid or not, so the source model's shapes would not have matched.
+    }
   }
-  if (const auto* gather = node.as<Gather>()) {
-    const size_t rows_from = gather->axis == 0 ? 1 : 0;
-    return counted(node.inputs[rows_from]) && of(node.inputs[1 - rows_from]) == kAbsent;
-  }
-  if (const auto* gather = node.as<GatherND>()) {
-    return gather->batch_axes == 0 && of(node.inputs[0]) == kAbsent && counted(node.inputs[1]) &&
-           graph.type(node.inputs[1]).rank() > 1;
-  }
-  const bool spares_first_axis = (node.as<Slice>() != nullptr && node.as<Slice>()->steps[0] == 1) ||
-                                 node.as<Reshape>() != nullptr ||
-                                 (node.as<Transpose>() != nullptr && node.as<Transpose>()->order[0] == 0) ||
-                                 (node.as<Concat>() != nullptr && node.as<Concat>()->axis > 0) ||
-                                 (node.as<Reduce>() != nullptr && node.as<Reduce>()->axes.first > 0);
-  // With a capacity of one, the rows cannot be told from any other axis of length 1.
-  return spares_first_axis && std::ranges::all_of(node.inputs, counted) && result[0] > 1;
+  return true;
 }
 
 void RowCounts::follow(const Graph& graph) {

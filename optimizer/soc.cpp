@@ -64,9 +64,7 @@ constexpr std::array<Condition, 5> kConditions{{
        return if_it_is<Resize>(op, [](const Resize& r) { return r.interpolation == Interpolation::kLinear; });
      }},
     {"relu_relu6", "as Relu or Relu6",
-     [](const Op& op) {
-       return if_it_is<Unary>(op, [](const Unary& u) { return fused_activation_code(u.function) >= 0; });
-     }},
+     [](const Op& op) { return if_it_is<Unary>(op, [](const Unary& u) { return as_fused(u.function).has_value(); }); }},
     {"sixth_slope", "with a slope of 1/6",
      [](const Op& op) {
        return if_it_is<Unary>(op, [](const Unary& u) {

@@ -1,13 +1,18 @@
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
-omforge_component(omforge_runtime_core STANDARD 17 SOURCES
-  delegate.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
-  weight_cache.cpp
-  backends/cpu/concat.cpp backends/cpu/convolution.cpp backends/cpu/depthwise.cpp backends/cpu/detection.cpp
-  backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/indexing.cpp backends/cpu/matmul.cpp
-  backends/cpu/movement.cpp backends/cpu/normalization.cpp backends/cpu/packed_matrix.cpp backends/cpu/pooling.cpp
-  backends/cpu/recurrent.cpp backends/cpu/reductions.cpp backends/cpu/resampling.cpp
-  backends/nnrt/delegate.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
+# The rest of the project sees only the public headers: no kernel, and no backend but through its interface.
+omforge_component(omforge_runtime_core STANDARD 17
+  PUBLIC_HEADERS
+  backend.h executable.h patches.h preprocess.h session.h simd/routines.h slot_store.h strided.h thread_pool.h unfuse.h
+  weight_cache.h
+  SOURCES
+  executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp weight_cache.cpp
+  backends/registry.cpp
+  backends/cpu/backend.cpp backends/cpu/concat.cpp backends/cpu/convolution.cpp backends/cpu/depthwise.cpp
+  backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/indexing.cpp
+  backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp backends/cpu/packed_matrix.cpp
+  backends/cpu/pooling.cpp backends/cpu/recurrent.cpp backends/cpu/reductions.cpp backends/cpu/resampling.cpp
+  backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
@@ -40,7 +45,7 @@ endif()
 
 add_library(omforge_api OBJECT api/errors.cpp api/keys.cpp api/model.cpp api/session.cpp api/slots.cpp)
 omforge_compile_options(omforge_api 17)
-target_include_directories(omforge_api PUBLIC include)
+target_include_directories(omforge_api PUBLIC include PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_compile_definitions(omforge_api PRIVATE OMFORGE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(omforge_api PRIVATE omforge_runtime_core)
 

@@ -1,31 +1,26 @@
 #include "runtime-lite/executable.h"
 
-#include "runtime-lite/backends/cpu/packed_matrix.h"
+#include <map>
 
 namespace omf {
-namespace {
-
-bool is_packed_at_load(const Op& op, size_t operand) {
-  if (as_layer(op) != nullptr) return operand != Layer::kInput && operand != Layer::kResidual;
-  return std::holds_alternative<Recurrent>(op) && (operand == Recurrent::kWeights || operand == Recurrent::kBias);
-}
-
-}  // namespace
 
 Executable::Executable(Program program, const LoadOptions& options) : program_(std::move(program)) {
   WeightCache own_cache;
   const CompileContext context{program_, options.simd != nullptr ? *options.simd : simd::preferred(),
                                options.weights != nullptr ? *options.weights : own_cache};
-  const Delegate& npu = options.npu != nullptr ? *options.npu : simulated_npu_delegate();
+  const Backend& npu = options.npu != nullptr ? *options.npu : find_backend("simulated-npu");
   for (const Partition& partition : program_.partitions) {
-    const Delegate& delegate = partition.device == Device::kNpu ? npu : cpu_delegate();
-    delegate.runs_on_host() ? void(add_stage(partition, delegate, context))
-                            : add_device_stages(partition, delegate, context);
+    const Backend& backend = partition.device == Device::kNpu ? npu : find_backend("cpu");
+    if (backend.runs_on_host()) {
+      add_stage(partition, backend, context);
+    } else {
+      add_device_stages(partition, backend, context);
+    }
   }
   keep_only_constants_read_at_run_time();
 }
 
-Executable::Stage& Executable::add_stage(const Partition& range, const Delegate& host, const CompileContext& context) {
+Executable::Stage& Executable::add_stage(const Partition& range, const Backend& host, const CompileContext& context) {
   Stage& stage = stages_.emplace_back();
   stage.range = range;
   stage.host = host.compile(range, context);
@@ -34,7 +29,7 @@ Executable::Stage& Executable::add_stage(const Partition& range, const Delegate&
 }
 
 /// A device refuses a whole graph for one operator, so the partition is cut around those.
-void Executable::add_device_stages(const Partition& partition, const Delegate& device, const CompileContext& context) {
+void Executable::add_device_stages(const Partition& partition, const Backend& device, const CompileContext& context) {
   const std::vector<std::string> objections = device.objections(partition, context);
   for (uint32_t begin = 0, end = 0; begin < partition.count; begin = end) {
     int64_t work = 0;
@@ -43,33 +38,25 @@ void Executable::add_device_stages(const Partition& partition, const Delegate& d
       work += multiply_accumulates(operation.op, program_.operands(operation));
     }
     Stage& stage = add_stage({Device::kNpu, partition.first + begin, end - begin, partition.half_precision},
-                             cpu_delegate(), context);
+                             find_backend("cpu"), context);
     stage.refusal = objections[begin];
-    if (stage.refusal.empty() && work == 0 && stage.range.count < partition.count)
-      stage.refusal = "too little work to be worth a transfer";
+    const bool is_light_remnant = work == 0 && stage.range.count < partition.count;
+    if (stage.refusal.empty() && is_light_remnant) stage.refusal = "too little work to be worth a transfer";
+    if (!stage.refusal.empty()) continue;
     try {
-      if (stage.refusal.empty()) stage.device = device.compile(stage.range, context);
+      std::unique_ptr<CompiledPartition> compiled = device.compile(stage.range, context);
+      compiled->new_instance();  // So that a device which can serve no session is known at load.
+      stage.device = std::move(compiled);
     } catch (const Error& error) {
       stage.refusal = error.what();
     }
   }
 }
 
-void Executable::Stage::run(const Workspace& workspace, const Observer& observer) const {
-  if (device == nullptr || failed) return host->run(workspace, observer);
-  try {
-    device->run(workspace, {});
-  } catch (const Error&) {
-    failed = true;
-    return host->run(workspace, observer);
-  }
-  for (size_t index = 0; observer && index < range.count; ++index) observer(range.first + index);
-}
-
 const char* Executable::fallback_reason(size_t operation) const {
   const auto before = [&](const Stage& stage) { return stage.range.first + stage.range.count <= operation; };
   const Stage& stage = *std::partition_point(stages_.begin(), stages_.end(), before);
-  if (stage.failed) return "a run failed on the device";
+  if (const char* failure = stage.failure) return failure;
   return stage.refusal.empty() ? nullptr : stage.refusal.c_str();
 }
 
@@ -85,7 +72,7 @@ void Executable::keep_only_constants_read_at_run_time() {
   };
   for (const Operation& operation : program_.operations) {
     for (size_t operand = 0; operand < operation.inputs.size(); ++operand) {
-      if (!is_packed_at_load(operation.op, operand)) keep(operation.inputs[operand]);
+      if (operand_role(operation.op, operand) != OperandRole::kPackedConstant) keep(operation.inputs[operand]);
     }
   }
   for (const Port& port : program_.outputs) {

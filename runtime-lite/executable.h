@@ -3,13 +3,13 @@
 #include <atomic>
 #include <deque>
 
-#include "runtime-lite/delegate.h"
+#include "runtime-lite/backend.h"
 
 namespace omf {
 
 struct LoadOptions {
   const simd::Routines* simd = nullptr;  ///< Null for simd::preferred().
-  const Delegate* npu = nullptr;         ///< Null for simulated_npu_delegate().
+  const Backend* npu = nullptr;          ///< What runs the NPU's partitions. Null for "simulated-npu".
   WeightCache* weights = nullptr;        ///< Set it to share packed weights among executables.
 };
 
@@ -34,14 +34,13 @@ class Executable {
     Partition range;
     std::unique_ptr<CompiledPartition> device;  ///< Null unless a real device took them.
     std::unique_ptr<CompiledPartition> host;    ///< Also what takes over if the device fails.
-    std::string refusal;
-    mutable std::atomic<bool> failed{false};
-
-    void run(const Workspace& workspace, const Observer& observer) const;
+    std::string refusal;                        ///< Why a real device did not take them.
+    /// Set by the first session that the device fails. All of them then stay on the CPU.
+    mutable std::atomic<const char*> failure{nullptr};
   };
 
-  Stage& add_stage(const Partition& range, const Delegate& host, const CompileContext& context);
-  void add_device_stages(const Partition& partition, const Delegate& device, const CompileContext& context);
+  Stage& add_stage(const Partition& range, const Backend& host, const CompileContext& context);
+  void add_device_stages(const Partition& partition, const Backend& device, const CompileContext& context);
   void keep_only_constants_read_at_run_time();
 
   Program program_;

@@ -19,7 +19,10 @@ struct ImageView {
 
   bool is_yuv() const { return format == PixelFormat::kNv21 || format == PixelFormat::kNv12; }
   /// In the first plane.
-  int64_t pixel_bytes() const { return format == PixelFormat::kRgba ? 4 : format <= PixelFormat::kBgr ? 3 : 1; }
+  int64_t pixel_bytes() const {
+    if (format == PixelFormat::kRgba) return 4;
+    return format == PixelFormat::kRgb || format == PixelFormat::kBgr ? 3 : 1;
+  }
 };
 
 /// Where the whole picture lies in the model's input, in input pixels. A crop reaches beyond the input.

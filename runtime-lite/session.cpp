@@ -4,6 +4,28 @@
 
 namespace omf {
 
+Session::StageInstance::StageInstance(const Executable::Stage& stage)
+    : stage_(&stage), host_(stage.host->new_instance()) {
+  if (stage.device == nullptr || stage.failure != nullptr) return;
+  try {
+    device_ = stage.device->new_instance();
+  } catch (const Error&) {
+    stage.failure = "the device could not serve another session";
+  }
+}
+
+void Session::StageInstance::run(const Workspace& workspace, const Observer& observer) {
+  if (device_ == nullptr || stage_->failure != nullptr) return host_->run(workspace, observer);
+  try {
+    device_->run(workspace, {});
+  } catch (const Error&) {
+    stage_->failure = "a run failed on the device";
+    return host_->run(workspace, observer);
+  }
+  if (!observer) return;
+  for (size_t index = 0; index < stage_->range.count; ++index) observer(stage_->range.first + index);
+}
+
 Session::Session(const Executable& executable, int threads)
     : executable_(executable),
       pool_(threads),
@@ -11,6 +33,7 @@ Session::Session(const Executable& executable, int threads)
       arena_(Bytes::allocate(program().arena_bytes)),
       scratch_(Bytes::allocate(scratch_stride_ * pool_.size())) {
   for (size_t id = 0; id < program().tensors.size(); ++id) addresses_.push_back(own_address(static_cast<TensorId>(id)));
+  for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage);
 }
 
 uint8_t* Session::own_address(TensorId id) const {
@@ -50,7 +73,7 @@ void Session::set_inputs(const std::vector<Tensor>& inputs) {
 void Session::run(const Observer& observer) {
   const FlushSubnormals flush;
   const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_};
-  for (const Executable::Stage& stage : executable_.stages_) stage.run(workspace, observer);
+  for (StageInstance& stage : stages_) stage.run(workspace, observer);
 }
 
 int64_t Session::output_rows(size_t index) const {

@@ -45,6 +45,17 @@ class Session {
   }
 
  private:
+  /// This session's share of one stage of the executable.
+  class StageInstance {
+   public:
+    explicit StageInstance(const Executable::Stage& stage);
+    void run(const Workspace& workspace, const Observer& observer);
+
+   private:
+    const Executable::Stage* stage_;
+    std::unique_ptr<PartitionInstance> device_, host_;
+  };
+
   static int64_t scratch_stride(const Executable& executable) {
     return round_up(executable.scratch_bytes_ + kSlackBytes, kAlignment);
   }
@@ -55,6 +66,7 @@ class Session {
   int64_t scratch_stride_;
   std::shared_ptr<uint8_t> arena_, scratch_;
   std::vector<uint8_t*> addresses_;
+  std::vector<StageInstance> stages_;
 };
 
 }  // namespace omf

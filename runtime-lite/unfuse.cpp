@@ -8,11 +8,18 @@ namespace omf {
 namespace {
 
 float lowest_of(const Encoding& encoding) { return static_cast<float>(-encoding.zero_point) * encoding.scale(); }
-float highest_of(const Encoding& encoding) { return static_cast<float>(255 - encoding.zero_point) * encoding.scale(); }
+float highest_of(const Encoding& encoding) {
+  return static_cast<float>(encoding.top_level() - encoding.zero_point) * encoding.scale();
+}
 
 Encoding covering(float low, float high) {
   const float scale = (high - low) / 255;
   return Encoding::uint8(scale, round_saturate(-low / scale, 0, 255));
+}
+
+/// The other runtimes fuse an activation only into these.
+bool takes_activation(BinaryKind kind) {
+  return kind == BinaryKind::kAdd || kind == BinaryKind::kSub || kind == BinaryKind::kMul || kind == BinaryKind::kDiv;
 }
 
 class Unfuser {
@@ -37,7 +44,7 @@ class Unfuser {
     const bool residual = has(Layer::kResidual);
     if (integer && !residual && fold_gain()) {
       add_clipped_layer();
-    } else if (integer && residual && !has(Layer::kGain) && fused_activation_code(activation_) >= 0 &&
+    } else if (integer && residual && !has(Layer::kGain) && as_fused(activation_).has_value() &&
                residual_encoding().is_uint8()) {
       // Sums beyond this saturate the result, whatever the residual is.
       add(layer_, operands_,
@@ -93,8 +100,7 @@ class Unfuser {
 
   /// Rounding keeps order, so clipping the rounded sums gives the same bytes as rounding the clipped ones.
   void add_clipped_layer() {
-    const bool fuses =
-        fused_activation_code(activation_) >= 0 && (!has(Layer::kGain) || activation_.commutes_with_scaling());
+    const bool fuses = as_fused(activation_).has_value() && (!has(Layer::kGain) || activation_.commutes_with_scaling());
     if (fuses) as_layer(layer_)->activation = activation_;
     add(layer_, operands_, result_.encoding);
     if (fuses) return;
@@ -115,14 +121,16 @@ class Unfuser {
   }
 
   void add_in_float() {
-    const bool fuses = fused_activation_code(activation_) >= 0;
+    const bool fuses = as_fused(activation_).has_value();
     if (fuses && !has(Layer::kResidual)) as_layer(layer_)->activation = activation_;
     add(layer_, operands_);
     if (has(Layer::kResidual))
       add(Binary{BinaryKind::kAdd, fuses ? activation_ : Activation{}}, {last(), fused_.inputs[Layer::kResidual]});
-    if (!fuses)
-      has(Layer::kSlope) ? add(Binary{BinaryKind::kPRelu}, {last(), fused_.inputs[Layer::kSlope]})
-                         : add(Unary{activation_}, {last()});
+    if (has(Layer::kSlope)) {
+      add(Binary{BinaryKind::kPRelu}, {last(), fused_.inputs[Layer::kSlope]});
+    } else if (!fuses) {
+      add(Unary{activation_}, {last()});
+    }
     if (has(Layer::kGain)) add(Binary{BinaryKind::kMul}, {last(), fused_.inputs[Layer::kGain]});
     if (has(Layer::kShift)) add(Binary{BinaryKind::kAdd}, {last(), fused_.inputs[Layer::kShift]});
   }
@@ -139,17 +147,23 @@ class Unfuser {
 
 }  // namespace
 
+std::optional<FusedActivation> as_fused(const Activation& activation) {
+  if (activation.is_identity()) return FusedActivation::kNone;
+  if (activation.kind != UnaryKind::kClip || activation.alpha != 0) return std::nullopt;
+  if (activation.beta == kInfinity) return FusedActivation::kRelu;
+  if (activation.beta == 6) return FusedActivation::kRelu6;
+  return std::nullopt;
+}
+
 int fused_activation_code(const Activation& activation) {
-  if (activation.is_identity()) return 0;
-  if (activation.kind != UnaryKind::kClip || activation.alpha != 0) return -1;
-  return activation.beta == kInfinity ? 1 : activation.beta == 6 ? 2 : -1;
+  return as_fused(activation) ? static_cast<int>(*as_fused(activation)) : -1;
 }
 
 std::vector<Operation> unfuse(const Operation& operation, std::vector<TensorSlot>& tensors, Sums sums) {
   if (as_layer(operation.op) != nullptr) return Unfuser(operation, tensors).split_layer(sums);
   const auto* binary = std::get_if<Binary>(&operation.op);
   if (binary == nullptr || binary->activation.is_identity()) return {operation};
-  const bool fuses = binary->kind <= BinaryKind::kDiv && fused_activation_code(binary->activation) >= 0;
+  const bool fuses = takes_activation(binary->kind) && as_fused(binary->activation).has_value();
   return fuses ? std::vector{operation} : Unfuser(operation, tensors).split_binary();
 }
 

@@ -13,7 +13,11 @@ enum class Sums : uint8_t { kInteger, kFloat };
 /// rounding for a residual or a HardSwish. Otherwise its sums become floats, as they always do with kFloat.
 std::vector<Operation> unfuse(const Operation& operation, std::vector<TensorSlot>& tensors, Sums sums = Sums::kInteger);
 
-/// 0 for none, 1 for Relu and 2 for Relu6, as both NNRt and MindSpore Lite order them. Otherwise -1.
+/// The activations that both NNRt and MindSpore Lite can fuse into an operator.
+enum class FusedActivation : uint8_t { kNone, kRelu, kRelu6 };
+
+/// Nothing for an activation that they cannot fuse.
+std::optional<FusedActivation> as_fused(const Activation& activation);
 int fused_activation_code(const Activation& activation);
 
 }  // namespace omf

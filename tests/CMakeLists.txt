@@ -31,6 +31,7 @@ omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels ses
   runtime/elementwise_test.cpp runtime/layers_test.cpp runtime/movement_test.cpp runtime/reductions_test.cpp
   runtime/sampling_test.cpp runtime/session_test.cpp)
 
+target_include_directories(runtime_tests SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR})
 target_link_libraries(runtime_tests PRIVATE omforge_api)
 target_link_options(runtime_tests PRIVATE LINKER:--wrap=write,--wrap=fsync,--wrap=linkat,--wrap=rename)
 
@@ -41,7 +42,7 @@ endif()
 include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
 omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli batch limits nnrt package SOURCES
-  api/package_test.cpp nnrt/delegate_test.cpp
+  api/package_test.cpp nnrt/backend_test.cpp
   helpers/command.cpp helpers/graphs.cpp helpers/onnx_text.cpp helpers/random_graph.cpp)
 foreach(folder batch calibration cli converter frontend optimizer quantizer)
   add_subdirectory(${folder})
@@ -59,7 +60,7 @@ add_subdirectory(fuzz)
 add_library(neural_network_runtime SHARED nnrt/stand_in_api.cpp nnrt/stand_in_operators.cpp)
 omforge_compile_options(neural_network_runtime 17)
 target_include_directories(neural_network_runtime PRIVATE .)
-# As in NNRt itself, its opaque types are not those that the delegate declares.
+# As in NNRt itself, its opaque types are not those that the backend declares.
 target_compile_options(neural_network_runtime PRIVATE $<$<BOOL:${OMFORGE_FUZZ}>:-fno-sanitize=function>)
 add_dependencies(tool_tests omforge neural_network_runtime)
 

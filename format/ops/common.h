@@ -1,25 +1,23 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "format/error.h"
+#include "format/ops/traits.h"
 #include "format/types.h"
 
 // An operator is a struct with:
-//   kName       its name in messages, SoC profiles and the docs;
-//   kQuant      how it treats quantized operands;
-//   attributes  a visitor over its fields, which is also their order in a container: append only;
-//   infer       its result types. This types the graph in the converter and checks the file in the loader, so it must
-//               reject everything that would take the operator's kernel out of bounds.
+//   kName            its name in messages, SoC profiles, the docs and model.fbs;
+//   kTraits          its encodings, cost, axes and the roles of its operands; see traits.h;
+//   value_rule       what becomes of the values that it reads;
+//   precision_need   how exactly it needs each operand;
+//   attributes       a visitor over its fields, by the names that they have in model.fbs;
+//   infer            its result types. This types the graph in the converter and checks the file in the loader, so it
+//                    must reject everything that would take the operator's kernel out of bounds.
+// Its traits may call for multiply_accumulates, source_axis and before_transpose, which op.h describes.
 
 namespace omf {
-
-enum class QuantRule {
-  kNever,  ///< Reads and writes plain tensors.
-  kMoves,  ///< Only selects and rearranges elements of operand 0, so the result shares its encoding.
-  kAny,    ///< Computes in float, on plain or quantized operands and results in any mix.
-  kLayer,  ///< Multiplies by constant weights: in integers when its input is quantized.
-};
 
 using Types = std::vector<TensorType>;
 
@@ -66,6 +64,28 @@ inline void check_rank(const TensorType& type, int64_t rank) {
   if (type.rank() != rank) fail("expected rank ", rank, ", found ", to_string(type));
 }
 
+/// Whether a table of facts has one row for each value of an enum, in order.
+template <class Table>
+constexpr bool has_a_row_per_kind(const Table& table) {
+  using Kind = decltype(table[0].kind);
+  for (size_t row = 0; row < table.size(); ++row) {
+    if (table[row].kind != static_cast<Kind>(row)) return false;
+  }
+  return table.back().kind == Kind::kLast;
+}
+
+/// An axis of an operand, or nothing.
+using SourceAxis = std::optional<int64_t>;
+
+/// For operators that keep their rank: `axis` itself, if it passes through.
+inline SourceAxis same_axis_if(bool passes, int64_t axis) { return passes ? SourceAxis(axis) : std::nullopt; }
+
+/// The axis of `operand` that broadcasting lines up with an axis of `result`, unless it is repeated there.
+inline SourceAxis broadcast_source(const Shape& operand, const Shape& result, int64_t result_axis) {
+  const int64_t axis = result_axis - static_cast<int64_t>(result.size() - operand.size());
+  return same_axis_if(axis >= 0 && operand[axis] == result[result_axis], axis);
+}
+
 /// A shape seen as [outer, length, inner] around some adjacent axes.
 struct AxisSplit {
   int64_t outer, length, inner;
@@ -93,6 +113,13 @@ struct Window {
     visit("pad_before", self.pad_before)("pad_after", self.pad_after);
   }
 };
+
+/// before_transpose() of an operator that works along its one `axis`.
+template <class Operator>
+std::optional<Operator> with_axis_followed(Operator op, const Shape& order) {
+  op.axis = order[op.axis];
+  return op;
+}
 
 /// Base of operators that have no attributes.
 struct NoAttributes {

@@ -49,7 +49,7 @@ struct Activation {
 
   bool is_identity() const { return kind == UnaryKind::kIdentity; }
   /// Whether a layer or a Binary may carry it.
-  bool fusable() const { return kind <= UnaryKind::kGeluTanh; }
+  bool fusable() const;
   /// Whether f(s * x) == s * f(x) for every s > 0.
   bool commutes_with_scaling() const;
 
@@ -61,7 +61,8 @@ struct Activation {
 
 struct Unary {
   static constexpr const char* kName = "Unary";
-  static constexpr QuantRule kQuant = QuantRule::kAny;
+  static constexpr Traits kTraits{
+      QuantRule::kAny, CostRule::kMemoryTraffic, AxisRule::kElementwise, {OperandRole::kData}};
   Activation function;
 
   template <class Self, class Visit>
@@ -69,6 +70,8 @@ struct Unary {
     visit("function", self.function);
   }
   Types infer(const Operands& in) const;
+  ValueRule value_rule(const Operands& in) const;
+  PrecisionNeed precision_need(size_t operand) const;
 };
 
 enum class BinaryKind : uint8_t {
@@ -89,34 +92,44 @@ enum class BinaryKind : uint8_t {
 };
 
 const char* name_of(BinaryKind kind);
+/// Whether a op b is b op a.
+bool commutes(BinaryKind kind);
 
 /// activation(a op b), with NumPy broadcasting. On bool, Min is "and" and Max is "or".
 struct Binary {
   static constexpr const char* kName = "Binary";
-  static constexpr QuantRule kQuant = QuantRule::kAny;
+  static constexpr Traits kTraits{
+      QuantRule::kAny, CostRule::kMemoryTraffic, AxisRule::kElementwise, {OperandRole::kData}};
   BinaryKind kind = BinaryKind::kAdd;
   Activation activation;
 
-  bool compares() const { return kind >= BinaryKind::kEqual; }
+  /// Whether its result is bool, whatever its operands are.
+  bool compares() const;
 
   template <class Self, class Visit>
   static void attributes(Self& self, Visit& visit) {
     visit("kind", self.kind)("activation", self.activation);
   }
   Types infer(const Operands& in) const;
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  PrecisionNeed precision_need(size_t operand) const;
 };
 
 /// condition ? a : b, with NumPy broadcasting.
 struct Where : NoAttributes {
   static constexpr const char* kName = "Where";
-  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static constexpr Traits kTraits{
+      QuantRule::kNever, CostRule::kMemoryTraffic, AxisRule::kElementwise, {OperandRole::kData}};
   static Types infer(const Operands& in);
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kHalf; }
 };
 
 /// Changes the element type.
 struct Cast {
   static constexpr const char* kName = "Cast";
-  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static constexpr Traits kTraits{
+      QuantRule::kNever, CostRule::kMemoryTraffic, AxisRule::kElementwise, {OperandRole::kData}};
   DType to = DType::kFloat32;
 
   template <class Self, class Visit>
@@ -124,12 +137,14 @@ struct Cast {
     visit("to", self.to);
   }
   Types infer(const Operands& in) const { return {{to, in.only().shape}}; }
+  ValueRule value_rule(const Operands& in) const;
+  PrecisionNeed precision_need(size_t operand) const;
 };
 
 /// Takes the int8 or uint8 elements of a port as a quantized tensor, or the reverse. An int8 is 128 lower.
 struct Reinterpret {
   static constexpr const char* kName = "Reinterpret";
-  static constexpr QuantRule kQuant = QuantRule::kAny;
+  static constexpr Traits kTraits{QuantRule::kAny, CostRule::kMemoryTraffic, AxisRule::kMixed, {OperandRole::kData}};
   DType to = DType::kFloat32;
 
   template <class Self, class Visit>
@@ -137,13 +152,18 @@ struct Reinterpret {
     visit("to", self.to);
   }
   Types infer(const Operands& in) const { return {{to, in.only().shape}}; }
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kHalf; }
 };
 
 /// Keeps the values and changes the encoding to that of its result: quantizes, dequantizes or requantizes.
 struct Convert : NoAttributes {
   static constexpr const char* kName = "Convert";
-  static constexpr QuantRule kQuant = QuantRule::kAny;
+  static constexpr Traits kTraits{
+      QuantRule::kAny, CostRule::kMemoryTraffic, AxisRule::kElementwise, {OperandRole::kData}};
   static Types infer(const Operands& in);
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kHalf; }
 };
 
 }  // namespace omf

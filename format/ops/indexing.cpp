@@ -51,6 +51,20 @@ Types Gather::infer(const Operands& in) const {
   return {{in[0].dtype, shape}};
 }
 
+SourceAxis Gather::source_axis(const Operands& in, size_t operand, int64_t result_axis) const {
+  // In the result, the axes of the indices stand in the place of `axis`.
+  const int64_t index_axes = in[1].rank();
+  const bool from_indices = result_axis >= axis && result_axis < axis + index_axes;
+  if (from_indices != (operand == 1)) return std::nullopt;
+  if (from_indices) return result_axis - axis;
+  return result_axis < axis ? result_axis : result_axis - index_axes + 1;
+}
+
+std::optional<Gather> Gather::before_transpose(const Operands& in, const Shape& order) const {
+  const bool keeps_rank = in[1].rank() == 1;
+  return keeps_rank ? with_axis_followed(*this, order) : std::nullopt;
+}
+
 Types GatherElements::infer(const Operands& in) const {
   in.expect_at_most(2);
   return {{in[0].dtype, addressed_elements(in, axis)}};
@@ -59,6 +73,14 @@ Types GatherElements::infer(const Operands& in) const {
 Types GatherND::infer(const Operands& in) const {
   in.expect_at_most(2);
   return {{in[0].dtype, addressed_slices(in, batch_axes)}};
+}
+
+SourceAxis GatherND::source_axis(const Operands& in, size_t operand, int64_t result_axis) const {
+  // The result has the axes of the indices but their last, and then those of the data that they do not address.
+  const int64_t index_axes = in[1].rank() - 1;
+  if (operand == 1) return same_axis_if(result_axis < index_axes, result_axis);
+  if (result_axis < index_axes) return same_axis_if(result_axis < batch_axes, result_axis);
+  return result_axis - index_axes + batch_axes + in[1].channels();
 }
 
 Types ScatterElements::infer(const Operands& in) const {

@@ -35,6 +35,10 @@ Shape output_shape(const LayerGeometry& g) { return {g.batch, g.out_height, g.ou
 
 }  // namespace
 
+SourceAxis Convolution::source_axis(const Operands& /*in*/, size_t operand, int64_t result_axis) {
+  return same_axis_if(operand == kResidual || (operand == kInput && result_axis == 0), result_axis);
+}
+
 LayerGeometry Conv2d::geometry(const Operands& in) const { return convolution_geometry(*this, in, false); }
 Types Conv2d::infer(const Operands& in) const { return layer_result(*this, in, output_shape(geometry(in))); }
 
@@ -58,6 +62,13 @@ Types FullyConnected::infer(const Operands& in) const {
   shape.back() = outputs;
   return layer_result(*this, in, shape);
 }
+
+SourceAxis FullyConnected::source_axis(const Operands& in, size_t operand, int64_t result_axis) {
+  const bool is_features = result_axis == in[kInput].rank() - 1;
+  return same_axis_if(operand == kResidual || (operand == kInput && !is_features), result_axis);
+}
+
+int64_t MatMul::multiply_accumulates(const Operands& in) { return infer(in)[0].elements() * in[0].channels(); }
 
 Types MatMul::infer(const Operands& in) {
   in.expect_at_most(2);

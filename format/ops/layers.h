@@ -9,7 +9,12 @@ namespace omf {
 ///
 ///     activation(input * weights + bias + residual) * gain + shift
 struct Layer {
-  static constexpr QuantRule kQuant = QuantRule::kLayer;
+  /// The roles are those of the operands below.
+  static constexpr Traits kTraits{QuantRule::kLayer,
+                                  CostRule::kProducts,
+                                  AxisRule::kFixed,
+                                  {OperandRole::kData, OperandRole::kPackedConstant, OperandRole::kPackedConstant,
+                                   OperandRole::kData, OperandRole::kPackedConstant}};
 
   /// Operand positions. All from kResidual on are optional, and all but the input and residual are constant.
   enum Operand : size_t {
@@ -24,6 +29,9 @@ struct Layer {
   };
 
   Activation activation;
+
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kEightBits; }
 };
 
 /// Every layer described as a convolution.
@@ -54,6 +62,8 @@ struct Convolution : Layer {
   static void attributes(Self& self, Visit& visit) {
     visit("activation", self.activation)("rows", self.rows)("cols", self.cols)("groups", self.groups);
   }
+  /// Only the batch passes through.
+  static SourceAxis source_axis(const Operands& in, size_t operand, int64_t result_axis);
 };
 
 /// NHWC input, [O, kH, kW, I / groups] weights.
@@ -61,6 +71,7 @@ struct Conv2d : Convolution {
   static constexpr const char* kName = "Conv2d";
   LayerGeometry geometry(const Operands& in) const;
   Types infer(const Operands& in) const;
+  int64_t multiply_accumulates(const Operands& in) const { return geometry(in).multiply_accumulates(); }
 };
 
 /// The same layouts as Conv2d. Input row y reaches output row y * stride + tap * dilation - pad_before.
@@ -68,6 +79,7 @@ struct ConvTranspose2d : Convolution {
   static constexpr const char* kName = "ConvTranspose2d";
   LayerGeometry geometry(const Operands& in) const;
   Types infer(const Operands& in) const;
+  int64_t multiply_accumulates(const Operands& in) const { return geometry(in).multiply_accumulates(); }
 };
 
 /// [..., I] input, [O, I] weights.
@@ -80,13 +92,18 @@ struct FullyConnected : Layer {
   }
   static LayerGeometry geometry(const Operands& in);
   Types infer(const Operands& in) const;
+  static int64_t multiply_accumulates(const Operands& in) { return geometry(in).multiply_accumulates(); }
+  static SourceAxis source_axis(const Operands& in, size_t operand, int64_t result_axis);
 };
 
 /// [..., M, K] times [..., K, N], both computed at run time. The leading axes broadcast.
 struct MatMul : NoAttributes {
   static constexpr const char* kName = "MatMul";
-  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static constexpr Traits kTraits{QuantRule::kNever, CostRule::kProducts, AxisRule::kMixed, {OperandRole::kData}};
   static Types infer(const Operands& in);
+  static int64_t multiply_accumulates(const Operands& in);
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kHalf; }
 };
 
 }  // namespace omf

@@ -11,9 +11,27 @@ Types Reshape::infer(const Operands& in) const {
   return {{in[0].dtype, shape}};
 }
 
+SourceAxis Reshape::source_axis(const Operands& in, size_t /*operand*/, int64_t result_axis) const {
+  const Shape& input = in[0].shape;
+  const auto is_unchanged = [&](int64_t axis) {
+    return input[axis] == shape[result_axis] && product(input, 0, axis) == product(shape, 0, result_axis);
+  };
+  // Axes of length 1 can match in several places. The channels then stay the channels.
+  const bool is_last = result_axis + 1 == static_cast<int64_t>(shape.size());
+  if (is_last && !input.empty() && is_unchanged(in[0].rank() - 1)) return in[0].rank() - 1;
+  for (int64_t axis = 0; axis < in[0].rank(); ++axis) {
+    if (is_unchanged(axis)) return axis;
+  }
+  return std::nullopt;
+}
+
 Types Broadcast::infer(const Operands& in) const {
   require(broadcast_shapes(in.only().shape, shape) == shape, "the input is larger than the result");
   return {{in[0].dtype, shape}};
+}
+
+SourceAxis Broadcast::source_axis(const Operands& in, size_t /*operand*/, int64_t result_axis) const {
+  return broadcast_source(in[0].shape, shape, result_axis);
 }
 
 Types Transpose::infer(const Operands& in) const {
@@ -39,6 +57,15 @@ Types Slice::infer(const Operands& in) const {
   return {{in[0].dtype, shape}};
 }
 
+SourceAxis Slice::source_axis(const Operands& in, size_t /*operand*/, int64_t result_axis) const {
+  return same_axis_if(steps[result_axis] == 1 && shape[result_axis] == in[0].shape[result_axis], result_axis);
+}
+
+std::optional<Slice> Slice::before_transpose(const Operands& /*in*/, const Shape& order) const {
+  const Shape back = inverse(order);
+  return Slice{permuted(starts, back), permuted(steps, back), permuted(shape, back)};
+}
+
 Types Pad::infer(const Operands& in) const {
   in.expect_at_most(2);
   Shape shape = in[0].shape;
@@ -52,6 +79,11 @@ Types Pad::infer(const Operands& in) const {
     }
   }
   return {{in[0].dtype, shape}};
+}
+
+std::optional<Pad> Pad::before_transpose(const Operands& /*in*/, const Shape& order) const {
+  const Shape back = inverse(order);
+  return Pad{permuted(before, back), permuted(after, back)};
 }
 
 Types Concat::infer(const Operands& in) const {
@@ -68,6 +100,11 @@ Types Concat::infer(const Operands& in) const {
   }
   shape[axis] = length;
   return {{in[0].dtype, shape}};
+}
+
+SourceAxis Concat::source_axis(const Operands& in, size_t operand, int64_t result_axis) const {
+  const bool others_are_empty = result_axis == axis && in[operand].shape == infer(in)[0].shape;
+  return same_axis_if(result_axis != axis || others_are_empty, result_axis);
 }
 
 }  // namespace omf

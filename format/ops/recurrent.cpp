@@ -18,4 +18,8 @@ Types Recurrent::infer(const Operands& in) const {
   return {{DType::kFloat32, {x[0], x[1], hidden}}, {DType::kFloat32, state}, {DType::kFloat32, state}};
 }
 
+int64_t Recurrent::multiply_accumulates(const Operands& in) {
+  return in[kProjected].elements() * in[kWeights].channels();
+}
+
 }  // namespace omf

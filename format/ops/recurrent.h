@@ -10,7 +10,12 @@ namespace omf {
 /// Gives every hidden state [T, N, H], then the last hidden and cell states [N, H].
 struct Recurrent {
   static constexpr const char* kName = "Recurrent";
-  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static constexpr Traits kTraits{
+      QuantRule::kNever,
+      CostRule::kProducts,
+      AxisRule::kMixed,
+      {OperandRole::kData, OperandRole::kPackedConstant, OperandRole::kPackedConstant, OperandRole::kData,
+       OperandRole::kData, OperandRole::kParameter, OperandRole::kIndices}};
 
   enum class Cell : uint8_t {
     kLstm,           ///< Gates: input, output, forget, candidate.
@@ -39,6 +44,9 @@ struct Recurrent {
     visit("cell", self.cell)("reverse", self.reverse);
   }
   Types infer(const Operands& in) const;
+  static int64_t multiply_accumulates(const Operands& in);
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kHalf; }
 };
 
 }  // namespace omf

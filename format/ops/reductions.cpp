@@ -23,11 +23,36 @@ const char* name_of(ReduceKind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
+std::optional<AxisRange> AxisRange::before_transpose(const Shape& order) const {
+  const auto [lowest, highest] = std::minmax_element(order.begin() + first, order.begin() + first + count);
+  if (*highest - *lowest + 1 != count) return std::nullopt;
+  return AxisRange{*lowest, count};
+}
+
 Types Reduce::infer(const Operands& in) const {
   TensorType type = float_or_int64(in);
   check_axes(axes, type);
   std::fill_n(type.shape.begin() + axes.first, axes.count, 1);
   return {type};
+}
+
+ValueRule Reduce::value_rule(const Operands& in) const {
+  if (axes.split(in[0].shape).length == 1) return ValueRule::kCopied;
+  return kind == ReduceKind::kProd ? ValueRule::kComputed : ValueRule::kHomogeneous;
+}
+
+PrecisionNeed Reduce::precision_need(size_t /*operand*/) const {
+  return kind == ReduceKind::kMean ? PrecisionNeed::kEightBits : PrecisionNeed::kHalf;
+}
+
+SourceAxis Reduce::source_axis(const Operands& in, size_t /*operand*/, int64_t result_axis) const {
+  return same_axis_if(!axes.contains(result_axis) || axes.split(in[0].shape).length == 1, result_axis);
+}
+
+std::optional<Reduce> Reduce::before_transpose(const Operands& /*in*/, const Shape& order) const {
+  const std::optional<AxisRange> followed = axes.before_transpose(order);
+  if (!followed) return std::nullopt;
+  return Reduce{kind, *followed};
 }
 
 Types Normalize::infer(const Operands& in) const {
@@ -36,6 +61,13 @@ Types Normalize::infer(const Operands& in) const {
   in.expect_optional(kGain, {in[kInput].channels()});
   in.expect_optional(kShift, {in[kInput].channels()});
   return {in[kInput].decoded()};
+}
+
+std::optional<Normalize> Normalize::before_transpose(const Operands& in, const Shape& order) const {
+  const std::optional<AxisRange> followed = axes.before_transpose(order);
+  const bool is_tied_to_last_axis = in.has(kGain) || in.has(kShift);
+  if (!followed || is_tied_to_last_axis) return std::nullopt;
+  return Normalize{*followed, epsilon};
 }
 
 Types Softmax::infer(const Operands& in) const {

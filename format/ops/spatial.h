@@ -13,16 +13,24 @@ struct Pool2d {
     visit("rows", self.rows)("cols", self.cols);
   }
   Types infer(const Operands& in) const;
+  /// The batch and the channels pass through.
+  static SourceAxis source_axis(const Operands& /*in*/, size_t /*operand*/, int64_t result_axis) {
+    return same_axis_if(result_axis == 0 || result_axis == 3, result_axis);
+  }
 };
 
 struct MaxPool2d : Pool2d {
   static constexpr const char* kName = "MaxPool2d";
-  static constexpr QuantRule kQuant = QuantRule::kMoves;
+  static constexpr Traits kTraits{QuantRule::kMoves, CostRule::kMemoryTraffic, AxisRule::kFixed, {OperandRole::kData}};
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kCopied; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kHalf; }
 };
 
 struct AveragePool2d : Pool2d {
   static constexpr const char* kName = "AveragePool2d";
-  static constexpr QuantRule kQuant = QuantRule::kAny;
+  static constexpr Traits kTraits{QuantRule::kAny, CostRule::kMemoryTraffic, AxisRule::kFixed, {OperandRole::kData}};
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kHomogeneous; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kEightBits; }
 };
 
 enum class Interpolation : uint8_t { kNearest, kLinear, kCubic, kLast = kCubic };
@@ -39,7 +47,8 @@ enum class Coordinates : uint8_t {
 /// Linear or cubic interpolation along one axis. Nearest-neighbour resizing is a Gather.
 struct Resize {
   static constexpr const char* kName = "Resize";
-  static constexpr QuantRule kQuant = QuantRule::kAny;
+  static constexpr Traits kTraits{
+      QuantRule::kAny, CostRule::kMemoryTraffic, AxisRule::kTransposable, {OperandRole::kData}};
   int64_t axis = 0, size = 1;
   float scale = 1;
   Interpolation interpolation = Interpolation::kLinear;
@@ -58,12 +67,21 @@ struct Resize {
     visit("exclude_outside", self.exclude_outside)("antialias", self.antialias);
   }
   Types infer(const Operands& in) const;
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kHomogeneous; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kEightBits; }
+  SourceAxis source_axis(const Operands& /*in*/, size_t /*operand*/, int64_t result_axis) const {
+    return same_axis_if(result_axis != axis, result_axis);
+  }
+  std::optional<Resize> before_transpose(const Operands& /*in*/, const Shape& order) const {
+    return with_axis_followed(*this, order);
+  }
 };
 
 /// Samples an NHWC image at the (x, y) points, from -1 to 1, of an [N, H, W, 2] grid.
 struct GridSample {
   static constexpr const char* kName = "GridSample";
-  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static constexpr Traits kTraits{QuantRule::kNever, CostRule::kMemoryTraffic, AxisRule::kMixed, {OperandRole::kData}};
+  enum Operand : size_t { kImage, kGrid };
   enum class Border : uint8_t { kZeros, kEdge, kReflect, kLast = kReflect };
   Interpolation interpolation = Interpolation::kLinear;
   Border border = Border::kZeros;
@@ -74,12 +92,16 @@ struct GridSample {
     visit("interpolation", self.interpolation)("border", self.border)("align_corners", self.align_corners);
   }
   static Types infer(const Operands& in);
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t operand) {
+    return operand == kGrid ? PrecisionNeed::kAllDigits : PrecisionNeed::kHalf;
+  }
 };
 
 /// From boxes [N, B, 4] and scores [N, C, B], gives rows of (batch, class, box) and their number. Spare rows are zero.
 struct NonMaxSuppression {
   static constexpr const char* kName = "NonMaxSuppression";
-  static constexpr QuantRule kQuant = QuantRule::kNever;
+  static constexpr Traits kTraits{QuantRule::kNever, CostRule::kMemoryTraffic, AxisRule::kMixed, {OperandRole::kData}};
   int64_t max_per_class = 0;
   float iou_threshold = 0, score_threshold = 0;
   bool centered = false;  ///< Boxes are (x, y, width, height) instead of two corners.
@@ -90,6 +112,8 @@ struct NonMaxSuppression {
     visit("score_threshold", self.score_threshold)("centered", self.centered);
   }
   Types infer(const Operands& in) const;
+  static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
+  static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kHalf; }
 };
 
 }  // namespace omf

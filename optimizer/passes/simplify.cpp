@@ -44,7 +44,6 @@ ValueId factor_gate(Rewriter& rw, ValueId x, ValueId term) {
 ValueId simplify_binary(Rewriter& rw, const Node& node, BinaryKind kind) {
   using enum BinaryKind;
   const Shape& shape = rw.shape(node.output());
-  const bool commutes = kind == kAdd || kind == kMul || kind == kMin || kind == kMax;
   for (const size_t side : {0, 1}) {
     const ValueId x = node.inputs[side];
     const ValueId other = node.inputs[1 - side];
@@ -53,14 +52,14 @@ ValueId simplify_binary(Rewriter& rw, const Node& node, BinaryKind kind) {
       return side == 0 ? rw.binary(kind, x, repeated->inputs[0]) : rw.binary(kind, repeated->inputs[0], x);
     }
     ValueId simpler = kind == kAdd ? factor_gate(rw, x, other) : kAbsent;
-    if (const auto c = rw.scalar_value(other); c && rw.shape(x) == shape && (side == 0 || commutes)) {
+    if (const auto c = rw.scalar_value(other); c && rw.shape(x) == shape && (side == 0 || commutes(kind))) {
       simpler = simplify_with_scalar(rw, kind, x, *c);
     }
     if (simpler != kAbsent) return simpler;
   }
   // Constants go on the right.
-  const bool swap =
-      commutes && rw.graph().constant(node.inputs[0]) != nullptr && rw.graph().constant(node.inputs[1]) == nullptr;
+  const bool swap = commutes(kind) && rw.graph().constant(node.inputs[0]) != nullptr &&
+                    rw.graph().constant(node.inputs[1]) == nullptr;
   return swap ? rw.binary(kind, node.inputs[1], node.inputs[0]) : kAbsent;
 }
 
@@ -68,6 +67,15 @@ bool only_moves_unit_axes(const Transpose& op, const Shape& input) {
   Shape order = op.order;
   std::erase_if(order, [&](int64_t axis) { return input[axis] == 1; });
   return std::ranges::is_sorted(order);
+}
+
+/// Whether a node only copies its first operand, with every element staying where it is.
+bool is_identity(const Graph& graph, const Node& node) {
+  const TensorType& input = graph.type(node.inputs[0]);
+  if (input != graph.type(node.output()) || input.elements() == 0) return false;
+  if (graph.value_rule(node) != ValueRule::kCopied) return false;
+  return std::ranges::all_of(iota(input.rank()),
+                             [&](int64_t axis) { return graph.source_axis(node, 0, axis) == axis; });
 }
 
 ValueId simplify_movement(Rewriter& rw, const Node& node, bool keep_layout_hints) {
@@ -80,12 +88,7 @@ ValueId simplify_movement(Rewriter& rw, const Node& node, bool keep_layout_hints
       return rw.transpose(x, transpose->order);
     if (!keep_layout_hints && only_moves_unit_axes(*transpose, rw.shape(x))) return rw.reshape(x, shape);
   }
-  if (rw.type(x) != rw.type(node.output())) return kAbsent;
-  if (const auto* slice = node.as<Slice>(); slice != nullptr && slice->steps == Shape(shape.size(), 1)) return x;
-  const bool is_identity = node.as<Pad>() != nullptr || node.as<Cast>() != nullptr || node.as<Broadcast>() != nullptr ||
-                           node.as<Concat>() != nullptr || node.as<Reduce>() != nullptr ||
-                           node.is(UnaryKind::kIdentity);
-  return is_identity && rw.type(x).elements() > 0 ? x : kAbsent;
+  return is_identity(rw.graph(), node) ? x : kAbsent;
 }
 
 ValueId simplify_node(Rewriter& rw, const Node& node, bool keep_layout_hints) {

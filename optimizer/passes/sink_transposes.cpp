@@ -7,114 +7,88 @@
 namespace omf::passes {
 namespace {
 
-std::optional<AxisRange> follow(const AxisRange& axes, const Shape& order) {
-  const auto first = order.begin() + axes.first;
-  const auto [low, high] = std::minmax_element(first, first + axes.count);
-  if (*high - *low + 1 != axes.count) return std::nullopt;
-  return AxisRange{*low, axes.count};
-}
-
-/// Gives the operator that does to a tensor what the visited one does to its transpose by `order`.
-struct FollowAxes {
-  const Shape& order;
-  const Node& node;
-  const Graph& graph;
-  using Result = std::optional<Op>;
-
-  template <class T>
-  Result operator()(T op) const {
-    if constexpr (std::is_same_v<T, Unary> || std::is_same_v<T, Binary> || std::is_same_v<T, Where> ||
-                  std::is_same_v<T, Cast> || std::is_same_v<T, Convert>) {
-      return op;
-    } else if constexpr (std::is_same_v<T, Concat> || std::is_same_v<T, Softmax> || std::is_same_v<T, Resize> ||
-                         std::is_same_v<T, CumSum> || std::is_same_v<T, Gather>) {
-      if (std::is_same_v<T, Gather> && graph.type(node.inputs[1]).rank() != 1) return std::nullopt;
-      op.axis = order[op.axis];
-      return op;
-    } else if constexpr (std::is_same_v<T, Reduce> || std::is_same_v<T, Normalize>) {
-      const auto axes = follow(op.axes, order);
-      if (!axes || node.inputs.size() > 1) return std::nullopt;
-      op.axes = *axes;
-      return op;
-    } else {
-      return std::nullopt;
-    }
-  }
-  Result operator()(const Slice& op) const { return Slice{undo(op.starts), undo(op.steps), undo(op.shape)}; }
-  Result operator()(const Pad& op) const { return Pad{undo(op.before), undo(op.after)}; }
-
-  Shape undo(const Shape& per_axis) const { return permuted(per_axis, inverse(order)); }
-};
-
-/// How many leading operands are laid out like the result.
-size_t aligned_operands(const Node& node) {
-  const bool all = node.as<Binary>() != nullptr || node.as<Where>() != nullptr || node.as<Concat>() != nullptr;
-  return all ? node.inputs.size() : 1;
-}
-
 /// The order of the largest transposed operand, unless following it means transposing more than it saves.
 const Shape* leading_order(const Rewriter& rw, const Node& node) {
   const Shape* order = nullptr;
   int64_t largest = -1;
-  int64_t balance = 0;
-  for (size_t index = 0; index < aligned_operands(node); ++index) {
-    const ValueId id = node.inputs[index];
-    const int64_t elements = rw.type(id).elements();
+  int64_t elements_saved = 0;
+  for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+    const ValueId id = node.inputs[operand];
+    if (id == kAbsent || node.role(operand) != OperandRole::kData) continue;
     const Node* transpose = rw.rank(id) == rw.rank(node.output()) ? rw.producer_of<Transpose>(id) : nullptr;
-    if (rw.graph().constant(id) == nullptr) balance += transpose != nullptr ? elements : -elements;
+    const int64_t elements = rw.type(id).elements();
+    const bool is_free_to_transpose = rw.graph().constant(id) != nullptr;
+    if (!is_free_to_transpose) elements_saved += transpose != nullptr ? elements : -elements;
     if (transpose != nullptr && elements > largest) {
       order = &transpose->as<Transpose>()->order;
       largest = elements;
     }
   }
-  return balance >= 0 ? order : nullptr;
+  return elements_saved >= 0 ? order : nullptr;
 }
 
 ValueId sink_through(Rewriter& rw, const Node& node) {
   const Shape* order = leading_order(rw, node);
-  const auto op = order == nullptr ? std::nullopt : std::visit(FollowAxes{*order, node, rw.graph()}, node.op);
+  if (order == nullptr) return kAbsent;
+  const std::optional<Op> op = before_transpose(node.op, rw.graph().operands(node.inputs), *order);
   if (!op) return kAbsent;
+
   std::vector<ValueId> inputs = node.inputs;
-  for (size_t index = 0; index < aligned_operands(node); ++index) {
-    Shape shape = rw.shape(inputs[index]);
-    if (shape.empty()) continue;
-    shape.insert(shape.begin(), order->size() - shape.size(), 1);
-    inputs[index] = rw.transpose(rw.reshape(inputs[index], shape), inverse(*order));
+  for (size_t operand = 0; operand < inputs.size(); ++operand) {
+    if (inputs[operand] == kAbsent || node.role(operand) != OperandRole::kData) continue;
+    Shape full_rank = rw.shape(inputs[operand]);
+    if (full_rank.empty()) continue;  // A scalar has no layout.
+    full_rank.insert(full_rank.begin(), order->size() - full_rank.size(), 1);
+    inputs[operand] = rw.transpose(rw.reshape(inputs[operand], full_rank), inverse(*order));
   }
   return rw.transpose(rw.rebuild(node, *op, inputs), *order);
 }
 
-/// A reshape splits and merges runs of axes. It can go first if each run is also a run before the transpose.
+/// A reshape turns runs of adjacent axes into other runs with as many elements: [1, C, H, W] to [1, C, H * W] has the
+/// runs C and H * W. For reshape(transpose(x)), this gives per axis of the result the axis of x at which its run
+/// starts. An axis of length 1 joins the run before it, or has -1. Nothing if some run is not in one piece in x too.
+std::optional<Shape> starts_of_runs(const Shape& x, Shape order, const Shape& result) {
+  std::erase_if(order, [&](int64_t axis) { return x[axis] == 1; });
+  const auto are_adjacent = [&](int64_t first, int64_t second) {
+    return first < second && product(x, first + 1, second) == 1;
+  };
+
+  Shape starts;
+  int64_t start = -1;
+  size_t next = 0;  // In `order`.
+  int64_t elements_read = 1;
+  int64_t elements_written = 1;
+  for (const int64_t length : result) {
+    bool starts_run = elements_read == elements_written;
+    elements_written *= length;
+    while (elements_read < elements_written) {
+      if (starts_run) {
+        start = order[next];
+      } else if (!are_adjacent(order[next - 1], order[next])) {
+        return std::nullopt;
+      }
+      starts_run = false;
+      elements_read *= x[order[next++]];
+    }
+    starts.push_back(start);
+  }
+  return starts;
+}
+
+/// reshape(transpose(x)) becomes transpose(reshape(x)), where the new transpose moves whole runs.
 ValueId sink_through_reshape(Rewriter& rw, const Node& node, const Node& transpose) {
-  const Shape& base = rw.shape(transpose.inputs[0]);
+  const ValueId x = transpose.inputs[0];
   const Shape& result = rw.shape(node.output());
   if (product(result) == 0) return kAbsent;
-  Shape order = transpose.as<Transpose>()->order;
-  std::erase_if(order, [&](int64_t axis) { return base[axis] == 1; });
+  const std::optional<Shape> starts = starts_of_runs(rw.shape(x), transpose.as<Transpose>()->order, result);
+  if (!starts) return kAbsent;
 
-  // Per result axis, the first axis of its run before the transpose. Unit axes stay behind their predecessor.
-  Shape place(result.size(), -1);
-  size_t next = 0;
-  int64_t run = -1;
-  int64_t taken = 1;
-  int64_t covered = 1;
-  for (size_t axis = 0; axis < result.size(); ++axis) {
-    const bool starts_run = taken == covered;
-    covered *= result[axis];
-    for (bool first = starts_run; taken < covered; first = false) {
-      if (!first && (order[next] < order[next - 1] || product(base, order[next - 1] + 1, order[next]) != 1))
-        return kAbsent;
-      if (first) run = order[next];
-      taken *= base[order[next++]];
-    }
-    place[axis] = run;
-  }
-  Shape sorted = iota(std::ssize(result));
-  std::ranges::stable_sort(sorted, {}, [&](int64_t axis) { return place[axis]; });
+  Shape in_order_of_x = iota(std::ssize(result));
+  std::ranges::stable_sort(in_order_of_x, {}, [&](int64_t axis) { return (*starts)[axis]; });
   // Keep the channels last, where layers can absorb what follows.
-  std::stable_partition(sorted.begin(), sorted.end(),
-                        [&](int64_t axis) { return place[axis] != std::ssize(base) - 1 || result[axis] == 1; });
-  return rw.transpose(rw.reshape(transpose.inputs[0], permuted(result, sorted)), inverse(sorted));
+  const auto holds_no_channels = [&](int64_t axis) { return (*starts)[axis] != rw.rank(x) - 1 || result[axis] == 1; };
+  std::stable_partition(in_order_of_x.begin(), in_order_of_x.end(), holds_no_channels);
+  return rw.transpose(rw.reshape(x, permuted(result, in_order_of_x)), inverse(in_order_of_x));
 }
 
 /// Lets an activation or a per-channel constant reach the layer in front of a reshape.

@@ -42,6 +42,8 @@ omf_status current_failure() noexcept {
                 stop.status == OMF_ERROR_CANCELLED ? "the run was cancelled" : "the run passed its deadline");
   } catch (const Error& error) {
     return keep(status_of(error.kind()), error.what());
+  } catch (const InternalError& error) {
+    return keep(OMF_ERROR_INTERNAL, error.what());
   } catch (const std::bad_alloc&) {
     return keep(OMF_ERROR_MEMORY, "out of memory");
   } catch (const std::system_error&) {

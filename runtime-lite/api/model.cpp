@@ -1,6 +1,5 @@
 #include "format/file.h"
 #include "runtime-lite/api/handles.h"
-#include "runtime-lite/backends/nnrt/delegate.h"
 
 namespace omf::api {
 namespace {
@@ -26,11 +25,11 @@ LoadedShape describe(std::unique_ptr<Executable> executable) {
   return shape;
 }
 
-const Delegate& delegate_for(omf_backend backend) {
-  if (backend == OMF_BACKEND_CPU) return cpu_delegate();
-  if (backend == OMF_BACKEND_SIMULATED_NPU) return simulated_npu_delegate();
+const Backend& backend_for(omf_backend backend) {
+  if (backend == OMF_BACKEND_CPU) return find_backend("cpu");
+  if (backend == OMF_BACKEND_SIMULATED_NPU) return find_backend("simulated-npu");
   check_argument(backend == OMF_BACKEND_AUTO, "unknown backend");
-  return nnrt_delegate();
+  return find_backend("nnrt");
 }
 
 template <class Read>
@@ -75,7 +74,8 @@ std::shared_ptr<const LoadedModel> load(const Bytes& file, const omf_model_optio
   loaded->memory_limit = options.memory_limit;
   loaded->check_memory(peek_container(file).weight_bytes);
   loaded->model = read_container(file, keys_of(options));
-  const Delegate& npu = delegate_for(options.backend);
+  loaded->model.heads.clear();  // They would keep the weights segment alive.
+  const Backend& npu = backend_for(options.backend);
   loaded->weight_bytes = loaded_weight_bytes(loaded->model, false);
   loaded->check_memory(0);
   for (auto& executable : load_programs(std::move(loaded->model.programs), {nullptr, &npu})) {

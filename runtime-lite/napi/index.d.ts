@@ -1,6 +1,7 @@
 /** Runs .omf containers. Loading and running happen off the UI thread. A failure is an Error with a `code`. */
 
-export type ErrorCode = 'ARGUMENT' | 'INPUT' | 'UNSUPPORTED' | 'VERIFICATION' | 'MEMORY' | 'CANCELLED' | 'DEADLINE';
+export type ErrorCode =
+  'ARGUMENT' | 'INPUT' | 'UNSUPPORTED' | 'VERIFICATION' | 'MEMORY' | 'CANCELLED' | 'DEADLINE' | 'INTERNAL';
 export type ElementType = 'float32' | 'float16' | 'int8' | 'uint8' | 'int32' | 'int64' | 'bool';
 /** float16 is a Uint16Array of its bits, and bool a Uint8Array. */
 export type Elements = Float32Array | Uint16Array | Int8Array | Uint8Array | Int32Array | BigInt64Array;

@@ -181,7 +181,7 @@ struct Maker {
 
   napi_value error(const Failure& failure) const {
     constexpr std::array kCodes{"",       "ARGUMENT",  "INPUT",    "UNSUPPORTED", "VERIFICATION",
-                                "MEMORY", "CANCELLED", "DEADLINE", "DOWNGRADE"};
+                                "MEMORY", "CANCELLED", "DEADLINE", "DOWNGRADE",   "INTERNAL"};
     napi_value thrown = nullptr;  // By a getter of the caller's. Nothing else can be done while it is pending.
     napi_get_and_clear_last_exception(env, &thrown);
     return make(napi_create_error, text(kCodes.at(failure.status)), text(failure.message));

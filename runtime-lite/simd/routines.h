@@ -116,9 +116,9 @@ struct Routines {
 
   /// INT8 at stride 1 or 2, without dilation. Its weights are a quad per column of the window. Null on most paths.
   void (*depthwise3x3)(const DepthwiseBand&, const DepthwiseRows&, const Epilogue&, const Destination&);
-  /// Covers the kinds up to UnaryKind::kElu.
+  /// Covers the kinds that have no scalar_function() in the CPU backend.
   void (*unary)(const Activation&, const float* in, float* out, int64_t count);
-  /// Covers the kinds up to BinaryKind::kPRelu.
+  /// Covers Add, Sub, Mul, Div, Min, Max and PRelu.
   void (*binary)(BinaryKind, const float* a, const float* b, float* out, int64_t count);
   /// out = (in + offset) * factor
   void (*shift_and_scale)(const float* in, float offset, float factor, float* out, int64_t count);

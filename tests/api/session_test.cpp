@@ -1,6 +1,7 @@
 #include <sched.h>
 
 #include <atomic>
+#include <chrono>
 #include <thread>
 
 #include "api/fixture.h"
@@ -86,7 +87,9 @@ TEST_CASE_METHOD(ApiFixture, "A session is usable after a deadline or a cancella
   const SessionHandle session = session_of(load(), {0, 0, 2, 0, 0});
   const auto run_until = [&](omf_status wanted, uint64_t deadline_us) {
     omf_status status = OMF_OK;
-    while (status == OMF_OK) {
+    // A run can finish before it is stopped. The bound only keeps a broken stop from hanging the test.
+    const auto give_up = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+    while (status == OMF_OK && std::chrono::steady_clock::now() < give_up) {
       omf_session_set_input(session.get(), 0, input.data(), input.size());
       status = omf_session_run(session.get(), deadline_us);
     }

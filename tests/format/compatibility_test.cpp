@@ -1,5 +1,7 @@
 // Files that releases wrote; see tests/data/README.md.
 
+#include <flatbuffers/flatbuffers.h>
+
 #include "format/container.h"
 #include "format/file.h"
 #include "helpers/catch.h"
@@ -33,6 +35,87 @@ TEST_CASE("A container of version 1 opens whole, and gives the same bytes on eve
     CHECK_CLOSE(output, in_float, 0.03);
     CHECK_CLOSE(output, released, 0);
   }
+}
+
+TEST_CASE("Operators keep their attributes in every format version", "[compatibility]") {
+  const uint32_t version = GENERATE(range(1U, kFormatVersion + 1));
+  ContainerInfo info;
+  const Model model = open_container(source_path(cat("tests/data/v", version, "/operators.omf")), {}, &info);
+  CHECK(info.version == version);
+
+  const Tensor input = Tensor::copy_of({DType::kFloat32, {1, 4, 6, 6}}, read_file(v1("input.bin")).data());
+  const Executable executable(model.programs.front());
+  std::vector<float> computed;
+  for (const Tensor& output : Session(executable).infer({input})) {
+    const std::vector<float> values = output.to_floats();
+    computed.insert(computed.end(), values.begin(), values.end());
+  }
+  const Shape shape{static_cast<int64_t>(computed.size())};
+  CHECK_CLOSE(Tensor::of_floats(shape, computed),
+              Tensor({DType::kFloat32, shape}, read_file(v1("operators_output.bin"))));
+}
+
+TEST_CASE("An upgraded model is written in today's format, and loses nothing", "[compatibility]") {
+  const Segments upgraded =
+      serialize(open_container(v1("model.omf"), {std::nullopt, parse_encryption_key(content_of(v1("encrypt.key")))}));
+  const Segments again = serialize(deserialize(upgraded));
+  CHECK(again.graph.view() == upgraded.graph.view());
+  CHECK(again.weights.view() == upgraded.weights.view());
+}
+
+TEST_CASE("A later format version is refused as too new", "[compatibility]") {
+  constexpr size_t kVersionOffset = 8;
+  std::string file = content_of(v1("operators.omf"));
+  file[kVersionOffset] = kFormatVersion + 1;
+  CHECK_REFUSED(read_container(bytes_of(file)), "the file is too new");
+}
+
+/// Writes a graph with one operation as a later release might. Fields go by their positions in model.fbs.
+class LaterGraph {
+ public:
+  using Table = flatbuffers::Offset<void>;
+
+  /// A table that sets one byte.
+  Table table(flatbuffers::voffset_t field, uint8_t value) {
+    const flatbuffers::uoffset_t start = out_.StartTable();
+    out_.AddElement(flatbuffers::FieldIndexToOffset(field), value);
+    return out_.EndTable(start);
+  }
+
+  Segments with_operator(uint8_t type, Table attributes) {
+    const flatbuffers::uoffset_t start = out_.StartTable();
+    out_.AddElement(flatbuffers::FieldIndexToOffset(0), type);
+    out_.AddOffset(flatbuffers::FieldIndexToOffset(1), attributes);
+    const Table operation = out_.EndTable(start);
+    return with_root(table_with_list(0, table_with_list(1, operation)));
+  }
+
+  Segments with_root(Table model) {
+    out_.Finish(model, "OMFG");
+    return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), {}};
+  }
+
+ private:
+  Table table_with_list(flatbuffers::voffset_t field, Table item) {
+    const auto list = out_.CreateVector(&item, 1);
+    const flatbuffers::uoffset_t start = out_.StartTable();
+    out_.AddOffset(flatbuffers::FieldIndexToOffset(field), list);
+    return out_.EndTable(start);
+  }
+
+  flatbuffers::FlatBufferBuilder out_;
+};
+
+TEST_CASE("What a later release appends to the schema is refused, never ignored", "[compatibility]") {
+  const auto cast = static_cast<uint8_t>(Op(Cast{}).index() + 1);
+  LaterGraph later;
+  SECTION("a field of the model") { CHECK_REFUSED(deserialize(later.with_root(later.table(50, 1))), "too new"); }
+  SECTION("an operator") { CHECK_REFUSED(deserialize(later.with_operator(250, later.table(0, 0))), "too new"); }
+  SECTION("an attribute") { CHECK_REFUSED(deserialize(later.with_operator(cast, later.table(1, 1))), "too new"); }
+  SECTION("a value of an enum") {
+    CHECK_REFUSED(deserialize(later.with_operator(cast, later.table(0, 99))), "too new");
+  }
+  SECTION("nothing") { CHECK_REFUSED(deserialize(later.with_operator(cast, later.table(0, 1))), "input 0 is missing"); }
 }
 
 }  // namespace

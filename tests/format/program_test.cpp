@@ -32,7 +32,7 @@ TEST_CASE("A program that would leave its memory is invalid", "[container]") {
   }
 }
 
-TEST_CASE("Attributes may be appended, but unknown ones are never ignored", "[container]") {
+TEST_CASE("Attributes of version 1 may be missing, but unknown ones are never ignored", "[container]") {
   FlatOp flat = flatten(Softmax{2, true});
   CHECK(std::get<Softmax>(unflatten(flat)).logarithm);
   flat.ints.pop_back();
@@ -41,6 +41,25 @@ TEST_CASE("Attributes may be appended, but unknown ones are never ignored", "[co
   flat.floats.push_back(1);
   CHECK_REFUSED(unflatten(flat), "unknown attribute");
   CHECK_REFUSED(unflatten({9999}), "update omforge");
+}
+
+TEST_CASE("An encoding that no kernel reads is refused, and never taken for another", "[container]") {
+  TensorType type{DType::kFloat32, {4, 6}, Encoding::int8({1, 2, 3, 4})};
+  CHECK(type.bytes() == 24);
+  SECTION("bits") {
+    type.encoding.bits = 4;
+    CHECK(type.bytes() == 12);
+    CHECK_REFUSED(type.validate(), "at 4 bits");
+    CHECK_THROWS_AS(type.stored_dtype(), InternalError);
+  }
+  SECTION("axis") {
+    type.encoding.axis = 1;
+    CHECK_REFUSED(type.validate(), "one per output channel");
+  }
+  SECTION("group") {
+    type.encoding.group = 3;
+    CHECK_REFUSED(type.validate(), "one per output channel");
+  }
 }
 
 TEST_CASE("Binary16 rounds to nearest, ties to even", "[container]") {

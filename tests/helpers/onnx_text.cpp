@@ -28,7 +28,7 @@ void add_initializer(onnx::ModelProto& model, const std::string& name, const Ten
 
 ImportedModel import_model(const onnx::ModelProto& model, const ImportOptions& options) {
   const TempFolder folder;
-  return import_onnx(folder.write("model.onnx", model.SerializeAsString()), options);
+  return load_model(folder.write("model.onnx", model.SerializeAsString()), options);
 }
 
 }  // namespace omf::test

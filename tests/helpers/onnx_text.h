@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "converter/frontend/onnx/import.h"
+#include "converter/frontend/load_model.h"
 
 namespace omf::test {
 

@@ -18,10 +18,11 @@ class Grower : TestGraph {
     seen_ = {input("x", {DType::kFloat32, {random_.between(1, 2), random_.pick({4, 8}), 8, random_.pick({4, 8})}})};
     for (int step = 0; step < steps; ++step) {
       named(cat("step", step));
-      const auto move = random_.pick({&Grower::layer, &Grower::layer, &Grower::layer, &Grower::affine, &Grower::affine,
-                                      &Grower::activate, &Grower::activate, &Grower::spell_out, &Grower::combine,
-                                      &Grower::gate, &Grower::pad, &Grower::pool, &Grower::shuffle, &Grower::normalize,
-                                      &Grower::project, &Grower::split_and_join});
+      const auto move = random_.pick({&Grower::layer,   &Grower::layer,     &Grower::layer,    &Grower::affine,
+                                      &Grower::affine,  &Grower::activate,  &Grower::activate, &Grower::spell_out,
+                                      &Grower::combine, &Grower::gate,      &Grower::pad,      &Grower::pool,
+                                      &Grower::shuffle, &Grower::normalize, &Grower::project,  &Grower::split_and_join,
+                                      &Grower::attend,  &Grower::enlarge,   &Grower::recur,    &Grower::pick_by_index});
       seen_.push_back((this->*move)(random_.between(0, 5) == 0 ? earlier() : seen_.back()));
     }
     output(seen_.back());
@@ -117,6 +118,38 @@ class Grower : TestGraph {
     const int64_t axis = shape(x)[2] > 1 ? random_.between(1, 2) : 1;
     const int64_t half = shape(x)[axis] / 2;
     return concat({activate(slice(x, axis, half, shape(x)[axis] - half)), slice(x, axis, 0, half)}, axis);
+  }
+
+  ValueId attend(ValueId x) {
+    const ValueId weights = add(Softmax{3}, {add(MatMul{}, {x, transpose(x, {0, 1, 3, 2})})});
+    return add(MatMul{}, {weights, x});
+  }
+
+  /// Doubles the rows, by interpolation or by a transposed convolution.
+  ValueId enlarge(ValueId x) {
+    if (shape(x)[2] > 8) return pool(x);
+    if (random_.coin()) return add(Resize{.axis = 2, .size = 2 * shape(x)[2], .scale = 2}, {x});
+    const ConvTranspose2d op{{{}, Window{.size = 2, .stride = 2}, Window{}}};
+    return to_nchw(add(op, {to_nhwc(x), constant(weights({4, 2, 1, channels(x)})), noise({4})}));
+  }
+
+  /// A GRU that takes the channels for its steps.
+  ValueId recur(ValueId x) {
+    const Shape whole = shape(x);
+    const int64_t hidden = whole[3];
+    const ValueId projected = dense(reshape(x, {whole[0] * whole[1], whole[2], hidden}), 3 * hidden);
+    const Recurrent gru{.cell = Recurrent::Cell::kGru, .reverse = random_.coin()};
+    return reshape(add(gru, {projected, constant(weights({3 * hidden, hidden})), noise({3 * hidden})}), whole);
+  }
+
+  /// Gathers by integers that are computed at run time, in a way that no rounding can change.
+  ValueId pick_by_index(ValueId x) {
+    const int64_t axis = random_.between(1, 3);
+    const int64_t length = shape(x)[axis];
+    const ValueId one_value = slice(reshape(x, {type(x).elements()}), 0, 0, 1);
+    const ValueId zero = binary(kMul, cast(one_value, DType::kInt64), ints({0}));
+    const ValueId reversed = binary(kSub, binary(kAdd, zero, ints({length - 1})), ints(iota(length)));
+    return add(Gather{{axis}}, {x, reversed});
   }
 
   Random& random_;

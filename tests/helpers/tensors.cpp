@@ -38,8 +38,17 @@ std::vector<Shape> indices(const Shape& shape) {
 }
 
 std::string mismatch(const Tensor& actual, const Tensor& expected, double tolerance) {
-  if (actual.shape() != expected.shape())
-    return cat(to_string(actual.shape()), " is not ", to_string(expected.shape()));
+  if (actual.type().decoded() != expected.type().decoded()) {
+    return cat(to_string(actual.type()), " is not ", to_string(expected.type()));
+  }
+  const bool is_float = actual.type().is_real() || actual.type().dtype == DType::kFloat16;
+  if (!is_float) {
+    const Shape found = actual.to_ints();
+    const Shape wanted = expected.to_ints();
+    const auto [is, should_be] = std::mismatch(found.begin(), found.end(), wanted.begin());
+    return is == found.end() ? "" : cat("element ", is - found.begin(), " is ", *is, ", not ", *should_be);
+  }
+
   const Encoding& encoding = actual.type().encoding;
   const double step = actual.type().is_quantized() ? encoding.scale() : 0;
   const std::vector<float> found = actual.to_floats();

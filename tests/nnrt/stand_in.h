@@ -1,7 +1,7 @@
 #pragma once
 
 // A stand-in for OpenHarmony's Neural Network Runtime, written from its documents and sharing no code with the
-// delegate. It enforces their rules, and computes graphs with naive loops.
+// backend. It enforces their rules, and computes graphs with naive loops.
 
 #include <cstdint>
 #include <map>

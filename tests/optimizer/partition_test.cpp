@@ -55,6 +55,7 @@ TEST_CASE_METHOD(PartitionFixture, "What overflows FP16 stays off the NPU", "[op
   build.output(large);
   build.output(build.named("small").conv(x, 4));
   build.output(build.named("constant").binary(BinaryKind::kMul, x, build.scalar(1e5F)));
+  place_by_rules(graph, soc, {});
   place_by_range(graph, soc, [&](ValueId id) { return id == large ? 7e4F : 1.0F; });
   CHECK_CONTAINS(reason("large"), "overflow FP16");
   CHECK_CONTAINS(reason("constant"), "overflows FP16");

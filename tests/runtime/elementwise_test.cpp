@@ -37,13 +37,15 @@ TEST_CASE("Binary operators broadcast, in any mix of encodings", "[kernels]") {
                                           : random.floats(shapes.first, -2, 2);
     const Tensor b = (quantized & 2) != 0 ? random.bytes(shapes.second, Encoding::uint8(0.0078125F, 3))
                                           : random.floats(shapes.second, 0.5F, 2);
-    const bool plain_arithmetic = kind <= BinaryKind::kMul;
+    const bool plain_arithmetic = kind == BinaryKind::kAdd || kind == BinaryKind::kSub || kind == BinaryKind::kMul;
     const Binary op{kind, plain_arithmetic && random.coin() ? Activation::relu() : Activation{}};
     const auto element = [&, left = Lookup(a), right = Lookup(b)](const Shape& at) {
       return naive::activate(op.activation, naive::combine(kind, left(at), right(at)));
     };
     const Encoding encoding = plain_arithmetic && quantized > 0 ? Encoding::uint8(0.02F, 90) : Encoding{};
-    CHECK_CLOSE(run_op(op, {a, b}, encoding), tabulate(broadcast_shapes(a.shape(), b.shape()), element));
+    Tensor expected = tabulate(broadcast_shapes(a.shape(), b.shape()), element);
+    if (op.compares()) expected = Tensor::of_ints(expected.shape(), expected.to_ints(), DType::kBool);
+    CHECK_CLOSE(run_op(op, {a, b}, encoding), expected);
   }
 }
 

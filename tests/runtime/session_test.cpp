@@ -42,17 +42,42 @@ TEST_CASE("Inputs of another type are refused", "[session]") {
   CHECK_REFUSED(Session(executable).infer({}), "has 1 inputs");
 }
 
+/// A device that has no objections, and then throws when it is to compile.
+class FailingBackend : public Backend {
+ public:
+  explicit FailingBackend(void (*failure)()) : failure_(failure) {}
+  bool runs_on_host() const override { return false; }
+  std::vector<std::string> objections(const Partition& partition, const CompileContext& /*context*/) const override {
+    return std::vector<std::string>(partition.count);
+  }
+  std::unique_ptr<CompiledPartition> compile(const Partition& /*partition*/,
+                                             const CompileContext& /*context*/) const override {
+    failure_();
+    return nullptr;
+  }
+
+ private:
+  void (*failure_)();
+};
+
+TEST_CASE("Backends are found by name", "[session]") {
+  CHECK(find_backend("cpu").runs_on_host());
+  CHECK_FALSE(find_backend("nnrt").runs_on_host());
+  CHECK_REFUSED(find_backend("tpu"), "only cpu, simulated-npu, nnrt");
+}
+
+TEST_CASE("A broken invariant in a backend is not passed off as a fallback", "[session]") {
+  Program program = single_op_program(Unary{}, {Tensor::of_floats({1}, {1})});
+  program.partitions = {{Device::kNpu, 0, 1}};
+  const FailingBackend broken([] { internal_error("a bug"); });
+  CHECK_THROWS_AS(Executable(program, {nullptr, &broken}), InternalError);
+}
+
 TEST_CASE("An NPU partition rounds to FP16, unless its device fails", "[session]") {
-  struct Declines : Delegate {
-    std::unique_ptr<CompiledPartition> compile(const Partition& /*partition*/,
-                                               const CompileContext& /*context*/) const override {
-      fail("no room");
-    }
-  };
   const std::vector<Tensor> operands{Tensor::of_floats({2}, {2048, 60000}), Tensor::of_floats({2}, {1, 60000})};
   Program program = single_op_program(Binary{}, operands);
   program.partitions = {{Device::kNpu, 0, 1, true}};
-  const Declines declines;
+  const FailingBackend declines([] { fail("no room"); });
   const Executable simulated(program);
   const Executable on_cpu(program, {nullptr, &declines});
   CHECK(Session(simulated).infer(operands)[0].to_floats() == std::vector<float>{2048, kInfinity});

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "format/error.h"
 #include "format/types.h"
 #include "runtime-lite/simd/routines.h"
 
@@ -15,7 +16,7 @@ class Codec {
  public:
   Codec(const TensorType& type, const simd::Routines& simd)
       : simd_(&simd),
-        quantized_(type.is_quantized()),
+        quantized_(holds_levels(type.encoding)),
         scale_(quantized_ ? type.encoding.scale() : 1),
         zero_(type.encoding.zero_point) {}
 
@@ -48,6 +49,11 @@ class Codec {
   }
 
  private:
+  static bool holds_levels(const Encoding& encoding) {
+    ensure(encoding.plain() || encoding.is_uint8(), "a kernel was given an encoding that it cannot read");
+    return encoding.is_uint8();
+  }
+
   const simd::Routines* simd_;
   bool quantized_;
   float scale_;

@@ -47,39 +47,70 @@ class Phase {
 
   int64_t scratch_bytes() const { return gathered_bytes() + (widens_ ? 2 * block_pixels_ * patches_.depth() : 0); }
 
+  /// The work is cut into tasks, each one block of pixels times one panel of one group, with panels varying fastest:
+  ///
+  ///                      panel 0  panel 1       (a panel is the packed weights of a few output channels)
+  ///     block 0, group 0   task 0   task 1
+  ///     block 0, group 1   task 2   task 3
+  ///     block 1, group 0   task 4   ...
+  ///
+  /// So a thread gathers a block's patches once, for all the panels that it has of that row.
   void run(const Call& call, const simd::Epilogue& epilogue) const {
-    const auto panels = static_cast<int64_t>(matrix_->panels().size()) / g_.groups;
+    const int64_t panels = panels_per_group();
     const int64_t blocks = patches_.pixels() / run_pixels_ * blocks_per_run_;
-    // A layer with few pixels is bound by reading its weights.
-    const int64_t cycles = (patches_.pixels() + 8) * (patches_.depth() + 8) * g_.out_channels / 32;
-    call.parallel(blocks * g_.groups * panels, cycles, [&](int64_t begin, int64_t end, uint8_t* scratch) {
+    call.parallel(blocks * g_.groups * panels, estimated_cycles(), [&](int64_t begin, int64_t end, uint8_t* scratch) {
       for (int64_t task = begin; task < end;) {
-        const int64_t group = task / panels % g_.groups;
-        const int64_t block = task / panels / g_.groups;
-        const int64_t within_run = block % blocks_per_run_ * block_pixels_;
-        const int64_t first = block / blocks_per_run_ * run_pixels_ + within_run;
-        const simd::Matrix rows =
-            input_rows(call, group, first, std::min(block_pixels_, run_pixels_ - within_run), scratch);
-        const simd::Destination to{call.out(), call.in(Layer::kResidual),
-                                   patches_.output_pixel(first) * g_.out_channels,
-                                   patches_.cols().output_step * g_.out_channels};
-        for (int64_t panel = task % panels; panel < panels && task < end; ++panel, ++task) {
-          simd_->multiply(rows, matrix_->panels()[group * panels + panel], bias_.data(), epilogue, to);
-        }
+        const int64_t row = task / panels;
+        const int64_t end_of_row = std::min(end, (row + 1) * panels);
+        multiply_block(call, epilogue, row, task - row * panels, end_of_row - row * panels, scratch);
+        task = end_of_row;
       }
     });
   }
 
  private:
+  int64_t panels_per_group() const { return static_cast<int64_t>(matrix_->panels().size()) / g_.groups; }
+
+  /// Only has to tell whether sharing the work pays.
+  int64_t estimated_cycles() const {
+    constexpr int64_t kProductsPerCycle = 32;
+    // Reading the weights costs as much as a few pixels more, and the epilogue as a few steps more.
+    constexpr int64_t kOverhead = 8;
+    return (patches_.pixels() + kOverhead) * (patches_.depth() + kOverhead) * g_.out_channels / kProductsPerCycle;
+  }
+
+  /// Multiplies one row of the drawing above by its panels [first_panel, end_panel).
+  void multiply_block(const Call& call, const simd::Epilogue& epilogue, int64_t row, int64_t first_panel,
+                      int64_t end_panel, uint8_t* scratch) const {
+    const int64_t group = row % g_.groups;
+    const int64_t block = row / g_.groups;
+    const int64_t start_in_run = block % blocks_per_run_ * block_pixels_;
+    const int64_t first_pixel = block / blocks_per_run_ * run_pixels_ + start_in_run;
+    const int64_t pixels = std::min(block_pixels_, run_pixels_ - start_in_run);
+
+    const simd::Matrix rows = input_rows(call, group, first_pixel, pixels, scratch);
+    const simd::Destination to{call.out(), call.in(Layer::kResidual),
+                               patches_.output_pixel(first_pixel) * g_.out_channels,
+                               patches_.cols().output_step * g_.out_channels};
+    const simd::Panel* panels = matrix_->panels().data() + group * panels_per_group();
+    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+      simd_->multiply(rows, panels[panel], bias_.data(), epilogue, to);
+    }
+  }
+
   void plan_blocks() {
-    constexpr int64_t kBlockBytes = 16 << 10;
-    constexpr int64_t kTileRows = 24;   // A multiple of the height of every register tile.
-    constexpr int64_t kLeastRows = 72;  // Enough to repay fetching a panel.
+    constexpr int64_t kBlockBytes = 16 << 10;  // Half of a small first-level cache; the panel needs the rest.
+    constexpr int64_t kTileRows = 24;          // A multiple of the height of every register tile.
+    constexpr int64_t kLeastRows = 72;         // Enough to repay fetching a panel.
+    constexpr int64_t kMostRows = 192;         // More would gain nothing, and leave threads too few blocks.
+    constexpr int64_t kFewBlocks = 8;
     run_pixels_ = g_.transposed ? patches_.cols().count : patches_.pixels();
-    const int64_t wanted = std::clamp<int64_t>(kBlockBytes / (patches_.depth() * element_bytes_ + 1), kLeastRows, 192);
-    int64_t blocks = ceil_div(run_pixels_, wanted);
-    if (blocks > 1) blocks = round_up(blocks, 2);
-    block_pixels_ = std::min(run_pixels_, round_up(ceil_div(run_pixels_, blocks), blocks > 8 ? kTileRows : 2));
+    const int64_t rows_in_cache = kBlockBytes / (patches_.depth() * element_bytes_ + 1);
+    int64_t blocks = ceil_div(run_pixels_, std::clamp(rows_in_cache, kLeastRows, kMostRows));
+    if (blocks > 1) blocks = round_up(blocks, 2);  // So that two threads get equal shares.
+    // Rounding a few blocks up to whole tiles would leave the last one much smaller than the others.
+    const int64_t granule = blocks > kFewBlocks ? kTileRows : 2;
+    block_pixels_ = std::min(run_pixels_, round_up(ceil_div(run_pixels_, blocks), granule));
     blocks_per_run_ = ceil_div(run_pixels_, block_pixels_);
   }
 
@@ -113,9 +144,7 @@ class Phase {
   int64_t run_pixels_ = 0, block_pixels_ = 0, blocks_per_run_ = 0;
 };
 
-}  // namespace
-
-Kernel make_kernel(const Layer& op, const KernelSetup& setup) {
+Kernel make_layer_kernel(const Layer& op, const KernelSetup& setup) {
   const LayerGeometry geometry = layer_geometry(setup.operation.op, setup.program.operands(setup.operation));
   if (geometry.depthwise()) return make_depthwise_kernel(op, geometry, setup);
   std::vector<Phase> phases;
@@ -128,5 +157,11 @@ Kernel make_kernel(const Layer& op, const KernelSetup& setup) {
   };
   return {std::move(run), scratch_bytes};
 }
+
+}  // namespace
+
+Kernel make_kernel(const Conv2d& op, const KernelSetup& setup) { return make_layer_kernel(op, setup); }
+Kernel make_kernel(const ConvTranspose2d& op, const KernelSetup& setup) { return make_layer_kernel(op, setup); }
+Kernel make_kernel(const FullyConnected& op, const KernelSetup& setup) { return make_layer_kernel(op, setup); }
 
 }  // namespace omf

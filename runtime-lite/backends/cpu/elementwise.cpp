@@ -58,30 +58,55 @@ void for_each_block(const Call& call, int64_t elements, Work&& work) {
   });
 }
 
-float scalar_unary(UnaryKind kind, float x) {
+/// A function of one number, or null if there is a vector routine for it.
+using ScalarFunction = float (*)(float);
+
+ScalarFunction scalar_function(UnaryKind kind) {
   switch (kind) {
     case UnaryKind::kSoftplus:
-      return std::max(x, 0.0F) + std::log1p(std::exp(-std::fabs(x)));
+      return [](float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::fabs(x))); };
     case UnaryKind::kLog:
-      return std::log(x);
+      return [](float x) { return std::log(x); };
     case UnaryKind::kSin:
-      return std::sin(x);
+      return [](float x) { return std::sin(x); };
     case UnaryKind::kCos:
-      return std::cos(x);
+      return [](float x) { return std::cos(x); };
     case UnaryKind::kFloor:
-      return std::floor(x);
+      return [](float x) { return std::floor(x); };
     case UnaryKind::kCeil:
-      return std::ceil(x);
+      return [](float x) { return std::ceil(x); };
     case UnaryKind::kRound:
-      return std::nearbyint(x);
-    default:
-      return x == 0 || std::isnan(x) ? x : std::copysign(1.0F, x);
+      return [](float x) { return std::nearbyint(x); };
+    case UnaryKind::kSign:
+      return [](float x) { return x == 0 || std::isnan(x) ? x : std::copysign(1.0F, x); };
+    case UnaryKind::kIdentity:
+    case UnaryKind::kClip:
+    case UnaryKind::kLeakyRelu:
+    case UnaryKind::kHardSigmoid:
+    case UnaryKind::kHardSwish:
+    case UnaryKind::kSigmoid:
+    case UnaryKind::kSilu:
+    case UnaryKind::kTanh:
+    case UnaryKind::kGelu:
+    case UnaryKind::kGeluTanh:
+    case UnaryKind::kErf:
+    case UnaryKind::kExp:
+    case UnaryKind::kSqrt:
+    case UnaryKind::kReciprocal:
+    case UnaryKind::kNeg:
+    case UnaryKind::kAbs:
+    case UnaryKind::kElu:
+      return nullptr;
   }
+  internal_error("unknown function");
 }
 
 void apply_unary(const simd::Routines& simd, const Activation& function, const float* in, float* out, int64_t count) {
-  if (function.kind <= UnaryKind::kElu) return simd.unary(function, in, out, count);
-  for (int64_t i = 0; i < count; ++i) out[i] = scalar_unary(function.kind, in[i]);
+  if (const ScalarFunction scalar = scalar_function(function.kind)) {
+    std::transform(in, in + count, out, scalar);
+  } else {
+    simd.unary(function, in, out, count);
+  }
 }
 
 template <class T>
@@ -89,9 +114,29 @@ T with_sign_of_divisor(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
-float scalar_binary(BinaryKind kind, float a, float b) {
-  if (kind == BinaryKind::kPow) return std::pow(a, b);
-  return kind == BinaryKind::kMod ? with_sign_of_divisor(std::fmod(a, b), b) : std::fmod(a, b);
+void apply_binary(const simd::Routines& simd, BinaryKind kind, const float* a, const float* b, float* out,
+                  int64_t count) {
+  const auto each = [&](auto function) { std::transform(a, a + count, b, out, function); };
+  switch (kind) {
+    case BinaryKind::kPow:
+      return each([](float x, float y) { return std::pow(x, y); });
+    case BinaryKind::kMod:
+      return each([](float x, float y) { return with_sign_of_divisor(std::fmod(x, y), y); });
+    case BinaryKind::kFmod:
+      return each([](float x, float y) { return std::fmod(x, y); });
+    case BinaryKind::kAdd:
+    case BinaryKind::kSub:
+    case BinaryKind::kMul:
+    case BinaryKind::kDiv:
+    case BinaryKind::kMin:
+    case BinaryKind::kMax:
+    case BinaryKind::kPRelu:
+      return simd.binary(kind, a, b, out, count);
+    case BinaryKind::kEqual:
+    case BinaryKind::kLess:
+    case BinaryKind::kLessOrEqual:
+      break;  // Comparisons have kernels of their own.
+  }
 }
 
 int64_t integer_power(int64_t base, int64_t exponent) {
@@ -127,9 +172,16 @@ int64_t scalar_binary(BinaryKind kind, int64_t a, int64_t b) {
       return integer_power(a, b);
     case BinaryKind::kMod:
       return divisible ? with_sign_of_divisor(a % b, b) : 0;
-    default:
+    case BinaryKind::kFmod:
       return divisible ? a % b : 0;
+    case BinaryKind::kEqual:
+      return a == b;
+    case BinaryKind::kLess:
+      return a < b;
+    case BinaryKind::kLessOrEqual:
+      return a <= b;
   }
+  return 0;
 }
 
 template <class T>
@@ -217,11 +269,7 @@ Kernel make_kernel(const Binary& op, const KernelSetup& setup) {
       setup, [op, out = Codec(setup.result(), setup.simd), &simd = setup.simd](
                  const float* a, const float* b, float* buffer, uint8_t* result, int64_t first, int64_t count) {
         float* staged = out.staging(result, first, buffer);
-        if (op.kind <= BinaryKind::kPRelu) {
-          simd.binary(op.kind, a, b, staged, count);
-        } else {
-          for (int64_t i = 0; i < count; ++i) staged[i] = scalar_binary(op.kind, a[i], b[i]);
-        }
+        apply_binary(simd, op.kind, a, b, staged, count);
         if (!op.activation.is_identity()) simd.unary(op.activation, staged, staged, count);
         out.write(staged, result, first, count);
       });

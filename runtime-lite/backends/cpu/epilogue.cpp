@@ -47,7 +47,8 @@ EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup) : Epilo
                      std::all_of(array(kGain), array(kGain) + channels, [](float gain) { return gain > 0; });
 
   const float floor = result.quantized() ? static_cast<float>(-result.zero()) : -kInfinity;
-  const float ceiling = result.quantized() ? static_cast<float>(255 - result.zero()) : kInfinity;
+  const float ceiling =
+      result.quantized() ? static_cast<float>(setup.result().encoding.top_level() - result.zero()) : kInfinity;
   const Encoding& weights = setup.constant(Layer::kWeights).type().encoding;
   for (int64_t c = 0; c < channels; ++c) {
     const float gain = array(kGain)[c] /= result.scale();

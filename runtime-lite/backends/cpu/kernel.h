@@ -2,10 +2,7 @@
 
 #include <functional>
 
-#include "format/program.h"
-#include "runtime-lite/simd/routines.h"
-#include "runtime-lite/thread_pool.h"
-#include "runtime-lite/weight_cache.h"
+#include "runtime-lite/backend.h"
 
 namespace omf {
 
@@ -30,14 +27,6 @@ struct KernelSetup {
     if (!tensor) unsupported("its weights are computed at run time; export the model with constant weights");
     return tensor;
   }
-};
-
-/// The memory and threads of one session.
-struct Workspace {
-  uint8_t* const* addresses;  ///< Per tensor.
-  ThreadPool& pool;
-  uint8_t* scratch;
-  int64_t scratch_stride;  ///< From one thread's share to the next.
 };
 
 /// One run of one kernel.
@@ -85,9 +74,11 @@ struct Kernel {
   int64_t scratch_bytes = 0;  ///< Per thread.
 };
 
-// One per operator: an operator without its kernel does not compile. They are only asked for when some result has
-// elements.
-Kernel make_kernel(const Layer& op, const KernelSetup& setup);
+// One per operator, and none for a base class: an operator without its kernel does not compile. They are only asked for
+// when some result has elements.
+Kernel make_kernel(const Conv2d& op, const KernelSetup& setup);
+Kernel make_kernel(const ConvTranspose2d& op, const KernelSetup& setup);
+Kernel make_kernel(const FullyConnected& op, const KernelSetup& setup);
 Kernel make_kernel(const MatMul& op, const KernelSetup& setup);
 Kernel make_kernel(const MaxPool2d& op, const KernelSetup& setup);
 Kernel make_kernel(const AveragePool2d& op, const KernelSetup& setup);

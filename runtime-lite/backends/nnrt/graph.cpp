@@ -86,7 +86,8 @@ uint32_t Graph::add_tensor(DataType type, const Shape& shape, std::string_view d
 
 uint32_t Graph::add_parameter(const Parameter& parameter) {
   const uint32_t index = add_tensor(parameter.type, parameter.shape, parameter.bytes);
-  if (parameter.tag != 0) check(library_.Model_SetTensorType(model.get(), index, parameter.tag), "take an attribute");
+  if (parameter.tag != Tag::kTensor)
+    check(library_.Model_SetTensorType(model.get(), index, parameter.tag), "take an attribute");
   return index;
 }
 
@@ -112,7 +113,7 @@ void Graph::add_operation(const Operation& operation) {
   for (size_t operand = 0; operand < node.operands; ++operand)
     operands.push_back(tensor(operation.inputs[operand], integer_layer && operand > 0));
   for (const Parameter& parameter : node.parameters)
-    (parameter.tag == 0 ? operands : attributes).push_back(add_parameter(parameter));
+    (parameter.tag == Tag::kTensor ? operands : attributes).push_back(add_parameter(parameter));
   const uint32_t result = tensor(operation.outputs[0], false);
   const List in(operands);
   const List tagged(attributes);

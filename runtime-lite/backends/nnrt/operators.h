@@ -7,7 +7,7 @@ namespace omf::nnrt {
 
 /// A constant that is an attribute if it has a tag, and otherwise an input.
 struct Parameter {
-  int tag;
+  Tag tag;
   DataType type;
   Shape shape;
   std::string bytes;
@@ -15,7 +15,7 @@ struct Parameter {
 
 /// What one unfused operation is to NNRt. Its inputs are the first `operands` of ours, then the untagged parameters.
 struct Node {
-  int type;
+  OperatorType type;
   std::vector<Parameter> parameters{};
   size_t operands = SIZE_MAX;
 };

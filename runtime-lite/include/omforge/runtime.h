@@ -26,7 +26,8 @@ typedef enum omf_status {
   OMF_ERROR_MEMORY = 5,       /* Out of memory or threads, or above the memory limit. */
   OMF_ERROR_CANCELLED = 6,
   OMF_ERROR_DEADLINE = 7,
-  OMF_ERROR_DOWNGRADE = 8
+  OMF_ERROR_DOWNGRADE = 8,
+  OMF_ERROR_INTERNAL = 9 /* A bug in omforge. */
 } omf_status;
 
 /* The message of this thread's last failed call. */

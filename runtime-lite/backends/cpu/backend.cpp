@@ -1,6 +1,6 @@
-#include "runtime-lite/delegate.h"
-
 #include "format/limits.h"
+#include "runtime-lite/backends/cpu/kernel.h"
+#include "runtime-lite/backends/registry.h"
 
 namespace omf {
 namespace {
@@ -32,7 +32,20 @@ class HostPartition final : public CompiledPartition {
     return bytes;
   }
 
-  void run(const Workspace& workspace, const Observer& observer) const override {
+  std::unique_ptr<PartitionInstance> new_instance() const override { return std::make_unique<Instance>(*this); }
+
+ private:
+  /// Kernels keep nothing between runs, and the session brings the memory.
+  class Instance final : public PartitionInstance {
+   public:
+    explicit Instance(const HostPartition& partition) : partition_(partition) {}
+    void run(const Workspace& workspace, const Observer& observer) override { partition_.run(workspace, observer); }
+
+   private:
+    const HostPartition& partition_;
+  };
+
+  void run(const Workspace& workspace, const Observer& observer) const {
     size_t index = first_;
     for (const Kernel& kernel : kernels_) {
       const Operation& operation = program_.operations[index];
@@ -45,7 +58,6 @@ class HostPartition final : public CompiledPartition {
     }
   }
 
- private:
   void round_results(const Operation& operation, const Call& call) const {
     for (size_t result = 0; result < operation.outputs.size(); ++result) {
       const TensorType& type = program_.type(operation.outputs[result]);
@@ -63,11 +75,15 @@ class HostPartition final : public CompiledPartition {
   std::vector<Kernel> kernels_;
 };
 
-class HostDelegate final : public Delegate {
+class HostBackend final : public Backend {
  public:
-  explicit HostDelegate(bool imitates_device) : imitates_device_(imitates_device) {}
+  explicit HostBackend(bool imitates_device) : imitates_device_(imitates_device) {}
 
   bool runs_on_host() const override { return true; }
+
+  std::vector<std::string> objections(const Partition& partition, const CompileContext& /*context*/) const override {
+    return std::vector<std::string>(partition.count);
+  }
   std::unique_ptr<CompiledPartition> compile(const Partition& partition, const CompileContext& context) const override {
     return std::make_unique<HostPartition>(partition, context, imitates_device_ && partition.half_precision);
   }
@@ -78,14 +94,14 @@ class HostDelegate final : public Delegate {
 
 }  // namespace
 
-const Delegate& cpu_delegate() {
-  static const HostDelegate delegate(false);
-  return delegate;
+const Backend& backends::cpu() {
+  static const HostBackend backend(false);
+  return backend;
 }
 
-const Delegate& simulated_npu_delegate() {
-  static const HostDelegate delegate(true);
-  return delegate;
+const Backend& backends::simulated_npu() {
+  static const HostBackend backend(true);
+  return backend;
 }
 
 }  // namespace omf

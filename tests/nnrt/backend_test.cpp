@@ -1,5 +1,3 @@
-#include "runtime-lite/backends/nnrt/delegate.h"
-
 #include <dlfcn.h>
 
 #include "calibration/metrics/metrics.h"
@@ -14,7 +12,7 @@
 namespace omf::test {
 namespace {
 
-/// Once the stand-in is loaded, the delegate finds it under the real library's name.
+/// Once the stand-in is loaded, the backend finds it under the real library's name.
 stand_in::Controls& fresh_stand_in() {
   void* library = ::dlopen(NNRT_STAND_IN, RTLD_NOW);
   REQUIRE(library != nullptr);
@@ -31,7 +29,7 @@ class NnrtFixture {
     {
       const Executable executable(
           lower(tested, {{Device::kNpu, 0, static_cast<uint32_t>(tested.nodes.size()), true}}).program,
-          {nullptr, &nnrt_delegate()});
+          {nullptr, &find_backend("nnrt")});
       const std::vector<Tensor> outputs = Session(executable).infer(inputs);
       for (size_t index = 0; index < outputs.size(); ++index) {
         if (least_cosine == 1) CHECK_CLOSE(outputs[index], expected[index], 2e-4);
@@ -120,6 +118,28 @@ TEST_CASE_METHOD(NnrtFixture, "An operator that the device rejects runs on the C
 
   device.has_accelerator = false;
   CHECK(run(graph) == std::vector<std::string>(5, "this system has no NPU"));
+}
+
+TEST_CASE_METHOD(NnrtFixture, "Each session has its own executor, and the CPU serves one that gets none", "[nnrt]") {
+  add_block();
+  const std::vector<Tensor> inputs = random_inputs(graph, random);
+  const Executable executable(lower(graph, {{Device::kNpu, 0, static_cast<uint32_t>(graph.nodes.size())}}).program,
+                              {nullptr, &find_backend("nnrt")});
+  const auto shared_objects = device.live_objects;
+  {
+    Session first(executable);
+    const auto per_session = device.live_objects - shared_objects;
+    Session second(executable);
+    CHECK(per_session > 0);
+    CHECK(device.live_objects == shared_objects + 2 * per_session);
+    CHECK_CLOSE(first.infer(inputs).front(), second.infer(inputs).front(), 0);
+    CHECK(device.runs == 2);
+  }
+  CHECK(device.live_objects == shared_objects);
+
+  device.failing_function = "Executor_Construct";
+  CHECK_CLOSE(Session(executable).infer(inputs).front(), run_graph(graph, inputs).front(), 0);
+  CHECK_CONTAINS(executable.fallback_reason(0), "could not serve another session");
 }
 
 TEST_CASE_METHOD(NnrtFixture, "Whichever call fails, the CPU takes over and says so", "[nnrt]") {

@@ -1,8 +1,8 @@
-#include "runtime-lite/backends/nnrt/delegate.h"
-
 #include <mutex>
+#include <optional>
 
 #include "runtime-lite/backends/nnrt/graph.h"
+#include "runtime-lite/backends/registry.h"
 #include "runtime-lite/unfuse.h"
 
 namespace omf::nnrt {
@@ -16,26 +16,38 @@ struct Ports {
   std::vector<void*> buffers;
 };
 
-class DevicePartition final : public CompiledPartition {
+/// A model that has been built for the device.
+struct Compiled {
+  Library library;
+  std::shared_ptr<Model> model;
+  std::shared_ptr<Compilation> compilation;
+  std::vector<TensorId> inputs, outputs;
+};
+
+Compiled compile_for_device(const Partition& partition, const Program& program) {
+  const Library library;
+  const Graph graph(library, program, partition.first, partition.count);
+  // No cache folder is set: compiled files would hold an encrypted model's weights in the clear.
+  const auto compilation =
+      own(library.Compilation_Construct(graph.model.get()), library.Compilation_Destroy, "a compilation");
+  check(library.Compilation_SetDevice(compilation.get(), library.device), "choose the device");
+  if (partition.half_precision) library.Compilation_EnableFloat16(compilation.get(), true);  // Not every device can.
+  check(library.Compilation_Build(compilation.get()), "build the model");
+  return {library, graph.model, compilation, graph.inputs, graph.outputs};
+}
+
+/// One session's executor and buffers, so that sessions need not take turns.
+class DeviceInstance final : public PartitionInstance {
  public:
-  DevicePartition(const Partition& partition, const Program& program) : program_(program) {
-    const Graph graph(library_, program, partition.first, partition.count);
-    model_ = graph.model;
-    // No cache folder is set: compiled files would hold an encrypted model's weights in the clear.
-    compilation_ = own(library_.Compilation_Construct(model_.get()), library_.Compilation_Destroy, "a compilation");
-    check(library_.Compilation_SetDevice(compilation_.get(), library_.device), "choose the device");
-    if (partition.half_precision)
-      library_.Compilation_EnableFloat16(compilation_.get(), true);  // Not every device can.
-    check(library_.Compilation_Build(compilation_.get()), "build the model");
-    executor_ = own(library_.Executor_Construct(compilation_.get()), library_.Executor_Destroy, "an executor");
-    inputs_ = create_ports(graph.inputs, library_.Executor_CreateInputTensorDesc);
-    outputs_ = create_ports(graph.outputs, library_.Executor_CreateOutputTensorDesc);
-  }
+  DeviceInstance(const Compiled& compiled, const Program& program)
+      : library_(compiled.library),
+        program_(program),
+        executor_(
+            own(library_.Executor_Construct(compiled.compilation.get()), library_.Executor_Destroy, "an executor")),
+        inputs_(create_ports(compiled.inputs, library_.Executor_CreateInputTensorDesc)),
+        outputs_(create_ports(compiled.outputs, library_.Executor_CreateOutputTensorDesc)) {}
 
-  int64_t scratch_bytes() const override { return 0; }
-
-  void run(const Workspace& workspace, const Observer& /*observer*/) const override {
-    const std::lock_guard<std::mutex> lock(mutex_);
+  void run(const Workspace& workspace, const Observer& /*observer*/) override {
     for (size_t index = 0; index < inputs_.ids.size(); ++index) {
       copy_across(program_.type(inputs_.ids[index]), workspace.addresses[inputs_.ids[index]], inputs_.buffers[index]);
     }
@@ -66,15 +78,31 @@ class DevicePartition final : public CompiledPartition {
     return ports;
   }
 
-  const Library library_;
+  const Library& library_;
   const Program& program_;
-  std::shared_ptr<Model> model_;
-  std::shared_ptr<Compilation> compilation_;
   std::shared_ptr<Executor> executor_;
-  mutable Ports inputs_, outputs_;
-  mutable std::mutex mutex_;  ///< Sessions take turns on the one executor.
+  Ports inputs_, outputs_;
 };
 
+class DevicePartition final : public CompiledPartition {
+ public:
+  DevicePartition(const Partition& partition, const Program& program)
+      : program_(program), compiled_(compile_for_device(partition, program)) {}
+
+  int64_t scratch_bytes() const override { return 0; }
+
+  std::unique_ptr<PartitionInstance> new_instance() const override {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    return std::make_unique<DeviceInstance>(compiled_, program_);
+  }
+
+ private:
+  const Program& program_;
+  Compiled compiled_;
+  mutable std::mutex mutex_;  ///< NNRt does not promise that a compilation can serve two threads.
+};
+
+/// The message of the Error that `action` throws, or nothing.
 template <class Action>
 std::string failure_of(Action action) {
   try {
@@ -85,8 +113,10 @@ std::string failure_of(Action action) {
   }
 }
 
-class NnrtDelegate final : public Delegate {
+class NnrtBackend final : public Backend {
  public:
+  bool runs_on_host() const override { return false; }
+
   std::vector<std::string> objections(const Partition& partition, const CompileContext& context) const override {
     const std::lock_guard<std::mutex> lock(building_);
     std::optional<Library> library;
@@ -102,7 +132,8 @@ class NnrtDelegate final : public Delegate {
     }
     // The device can only be asked about a finished model, so each stretch that translates becomes one.
     for (size_t begin = 0, end = 0; begin < reasons.size(); begin = end + 1) {
-      for (end = begin; end < reasons.size() && reasons[end].empty();) ++end;
+      end = begin;
+      while (end < reasons.size() && reasons[end].empty()) ++end;
       if (end == begin) continue;
       std::vector<bool> supported(end - begin);
       const std::string failure = failure_of(
@@ -126,7 +157,7 @@ class NnrtDelegate final : public Delegate {
 }  // namespace
 }  // namespace omf::nnrt
 
-const omf::Delegate& omf::nnrt_delegate() {
-  static const nnrt::NnrtDelegate delegate;
-  return delegate;
+const omf::Backend& omf::backends::nnrt() {
+  static const omf::nnrt::NnrtBackend backend;
+  return backend;
 }

@@ -1,0 +1,103 @@
+#include "format/schema/attributes.h"
+#include "format/schema/reading.h"
+#include "format/serialize.h"
+
+namespace omf::reading::current {
+namespace {
+
+template <class Table>
+const Table& with_known_fields(const Table* table) {
+  refuse_unknown_fields(table, *Table::MiniReflectTypeTable());
+  return *table;
+}
+
+Encoding read_encoding(const schema::Encoding* table) {
+  if (table == nullptr) return {};
+  const schema::Encoding& found = with_known_fields(table);
+  return {known_value<Storage>(found.storage(), "storage"),
+          found.bits(),
+          found.axis(),
+          found.group(),
+          numbers_of(found.scales()),
+          found.zero_point()};
+}
+
+TensorSlot read_tensor(const schema::Tensor* table, const Bytes& weights) {
+  const schema::Tensor& found = with_known_fields(table);
+  const TensorType type{known_value<DType>(found.dtype(), "element type"), numbers_of(found.shape()),
+                        read_encoding(found.encoding())};
+  return tensor_at(type, found.constant(), found.offset(), weights);
+}
+
+Operation read_operation(const schema::Operation* table) {
+  const schema::Operation& found = with_known_fields(table);
+  return {read_operator(found), numbers_of(found.inputs()), numbers_of(found.outputs()), text_of(found.name()),
+          text_of(found.cpu_reason())};
+}
+
+Partition read_partition(const schema::Partition* table) {
+  const schema::Partition& found = with_known_fields(table);
+  return {known_value<Device>(found.device(), "device"), found.first(), found.count(), found.half_precision()};
+}
+
+Port read_port(const schema::Port* table) {
+  const schema::Port& found = with_known_fields(table);
+  Port port{text_of(found.name()), found.tensor(), found.row_count(), found.scale(), found.zero_point()};
+  if (found.moved_to()) port.moved_to = known_value<Layout>(*found.moved_to(), "layout");
+  return port;
+}
+
+Program read_program(const schema::Program* table, const Bytes& weights) {
+  const schema::Program& found = with_known_fields(table);
+  Program program;
+  program.tensors =
+      list_of(found.tensors(), [&](const schema::Tensor* tensor) { return read_tensor(tensor, weights); });
+  program.operations = list_of(found.operations(), read_operation);
+  program.partitions = list_of(found.partitions(), read_partition);
+  program.inputs = list_of(found.inputs(), read_port);
+  program.outputs = list_of(found.outputs(), read_port);
+  program.arena_bytes = static_cast<int64_t>(found.arena_bytes());
+  return program;
+}
+
+Preprocessing read_preprocessing(const schema::Preprocessing* table) {
+  const schema::Preprocessing& found = with_known_fields(table);
+  Preprocessing steps;
+  steps.color = known_value<Color>(found.color(), "color");
+  steps.layout = known_value<Layout>(found.layout(), "layout");
+  steps.fit = known_value<Fit>(found.fit(), "resize mode");
+  steps.short_side = found.short_side();
+  steps.pad_value = found.pad_value();
+  steps.mean = numbers_of(found.mean());
+  steps.deviation = numbers_of(found.deviation());
+  return steps;
+}
+
+Model read_model(const Segments& segments) {
+  const schema::Model& found = with_known_fields(&verified_root<schema::Model>(segments.graph));
+  const auto program_of = [&](const schema::Program* table) { return read_program(table, segments.weights); };
+  Model model;
+  model.programs = list_of(found.programs(), program_of);
+  if (found.preprocessing() != nullptr) model.preprocessing = read_preprocessing(found.preprocessing());
+  model.class_names = list_of(found.class_names(), text_of);
+  model.soc = text_of(found.soc());
+  model.quantization = text_of(found.quantization());
+  model.producer = text_of(found.producer());
+  model.task = text_of(found.task());
+  model.postprocess = text_of(found.postprocess());
+  model.heads = list_of(found.heads(), program_of);
+  return model;
+}
+
+}  // namespace
+}  // namespace omf::reading::current
+
+namespace omf {
+
+Model deserialize(const Segments& segments, uint32_t version) {
+  Model model = version == 1 ? reading::upgrade_version1(segments) : reading::current::read_model(segments);
+  model.validate();
+  return model;
+}
+
+}  // namespace omf

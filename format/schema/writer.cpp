@@ -1,0 +1,119 @@
+#include <unordered_map>
+
+#include "format/schema/attributes.h"
+#include "format/serialize.h"
+
+namespace omf {
+namespace {
+
+using flatbuffers::Offset;
+
+/// The schema's value for one of our enums, which lists the same values in the same order.
+template <class SchemaEnum, class Enum>
+SchemaEnum in_schema(Enum value) {
+  static_assert(static_cast<int>(SchemaEnum::MAX) == static_cast<int>(Enum::kLast));
+  return static_cast<SchemaEnum>(value);
+}
+
+/// Each part is written in a statement of its own, since the order of evaluation decides the bytes.
+class ModelWriter {
+ public:
+  Segments write_model(const Model& model) {
+    const auto programs = list<schema::Program>(model.programs);
+    const auto preprocessing = model.preprocessing ? write(*model.preprocessing) : 0;
+    const auto class_names = list<flatbuffers::String>(model.class_names);
+    const auto soc = write(model.soc);
+    const auto quantization = write(model.quantization);
+    const auto producer = write(model.producer);
+    const auto task = write(model.task);
+    const auto postprocess = write(model.postprocess);
+    const auto heads = list<schema::Program>(model.heads);
+    FinishModelBuffer(out_, CreateModel(out_, programs, preprocessing, class_names, soc, quantization, producer, task,
+                                        postprocess, heads));
+    return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), weights()};
+  }
+
+ private:
+  /// Gives a constant its offset in the weights segment. Equal bytes share one.
+  int64_t place(const Tensor& constant) {
+    const auto [entry, is_new] = offsets_.emplace(constant.bytes().view(), weight_bytes_);
+    if (is_new) weight_bytes_ += round_up(constant.type().bytes(), kAlignment);
+    return entry->second;
+  }
+
+  Bytes weights() const {
+    return Bytes::create(weight_bytes_ + kSlackBytes, [&](uint8_t* segment) {
+      std::memset(segment, 0, weight_bytes_ + kSlackBytes);
+      for (const auto& [bytes, offset] : offsets_) std::memcpy(segment + offset, bytes.data(), bytes.size());
+    });
+  }
+
+  Offset<flatbuffers::String> write(const std::string& text) { return out_.CreateSharedString(text); }
+
+  Offset<schema::Encoding> write(const Encoding& encoding) {
+    if (encoding.plain()) return 0;
+    return schema::CreateEncodingDirect(out_, in_schema<schema::Storage>(encoding.storage), encoding.bits,
+                                        encoding.axis, encoding.group, &encoding.scales, encoding.zero_point);
+  }
+
+  Offset<schema::Tensor> write(const TensorSlot& slot) {
+    const auto encoding = write(slot.type.encoding);
+    const bool is_constant = static_cast<bool>(slot.constant);
+    return schema::CreateTensorDirect(out_, in_schema<schema::DType>(slot.type.dtype), &slot.type.shape, encoding,
+                                      is_constant, is_constant ? place(slot.constant) : slot.arena_offset);
+  }
+
+  Offset<schema::Operation> write(const Operation& operation) {
+    const StoredOperator op = write_operator(out_, operation.op);
+    const auto inputs = out_.CreateVector(operation.inputs);
+    const auto outputs = out_.CreateVector(operation.outputs);
+    const auto name = write(operation.name);
+    const auto cpu_reason = write(operation.cpu_reason);
+    return schema::CreateOperation(out_, op.type, op.table, inputs, outputs, name, cpu_reason);
+  }
+
+  Offset<schema::Partition> write(const Partition& partition) {
+    return schema::CreatePartition(out_, in_schema<schema::Device>(partition.device), partition.first, partition.count,
+                                   partition.half_precision);
+  }
+
+  Offset<schema::Port> write(const Port& port) {
+    flatbuffers::Optional<schema::Layout> moved_to = flatbuffers::nullopt;
+    if (port.moved_to) moved_to = in_schema<schema::Layout>(*port.moved_to);
+    return schema::CreatePort(out_, write(port.name), port.tensor, port.row_count, port.scale, port.zero_point,
+                              moved_to);
+  }
+
+  Offset<schema::Program> write(const Program& program) {
+    const auto tensors = list<schema::Tensor>(program.tensors);
+    const auto operations = list<schema::Operation>(program.operations);
+    const auto partitions = list<schema::Partition>(program.partitions);
+    const auto inputs = list<schema::Port>(program.inputs);
+    const auto outputs = list<schema::Port>(program.outputs);
+    return CreateProgram(out_, tensors, operations, partitions, inputs, outputs, program.arena_bytes);
+  }
+
+  Offset<schema::Preprocessing> write(const Preprocessing& steps) {
+    return schema::CreatePreprocessingDirect(out_, in_schema<schema::Color>(steps.color),
+                                             in_schema<schema::Layout>(steps.layout), in_schema<schema::Fit>(steps.fit),
+                                             steps.short_side, steps.pad_value, &steps.mean, &steps.deviation);
+  }
+
+  template <class Table, class Item>
+  Offset<flatbuffers::Vector<Offset<Table>>> list(const std::vector<Item>& items) {
+    std::vector<Offset<Table>> offsets;
+    offsets.reserve(items.size());
+    for (const Item& item : items) offsets.push_back(write(item));
+    return out_.CreateVector(offsets);
+  }
+
+  flatbuffers::FlatBufferBuilder out_;
+  std::unordered_map<std::string_view, int64_t> offsets_;
+  int64_t weight_bytes_ = 0;
+};
+
+}  // namespace
+
+Segments serialize(const Model& model) { return ModelWriter().write_model(model); }
+
+}  // namespace omf
