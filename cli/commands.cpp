@@ -4,7 +4,6 @@
 #include "cli/manual.h"
 #include "cli/parser.h"
 #include "cli/vendor/translation.h"
-#include "converter/report/report.h"
 #include "support/machine.h"
 #include "support/text.h"
 
@@ -39,14 +38,15 @@ std::vector<std::string> in_native_words(std::vector<std::string> words, Termina
 
 ExitStatus dispatch(std::vector<std::string> arguments, Terminal& terminal, const Streams& streams) {
   Context context{terminal};
-  context.host.workers = {available_cores(), [&](auto... state) { terminal.progress(state...); }};
+  context.host.workers = {.threads = available_cores(),
+                          .progress = [&](auto... state) { terminal.progress(state...); }};
   context.host.notice = [&](const std::string& text) { terminal.notice(text); };
 
   Commands commands;
   for (const auto group : {model_commands, batch_commands, container_commands})
     std::ranges::move(group(context), std::back_inserter(commands));
   for (const VendorCommand& command : kVendorCommands)
-    commands.push_back({command.name, command.help, command.example});
+    commands.push_back({.name = command.name, .help = command.help, .example = command.example});
   commands.push_back(
       {"completion", "Print the completion script for Bash", "completion >> ~/.bash_completion", {}, [&] {
          terminal.print(bash_completion(commands));
@@ -63,11 +63,19 @@ ExitStatus dispatch(std::vector<std::string> arguments, Terminal& terminal, cons
   return context.status;
 }
 
+ExitStatus status_for(ErrorKind kind) {
+  if (kind == ErrorKind::kUsage) return ExitStatus::kUsage;
+  return kind == ErrorKind::kVerification ? ExitStatus::kNotVerified : ExitStatus::kFailed;
+}
+
 }  // namespace
 
 std::string explain(const std::exception& error) {
-  const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
-  return out_of_memory ? "out of memory; try fewer --threads or a smaller --input-shape" : error.what();
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
+    return "out of memory; try fewer --threads or a smaller --input-shape";
+  if (dynamic_cast<const InternalError*>(&error) != nullptr)
+    return cat(error.what(), ", with this command and version " OMFORGE_VERSION ". The fault is omforge's, not yours");
+  return error.what();
 }
 
 ExitStatus run_command(std::vector<std::string> arguments, const Streams& streams) {
@@ -76,9 +84,7 @@ ExitStatus run_command(std::vector<std::string> arguments, const Streams& stream
     return dispatch(std::move(arguments), terminal, streams);
   } catch (const Error& error) {
     terminal.error(error.what());
-    return error.kind() == ErrorKind::kUsage          ? ExitStatus::kUsage
-           : error.kind() == ErrorKind::kVerification ? ExitStatus::kNotVerified
-                                                      : ExitStatus::kFailed;
+    return status_for(error.kind());
   } catch (const std::exception& error) {
     terminal.error(explain(error));
     return ExitStatus::kFailed;

@@ -36,8 +36,9 @@ Json read_settings_file(const std::string& path) {
     require(depth <= kDeepest, path, ": values must be text, numbers, true, false or lists of those");
     if (event == Json::parse_event_t::object_start) keys_of_open_objects.emplace_back();
     if (event == Json::parse_event_t::object_end) keys_of_open_objects.pop_back();
-    if (event == Json::parse_event_t::key && !keys_of_open_objects.back().insert(flag_of(parsed)).second)
-      fail_as(ErrorKind::kUsage, path, ": key ", parsed.dump(), " is given twice");
+    if (event != Json::parse_event_t::key) return true;
+    const bool is_new = keys_of_open_objects.back().insert(flag_of(parsed)).second;
+    if (!is_new) fail_as(ErrorKind::kUsage, path, ": key ", parsed.dump(), " is given twice");
     return true;
   };
   try {
@@ -55,24 +56,39 @@ std::string known_key(const std::string& key, const std::vector<std::string>& kn
   return flag;
 }
 
-Settings settings_of(const Json& object, const std::vector<std::string>& known, const std::string& path) {
+Settings settings_of(const Json& object, const Flags& known, const std::string& path) {
   require(object.is_object(), path, R"(: expected an object of flags, like {"soc": "npu310"}, not )",
           object.type_name());
   Settings settings;
   for (const auto& item : object.items()) {
-    const std::string flag = known_key(item.key(), known, path);
-    std::vector<std::string>& values = settings[flag];
+    const std::string name = known_key(item.key(), names_of(known), path);
+    const Target& target = std::ranges::find(known, name, &Flag::name)->target;
+    std::vector<std::string>& values = settings[name];
     // Iterating a single value gives that value, and null gives none.
     for (const Json& value : item.value()) {
       require(value.is_primitive() && !item.value().is_object(), path, ": '", item.key(),
               "' must be text, a number, true, false or a list of those");
       std::string text = value.is_string() ? value.get<std::string>() : value.dump();
       require(text.find('\0') == std::string::npos, path, ": '", item.key(), "' holds a zero byte");
-      if (is_path(flag, text) && !text.empty()) text = std::filesystem::path(path).parent_path() / text;
+      if (target.takes_as_path(text) && !text.empty()) text = std::filesystem::path(path).parent_path() / text;
       values.push_back(text);
     }
   }
   return settings;
+}
+
+Settings read_config(const std::string& path, const Flags& known) {
+  return settings_of(read_settings_file(path), known, path);
+}
+
+Settings settings_of(const Json& object, const std::vector<std::string>& known, const std::string& path) {
+  Flags flags;
+  for (const std::string& name : known) {
+    flags.push_back({.spelling = "--" + name});
+    if (is_path(name, "")) flags.back().target.path_use = PathUse::kRead;
+    if (name == "soc") flags.back().target.path_use = PathUse::kReadIfJson;
+  }
+  return settings_of(object, flags, path);
 }
 
 Settings read_config(const std::string& path, const std::vector<std::string>& known) {

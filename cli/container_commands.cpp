@@ -1,43 +1,47 @@
 #include <filesystem>
 
 #include "cli/context.h"
+#include "cli/text/text.h"
 #include "converter/benchmark.h"
 #include "converter/deploy.h"
 #include "converter/export/export.h"
-#include "converter/inspect.h"
 #include "converter/predict.h"
+#include "converter/report/benchmark_json.h"
+#include "runtime-lite/slot_store.h"
 
 namespace omf {
 namespace {
 
-Flag container_argument(std::string& path) { return {"file", "", into(path), "The container", kRequired}; }
+Flag container_argument(std::string& path) { return {"file", "", path_to_read(path), "The container", kRequired}; }
 
 Command predict_command(Context& context) {
-  const auto o = std::make_shared<PredictOptions>();
-  const Flags flags{container_argument(o->container),
-                    {"--data", "PATH", into(o->data), "Pictures, .npy, .npz or .bin", kRequired},
-                    {"--output-dir", "DIR", into(o->output_dir), "Write each sample's outputs to DIR/<its stem>.npz"}};
+  const auto options = std::make_shared<PredictOptions>();
+  const Flags flags{
+      container_argument(options->container),
+      {"--data", "PATH", path_to_read(options->data), "Pictures, .npy, .npz or .bin", kRequired},
+      {"--output-dir", "DIR", path_to_write(options->output_dir), "Write each sample's outputs to DIR/<its stem>.npz"}};
   return {"run", "Run a container on a sample, or a folder of them", "run model.omf --data cat.jpg",
-          flags + context.keys.reader_flags() + threads_flag(context.host.workers.threads), [o, &context] {
-            o->keys = context.keys.for_reading();
-            predict(*o, context.host, [&](const std::string& text) { context.terminal.print(text); });
+          flags + context.keys.reader_flags() + threads_flag(context.host.workers.threads), [options, &context] {
+            options->keys = context.keys.for_reading();
+            predict(*options, context.host,
+                    [&](const Prediction& prediction) { context.terminal.print(prediction_text(prediction)); });
           }};
 }
 
 Command bench_command(Context& context) {
-  const auto o = std::make_shared<BenchOptions>();
+  const auto options = std::make_shared<BenchOptions>();
   const auto as_json = std::make_shared<bool>();
-  const Flags flags{container_argument(o->container),
-                    {"--threads", "N", integer(o->threads, 1, kMostThreads), "Default: 1"},
-                    {"--runs", "N", integer(o->runs, 1, 1'000'000), "Default: 50"},
+  const Flags flags{container_argument(options->container),
+                    {"--threads", "N", integer(options->threads, 1, kMostThreads), "Default: 1"},
+                    {"--runs", "N", integer(options->runs, 1, 1'000'000), "Default: 50"},
                     {"--json", "", into(*as_json), "Print JSON"},
-                    {"--profile", "", into(o->profile), "Time each operator too"},
-                    {"--trace", "FILE", into(o->trace), "Write a timeline that Perfetto opens"}};
+                    {"--profile", "", into(options->profile), "Time each operator too"},
+                    {"--trace", "FILE", path_to_write(options->trace), "Write a timeline that Perfetto opens"}};
   return {"bench", "Time a container on this machine", "bench model.omf --threads 2 --profile",
           flags + context.keys.reader_flags(), [=, &context] {
-            o->keys = context.keys.for_reading();
-            const Benchmark result = benchmark(*o);
-            context.terminal.print(*as_json ? result.to_json() : result.to_text());
+            options->keys = context.keys.for_reading();
+            const Benchmark result = benchmark(*options);
+            context.terminal.print(*as_json ? to_json(result) : benchmark_text(result));
           }};
 }
 
@@ -57,7 +61,8 @@ Command export_command(Context& context) {
 
 Command keygen_command(Context& context) {
   const auto folder = std::make_shared<std::string>();
-  const Flags flags{{"--output-dir", "DIR", into(*folder), "Existing keys there are never overwritten", kRequired}};
+  const Flags flags{
+      {"--output-dir", "DIR", path_to_write(*folder), "Existing keys there are never overwritten", kRequired}};
   return {"keygen", "Make keys for signing and encryption", "keygen --output-dir keys", flags, [folder, &context] {
             std::filesystem::create_directories(*folder);
             generate_key_files(*folder);
@@ -72,68 +77,80 @@ Command derive_key_command(Context& context) {
   struct Options {
     std::string seed, app_id, output;
   };
-  const auto o = std::make_shared<Options>();
-  const Flags flags{{"--seed", "FILE", into(o->seed), "16 or more secret bytes, in hexadecimal", kRequired},
-                    {"--app-id", "ID", into(o->app_id), "Each app gets a key of its own", kRequired},
-                    {"-o,--output", "FILE", into(o->output), "Never overwritten", kRequired}};
+  const auto options = std::make_shared<Options>();
+  const Flags flags{
+      {"--seed", "FILE", path_to_read(options->seed), "16 or more secret bytes, in hexadecimal", kRequired},
+      {"--app-id", "ID", into(options->app_id), "Each app gets a key of its own", kRequired},
+      {"-o,--output", "FILE", path_to_write(options->output), "Never overwritten", kRequired}};
   return {"derive-key", "Derive an encryption key from a device seed and an app id",
-          "derive-key --seed seed.hex --app-id com.example.camera -o model.key", flags, [o, &context] {
-            write_derived_key(o->seed, o->app_id, o->output);
-            context.terminal.print(cat("Wrote ", o->output, "\n"));
+          "derive-key --seed seed.hex --app-id com.example.camera -o model.key", flags, [options, &context] {
+            write_derived_key(options->seed, options->app_id, options->output);
+            context.terminal.print(cat("Wrote ", options->output, "\n"));
           }};
 }
 
 Command verify_command(Context& context) {
   const auto path = std::make_shared<std::string>();
   return {"verify", "Check a container's integrity and signature", "verify model.omf --verify-key keys/verify.pem",
-          Flags{container_argument(*path)} + context.keys.reader_flags(),
-          [path, &context] { context.terminal.print(verify(*path, context.keys.for_reading())); }};
-}
-
-Command seal_command(Context& context) {
-  const auto o = std::make_shared<SealOptions>();
-  const Flags flags{container_argument(o->container),
-                    {"-o,--output", "FILE", into(o->output), "Default: replace the container"},
-                    {"--model-version", "N", integer(o->model_version, 0, INT64_MAX), "Default: the one that it has"}};
-  return {"seal", "Sign, encrypt or re-key a container without converting again",
-          "seal model.omf --sign-key sign.pem --encrypt-key encrypt.key --model-version 7",
-          flags + context.keys.writer_flags() + context.keys.reader_flags(), [o, &context] {
-            o->old_keys = context.keys.for_reading();
-            o->new_keys = context.keys.for_writing();
-            context.terminal.print(seal(*o));
+          Flags{container_argument(*path)} + context.keys.reader_flags(), [path, &context] {
+            context.terminal.print(verification_text(*path, verify(*path, context.keys.for_reading())));
           }};
 }
 
+Command seal_command(Context& context) {
+  const auto options = std::make_shared<SealOptions>();
+  const Flags flags{
+      container_argument(options->container),
+      {"-o,--output", "FILE", path_to_write(options->output), "Default: replace the container"},
+      {"--model-version", "N", integer(options->model_version, 0, INT64_MAX), "Default: the one that it has"}};
+  return {"seal", "Sign, encrypt or re-key a container without converting again",
+          "seal model.omf --sign-key sign.pem --encrypt-key encrypt.key --model-version 7",
+          flags + context.keys.writer_flags() + context.keys.reader_flags(), [options, &context] {
+            options->old_keys = context.keys.for_reading();
+            options->new_keys = context.keys.for_writing();
+            context.terminal.print(sealed_text(options->destination(), seal(*options)));
+          }};
+}
+
+enum class SlotAction : uint8_t { kInstall, kStatus, kRollBack };
+
+constexpr NameTable<SlotAction, 3> kSlotActions{
+    {{"install", SlotAction::kInstall}, {"status", SlotAction::kStatus}, {"rollback", SlotAction::kRollBack}}};
+
 struct SlotOptions {
-  std::vector<std::string> actions{"install", "status", "rollback"};
-  std::string action, folder, container;
+  SlotAction action = SlotAction::kStatus;
+  std::string folder, container;
   bool allow_downgrade = false;
 };
 
-void manage_slots(const SlotOptions& o, Context& context) {
-  check_choice("the action", o.action, o.actions);
-  if (o.container.empty() == (o.action == "install"))
+void manage_slots(const SlotOptions& options, Context& context) {
+  const bool installs = options.action == SlotAction::kInstall;
+  const bool names_container = !options.container.empty();
+  if (installs != names_container)
     fail_as(ErrorKind::kUsage, "write `slot install FOLDER FILE`, `slot status FOLDER` or `slot rollback FOLDER`");
-  Terminal& terminal = context.terminal;
   const OpenKeys keys = context.keys.for_reading();
-  if (!keys.verify) terminal.notice("without --verify-key, neither the model nor its version is authenticated");
-  if (o.action == "install") return terminal.print(install_into_slots(o.folder, o.container, keys, o.allow_downgrade));
-  require(std::filesystem::is_directory(o.folder), o.folder, " is not a folder; `slot install` creates it");
-  if (o.action == "rollback") return terminal.print(roll_back_slots(o.folder, keys));
-  const auto [text, usable] = describe_slots(o.folder, keys);
-  terminal.print(text);
-  require(usable, o.folder, " holds no working model");
+  if (!keys.verify) context.terminal.notice("without --verify-key, neither the model nor its version is authenticated");
+
+  if (installs) install_into_slots(options.folder, options.container, keys, options.allow_downgrade);
+  require(std::filesystem::is_directory(options.folder), options.folder, " is not a folder; `slot install` creates it");
+  const SlotStore store(options.folder, keys);
+  if (options.action == SlotAction::kRollBack) store.roll_back();
+
+  const auto slots = store.status();
+  context.terminal.print(slots_text(slots));
+  const auto works = [](const SlotStore::Slot& slot) { return slot.fault.empty(); };
+  require(std::ranges::any_of(slots, works), options.folder, " holds no working model");
 }
 
 Command slot_command(Context& context) {
-  const auto o = std::make_shared<SlotOptions>();
-  const Flags flags{{"action", "", into(o->action, o->actions), "install, status or rollback", kRequired},
-                    {"folder", "", into(o->folder), "The store", kRequired},
-                    {"file", "", into(o->container), "The container to install"},
-                    {"--allow-downgrade", "", into(o->allow_downgrade), "Install even a lower model version"}};
+  const auto options = std::make_shared<SlotOptions>();
+  const Flags flags{{"action", "", choice(options->action, kSlotActions), "install, status or rollback", kRequired},
+                    {"folder", "", into(options->folder), "The store", kRequired},
+                    {"file", "", into(options->container), "The container to install"},
+                    {"--allow-downgrade", "", into(options->allow_downgrade), "Install even a lower model version"}};
   return {"slot", "Install, show or roll back the model in a two-slot store",
           "slot install store/ model.omf --verify-key verify.pem", flags + context.keys.reader_flags(),
-          [o, &context] { manage_slots(*o, context); }};
+          [options, &context] { manage_slots(*options, context); }};
 }
 
 }  // namespace

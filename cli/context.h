@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "cli/conversion_flags.h"
 #include "cli/flag.h"
 #include "cli/key_flags.h"
 #include "converter/options.h"
@@ -21,10 +22,5 @@ Commands model_commands(Context& context);
 /// run, bench, seal and the like, which need only a container or keys.
 Commands container_commands(Context& context);
 Commands batch_commands(Context& context);
-
-constexpr int kMostThreads = 1024;
-Flags threads_flag(int& threads);
-/// The flags of one conversion, which configs and batch jobs take too.
-Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads);
 
 }  // namespace omf

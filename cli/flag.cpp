@@ -1,22 +1,33 @@
 #include "cli/flag.h"
 
+#include <fmt/format.h>
+
 #include <cfloat>
 #include <charconv>
 #include <sstream>
 
-#include "converter/options.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
 
-template <class Number>
-std::optional<Number> parse_whole_text(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" +")));
-  text = text.substr(0, text.find_last_not_of(' ') + 1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+/// Without the spaces around a number, and its plus sign.
+std::string bare_number(const std::string& text) {
+  const std::string number = trimmed(text, " ");
+  return number.starts_with('+') ? number.substr(1) : number;
+}
+
+int64_t parse_byte_size(const std::string& text) {
+  static const std::map<std::string, double> units{{"", 1},         {"b", 1},        {"k", 1e3},     {"kb", 1e3},
+                                                   {"m", 1e6},      {"mb", 1e6},     {"g", 1e9},     {"gb", 1e9},
+                                                   {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}};
+  constexpr double kMostBytes = 1e18;  // Still an int64_t.
+  double number = 0;
+  std::string unit = lowercase(std::from_chars(text.data(), text.data() + text.size(), number).ptr);
+  std::erase(unit, ' ');
+  require(units.contains(unit) && number > 0 && number * units.at(unit) < kMostBytes, "'", text,
+          "' is not a size; write it like 7MB, 512KiB or 1000");
+  return std::llround(number * units.at(unit));
 }
 
 Target split_at_commas(const std::function<void(const std::string&)>& take) {
@@ -27,35 +38,47 @@ Target split_at_commas(const std::function<void(const std::string&)>& take) {
       take(part);
     }
   };
-  return {take_each, true};
+  return {.take = take_each, .repeatable = true};
 }
 
 }  // namespace
 
 int64_t parse_integer(const std::string& text, int64_t least, int64_t most) {
-  const auto number = parse_whole_text<int64_t>(text);
+  const auto number = parse_integer(bare_number(text));
   require(number && least <= *number && *number <= most, "write a whole number from ", least, " to ", most, ", not '",
           text, "'");
   return *number;
 }
 
 double parse_real(const std::string& text, double least, double most) {
-  const auto number = parse_whole_text<double>(text);
+  const auto number = parse_real(bare_number(text));
   require(number.has_value(), "write a number, not '", text, "'");
-  require(least <= *number && *number <= most, "it is at least ", least, " and at most ", most, ", not ", text);
+  require(least <= *number && *number <= most,
+          fmt::format("it is at least {:g} and at most {:g}, not {}", least, most, text));
   return *number;
 }
 
+size_t parse_choice(const std::string& text, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, text);
+  require(found != names.end(), "it is '", text, "', but must be one of ", join(names), suggestion(text, names));
+  return found - names.begin();
+}
+
+bool Target::takes_as_path(const std::string& value) const {
+  if (path_use == PathUse::kReadIfJson) return lowercase(value).ends_with(".json");
+  return path_use != PathUse::kNone;
+}
+
 Target into(std::string& text, std::vector<std::string> hints) {
-  return {[&text](const std::string& given) { text = given; }, false, std::move(hints)};
+  return {.take = [&text](const std::string& given) { text = given; }, .hints = std::move(hints)};
 }
 
 Target into(std::vector<std::string>& texts) {
-  return {[&texts](const std::string& given) { texts.push_back(given); }, true};
+  return {.take = [&texts](const std::string& given) { texts.push_back(given); }, .repeatable = true};
 }
 
 Target into(bool& is_set, bool meaning) {
-  return {[&is_set, meaning](const std::string& given) {
+  return {.take = [&is_set, meaning](const std::string& given) {
     require(given == "true" || given == "false", "write true or false, not '", given, "'");
     is_set = (given == "true") == meaning;
   }};
@@ -70,7 +93,7 @@ Target comma_list(std::vector<float>& numbers) {
 }
 
 Target byte_size(std::optional<int64_t>& bytes) {
-  return {[&bytes](const std::string& text) { bytes = parse_byte_size(text); }};
+  return {.take = [&bytes](const std::string& text) { bytes = parse_byte_size(text); }};
 }
 
 std::string Flag::name() const { return is_positional() ? spelling : spelling.substr(spelling.find("--") + 2); }

@@ -8,6 +8,13 @@
 namespace omf {
 namespace {
 
+/// Whether a value is the text of a key, in PEM or hexadecimal, and not the name of its file.
+bool looks_like_key(const std::string& value) {
+  constexpr size_t kShortestKey = 32;
+  const bool is_hexadecimal = value.find_first_not_of("0123456789abcdefABCDEF") == std::string::npos;
+  return value.starts_with("-----") || (is_hexadecimal && value.size() >= kShortestKey);
+}
+
 template <class Key>
 std::optional<Key> load(const char* flag, const std::string& path, const char* variable,
                         Key (*parse)(std::string_view)) {
@@ -18,11 +25,7 @@ std::optional<Key> load(const char* flag, const std::string& path, const char* v
     require(*text != 0, variable, " is set but empty; give it the key, or unset it");
     return with_context(variable, [&] { return parse(text); });
   }
-  // Not echoed, in case it is a key.
-  const bool looks_like_key =
-      path.starts_with("-----") ||
-      (path.size() >= 32 && path.find_first_not_of("0123456789abcdefABCDEF") == std::string::npos);
-  if (looks_like_key)
+  if (looks_like_key(path))  // It is not echoed.
     fail_as(ErrorKind::kUsage, flag, " takes a file, never the key itself; a secret can go in ", variable);
   std::string text = read_text_file(path);
   const Key key = with_context(path, [&] { return parse(text); });
@@ -33,13 +36,13 @@ std::optional<Key> load(const char* flag, const std::string& path, const char* v
 }  // namespace
 
 Flags KeyFlags::writer_flags() {
-  return {{"--sign-key", "FILE", into(sign), "Sign with this Ed25519 key (or set OMFORGE_SIGN_KEY)"},
-          {"--encrypt-key", "FILE", into(encrypt), "Encrypt with this key (or set OMFORGE_ENCRYPT_KEY)"}};
+  return {{"--sign-key", "FILE", path_to_read(sign), "Sign with this Ed25519 key (or set OMFORGE_SIGN_KEY)"},
+          {"--encrypt-key", "FILE", path_to_read(encrypt), "Encrypt with this key (or set OMFORGE_ENCRYPT_KEY)"}};
 }
 
 Flags KeyFlags::reader_flags() {
-  return {{"--verify-key", "FILE", into(verify), "Require a signature by this key (or set OMFORGE_VERIFY_KEY)"},
-          {"--decrypt-key", "FILE", into(decrypt), "The encryption key (or set OMFORGE_DECRYPT_KEY)"}};
+  return {{"--verify-key", "FILE", path_to_read(verify), "Require a signature by this key (or set OMFORGE_VERIFY_KEY)"},
+          {"--decrypt-key", "FILE", path_to_read(decrypt), "The encryption key (or set OMFORGE_DECRYPT_KEY)"}};
 }
 
 SealKeys KeyFlags::for_writing() const {

@@ -9,7 +9,15 @@ namespace {
 
 std::string roff(const std::string& text) {
   std::string escaped = text.starts_with('.') ? "\\&" : "";
-  for (const char letter : text) escaped += letter == '-' ? "\\-" : letter == '`' ? "\\(ga" : std::string(1, letter);
+  for (const char letter : text) {
+    if (letter == '-') {
+      escaped += "\\-";
+    } else if (letter == '`') {
+      escaped += "\\(ga";
+    } else {
+      escaped += letter;
+    }
+  }
   return escaped;
 }
 

@@ -10,11 +10,11 @@ namespace omf {
 namespace {
 
 void declare(CLI::App& app, const Command& command, Settings& settings) {
-  CLI::App& to = *app.add_subcommand(command.name, command.help);
-  if (command.is_hidden()) to.group("");
+  CLI::App& subcommand = *app.add_subcommand(command.name, command.help);
+  if (command.is_hidden()) subcommand.group("");
   for (const Flag& flag : command.flags) {
-    if (flag.value.empty() && !flag.is_positional()) {
-      to.add_flag_function(
+    if (flag.is_switch()) {
+      subcommand.add_flag_function(
           flag.spelling, [&](int64_t count) { settings[flag.name()] = {count > 0 ? "true" : "false"}; }, flag.help);
       continue;
     }
@@ -22,7 +22,7 @@ void declare(CLI::App& app, const Command& command, Settings& settings) {
       settings[flag.name()] = values;
       return true;
     };
-    to.add_option(flag.spelling, keep, flag.help)
+    subcommand.add_option(flag.spelling, keep, flag.help)
         ->type_name(flag.value)
         ->required(flag.required)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
@@ -60,7 +60,7 @@ Invocation parse_command_line(std::vector<std::string> arguments, const Commands
   Settings settings;
   for (const Command& command : commands) declare(app, command, settings);
   try {
-    std::ranges::reverse(arguments);
+    std::ranges::reverse(arguments);  // CLI11 takes them from the back.
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
     // Not as a footer, which newer versions of CLI11 wrap.

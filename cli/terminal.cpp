@@ -2,7 +2,8 @@
 
 #include <ostream>
 
-#include "converter/report/report.h"
+#include "format/error.h"
+#include "support/text.h"
 
 namespace omf {
 

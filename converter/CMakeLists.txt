@@ -2,11 +2,12 @@ include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
 
 omforge_component(omforge_converter STANDARD 20 SOURCES
-  benchmark.cpp compare.cpp convert.cpp deploy.cpp evaluate.cpp inspect.cpp options.cpp port_options.cpp predict.cpp)
+  benchmark.cpp compare.cpp convert.cpp deploy.cpp inspect.cpp options.cpp predict.cpp)
 add_subdirectory(batch)
 add_subdirectory(export)
 add_subdirectory(frontend)
 add_subdirectory(report)
+add_subdirectory(stages)
 target_compile_definitions(omforge_converter PUBLIC OMFORGE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(omforge_converter PUBLIC omforge_quantizer PRIVATE onnx_proto nlohmann_json::nlohmann_json)
 omforge_embed(omforge_converter page.html report/page.html)

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "converter/options.h"
+#include <string>
+#include <vector>
+
+#include "format/keys.h"
 
 namespace omf {
 
@@ -14,14 +17,16 @@ struct BenchOptions {
 
 /// Milliseconds.
 struct Timing {
-  double mean = 0, deviation = 0, p50 = 0, p95 = 0;
+  double mean = 0, deviation = 0;
+  double p50 = 0, p95 = 0;  ///< By nearest rank, so each is a time that was measured.
+
   static Timing of(std::vector<double> times);
 };
 
 struct Benchmark {
   struct Operation {
     std::string name, op;
-    int64_t multiply_accumulates;
+    int64_t multiply_accumulates = 0;
     Timing time;
   };
 
@@ -32,10 +37,10 @@ struct Benchmark {
   Timing latency;
   int64_t peak_memory_bytes = 0, arena_bytes = 0;
   std::vector<Operation> operations;  ///< If profiled, in runs of their own.
-
-  std::string to_text() const;
-  std::string to_json() const;
 };
+
+/// Per run, the time in milliseconds at which it starts, and then that at which each operation ends.
+using Timeline = std::vector<std::vector<double>>;
 
 /// Times the first program of a container on this host, with seeded noise as input.
 Benchmark benchmark(const BenchOptions& options);

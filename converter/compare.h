@@ -1,5 +1,6 @@
 #pragma once
 
+#include "converter/options.h"
 #include "converter/report/report.h"
 
 namespace omf {

@@ -1,27 +1,30 @@
 #pragma once
 
 #include "converter/options.h"
+#include "converter/report/report.h"
 
 namespace omf {
 
 struct InspectOptions {
   std::string file;
   std::string dot;  ///< Where to draw the partitioned graph.
-  // For an ONNX model.
-  std::string soc = "cpu", input_shape;
+  // For a source model.
+  std::string soc = "cpu";
+  InputShapes input_shapes;
   std::vector<std::string> outputs, cpu_nodes;
   // For a container.
   OpenKeys keys;
 };
 
-/// Describes a container, or what an ONNX model would become without quantization. Like convert(), it throws with the
-/// list of nodes that cannot be converted.
-std::string inspect(const InspectOptions& options, const Host& host = {});
+struct Inspection {
+  std::optional<ContainerInfo> container;  ///< One of these two is set.
+  std::optional<SourceFacts> source;
+  std::optional<Model> model;  ///< Unset if it is encrypted and no key was given.
+  std::optional<Estimate> estimate;
+};
 
-/// A table of the built-in SoC profiles.
-std::string list_socs();
-
-/// Checks a container as far as the keys allow, and says what was checked.
-std::string verify(const std::string& path, const OpenKeys& keys);
+/// Opens a container, or works out what a source model would become without quantization. Like convert(), it throws
+/// with the list of nodes that cannot be converted.
+Inspection inspect(const InspectOptions& options, const Host& host = {});
 
 }  // namespace omf

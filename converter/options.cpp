@@ -2,62 +2,73 @@
 
 #include <unistd.h>
 
-#include <charconv>
+#include <cmath>
 #include <filesystem>
-#include <map>
+#include <nlohmann/json.hpp>
 #include <set>
 
-#include "converter/report/report.h"
+#include "converter/report/forms.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
 
-template <class... Parts>
-void usage_check(bool valid, const Parts&... parts) {
-  if (!valid) fail_as(ErrorKind::kUsage, parts...);
+bool has_eight_bits(const std::optional<DType>& type) { return type == DType::kUint8 || type == DType::kInt8; }
+
+template <class Value>
+nlohmann::json or_null(const std::optional<Value>& value) {
+  return value ? nlohmann::json(*value) : nlohmann::json();
 }
 
-void read_fit(const std::string& resize, Preprocessing& steps) {
-  const size_t colon = resize.find(':');
-  const std::string name = resize.substr(0, colon);
-  check_choice("--resize", name, {"stretch", "center-crop", "letterbox", "letterbox-center"});
-  steps.fit = name == "stretch"       ? Fit::kStretch
-              : name == "center-crop" ? Fit::kCenterCrop
-              : name == "letterbox"   ? Fit::kLetterbox
-                                      : Fit::kLetterboxCentered;
-  if (colon == std::string::npos) return;
-  int32_t number = -1;
-  const char* end = resize.data() + resize.size();
-  const bool crops = steps.fit == Fit::kCenterCrop;
-  usage_check(std::from_chars(resize.data() + colon + 1, end, number).ptr == end && number >= 0 &&
-                  (crops || number <= 255) && steps.fit != Fit::kStretch,
-              "--resize ", resize,
-              " is not valid; write center-crop:256 for a short side, or letterbox:114 for a gray level");
-  if (crops) steps.short_side = number;
-  if (!crops) steps.pad_value = number;
-}
+/// The lengths of the axes that would hold a picture's channels under each layout, or 0 if there is no such input.
+struct ChannelCandidates {
+  int64_t if_nchw = 0, if_nhwc = 0;
+
+  explicit ChannelCandidates(const Signature& inputs) {
+    if (inputs.types.size() != 1 || inputs.types.front().rank() < 3) return;
+    const Shape& shape = inputs.types.front().shape;
+    if_nchw = shape[shape.size() - 3];
+    if_nhwc = shape.back();
+  }
+
+  /// ONNX's own layout, unless only the other one would give a gray or a color picture.
+  Layout likely_layout() const {
+    const auto suits_pictures = [](int64_t channels) { return channels == 1 || channels == 3; };
+    return !suits_pictures(if_nchw) && suits_pictures(if_nhwc) ? Layout::kNhwc : Layout::kNchw;
+  }
+};
 
 }  // namespace
 
 Preprocessing ImageOptions::resolve(const Signature& inputs) const {
-  const Shape shape = inputs.types.size() == 1 ? inputs.types[0].shape : Shape{};
-  const auto is_channel_count = [](int64_t length) { return length == 1 || length == 3; };
-  const int64_t first = shape.size() >= 3 ? shape[shape.size() - 3] : 0;
-  const int64_t last = shape.size() >= 3 ? shape.back() : 0;
+  const ChannelCandidates candidates(inputs);
   Preprocessing steps;
-  if (!layout.empty()) check_choice("--layout", layout, {"nchw", "nhwc"});
-  if (layout.empty() ? !is_channel_count(first) && is_channel_count(last) : layout == "nhwc")
-    steps.layout = Layout::kNhwc;
-  if (!color.empty()) check_choice("--color", color, {"rgb", "bgr", "gray"});
-  if (color.empty() ? (steps.layout == Layout::kNhwc ? last : first) == 1 : color == "gray") steps.color = Color::kGray;
-  if (color == "bgr") steps.color = Color::kBgr;
-  if (!resize.empty()) read_fit(resize, steps);
+  steps.layout = layout.value_or(candidates.likely_layout());
+  const int64_t channels = steps.layout == Layout::kNhwc ? candidates.if_nhwc : candidates.if_nchw;
+  steps.color = color.value_or(channels == 1 ? Color::kGray : Color::kRgb);
+  if (resize) {
+    steps.fit = resize->fit;
+    steps.short_side = resize->short_side;
+    steps.pad_value = resize->pad_value;
+  }
   if (!mean.empty()) steps.mean = mean;
   if (!deviation.empty()) steps.deviation = deviation;
-  for (const float value : steps.mean) usage_check(std::isfinite(value), "--mean must be finite");
-  for (const float value : steps.deviation) usage_check(std::isnormal(value) && value > 0, "--std must be positive");
   return steps;
+}
+
+bool PortOptions::are_quantized() const { return has_eight_bits(input_type) || has_eight_bits(output_type); }
+
+void check_options(const ConvertOptions& options) {
+  const auto check = [](bool valid, const char* message) {
+    if (!valid) fail_as(ErrorKind::kUsage, message);
+  };
+  const bool uses_parameter_files = !options.quant_params.empty() || !options.save_quant_params.empty();
+  check(!uses_parameter_files || options.quant == QuantMode::kInt8,
+        "--quant-params and --save-quant-params need --quant=int8");
+  check(!options.ports.are_quantized() || !options.calib.empty(),
+        "8-bit inputs and outputs need --calib, which gives their ranges");
+  for (const float value : options.image.mean) check(std::isfinite(value), "--mean must be finite");
+  for (const float value : options.image.deviation) check(std::isnormal(value) && value > 0, "--std must be positive");
 }
 
 std::string ConvertOptions::container_path() const {
@@ -77,21 +88,29 @@ void check_destinations(const ConvertOptions& options) {
   }
 }
 
-int64_t parse_byte_size(const std::string& text) {
-  static const std::map<std::string, double> units{{"", 1},         {"b", 1},        {"k", 1e3},     {"kb", 1e3},
-                                                   {"m", 1e6},      {"mb", 1e6},     {"g", 1e9},     {"gb", 1e9},
-                                                   {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}};
-  double number = 0;
-  std::string unit = lowercase(std::from_chars(text.data(), text.data() + text.size(), number).ptr);
-  std::erase(unit, ' ');
-  usage_check(units.contains(unit) && number > 0 && number * units.at(unit) < 1e18, "'", text,
-              "' is not a size; write it like 7MB, 512KiB or 1000");
-  return std::llround(number * units.at(unit));
+nlohmann::json settings_of(const ConvertOptions& options) {
+  // Taken apart like this, a new option does not compile until it is accounted for.
+  [[maybe_unused]] const auto& [model, input_shapes, outputs, soc, cpu_nodes, ports, quant, calib_method, keep_float,
+                                quant_params, calib, eval, labels, class_names, image, gates, output, save_quant_params,
+                                reports, model_version, keys, compress] = options;
+  const auto& [input_type, output_type, input_layout] = ports;
+  const auto& [mean, deviation, color, resize, layout] = image;
+  const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
+  const auto& [min_cosine, max_size, max_memory, min_npu_share] = gates;
+
+  using nlohmann::json;
+  return {{"graph", json::array({input_shapes, outputs, cpu_nodes})},
+          {"ports", json::array({or_null(input_type), or_null(output_type), or_null(input_layout)})},
+          {"quantization", json::array({quant, or_null(calib_method), keep_float})},
+          {"image", json::array({mean, deviation, or_null(color), or_null(layout)})},
+          {"resize", json::array({resize.has_value(), fit, short_side, pad_value})},
+          {"gates", json::array({or_null(min_cosine), or_null(max_size), or_null(max_memory), or_null(min_npu_share)})},
+          {"products", json::array({model_version, compress, reports.empty(), save_quant_params.empty()})}};
 }
 
 void check_choice(const std::string& flag, const std::string& value, const std::vector<std::string>& known) {
-  usage_check(std::ranges::count(known, value) > 0, flag, " is '", value, "', but must be one of ", join(known),
-              suggestion(value, known));
+  if (std::ranges::count(known, value) == 0)
+    fail_as(ErrorKind::kUsage, flag, " is '", value, "', but must be one of ", join(known), suggestion(value, known));
 }
 
 void check_writable(const std::string& path) {

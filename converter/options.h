@@ -1,81 +1,100 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "calibration/samples/samples.h"
+#include "calibration/statistics/range_rules.h"
+#include "converter/frontend/inputs.h"
+#include "converter/host.h"
 #include "format/keys.h"
-#include "quantizer/quantize.h"
-#include "support/workers.h"
 
+/// What a conversion is asked to do. docs/command-line.md explains each option under the name of its flag.
 namespace omf {
 
-/// Where a long job runs, and how it speaks to its user.
-struct Host {
-  Workers workers;
-  std::function<void(const std::string&)> notice = [](const std::string&) {};
+enum class QuantMode : uint8_t {
+  kNone,
+  kFp16,        ///< Weights are stored as FP16.
+  kWeightInt8,  ///< Weights are stored as INT8, and activations stay float.
+  kInt8,        ///< Weights and activations.
 };
 
-/// Image preprocessing as flags spell it. What is empty is worked out from the model's input.
+/// How a picture is brought to the input's size. The fields are those of Preprocessing.
+struct ResizeOptions {
+  Fit fit = Fit::kStretch;
+  int32_t short_side = 0;
+  uint8_t pad_value = 0;
+};
+
+/// How pictures become the model's input. What is left out is worked out from that input.
 struct ImageOptions {
   std::vector<float> mean, deviation;
-  std::string color, resize, layout;
+  std::optional<Color> color;
+  std::optional<ResizeOptions> resize;
+  std::optional<Layout> layout;  ///< The one that the source model reads.
 
-  bool any() const {
-    return !mean.empty() || !deviation.empty() || !color.empty() || !resize.empty() || !layout.empty();
-  }
+  bool any() const { return !mean.empty() || !deviation.empty() || color || resize || layout; }
   Preprocessing resolve(const Signature& inputs) const;
 };
 
-/// How inputs and outputs are held, as flags spell it. What is empty stays as in the model.
+/// How the container's inputs and outputs are held. What is left out stays as in the source model.
 struct PortOptions {
-  std::string input_type, output_type, input_layout;
+  std::optional<DType> input_type, output_type;
+  std::optional<Layout> input_layout;
 
-  void check(bool has_calibration) const;
-  bool are_quantized() const { return input_type.ends_with("int8") || output_type.ends_with("int8"); }
-  /// Runs on an imported graph. `image` tells which layout the model reads.
-  void change_layouts(Graph& graph, const ImageOptions& image) const;
-  /// The preprocessing for the inputs after that.
-  ImageOptions moved(ImageOptions image) const;
-  /// Runs on a quantized graph, before it is partitioned.
-  void change_types(Graph& graph, const Soc& soc,
-                    const std::function<Range(const Port&, bool is_input)>& range_of) const;
+  /// Whether some port has 8 bits, and so needs a range from calibration.
+  bool are_quantized() const;
 };
 
-/// What a port's 256 levels have to cover. An input keeps the range that the plan gave it.
-Range port_range(const std::string& name, bool is_input, const Graph& graph, const Statistics& statistics,
-                 const QuantPlan& plan);
-
-/// What a container is held to. Missing one means exit status 3.
+/// What a container is held to. One that misses a gate is not written.
 struct Gates {
   std::optional<double> min_cosine;
   std::optional<int64_t> max_size, max_memory;
   std::optional<double> min_npu_share;
 };
 
-/// The flags of `omforge convert`; see docs/command-line.md.
 struct ConvertOptions {
-  std::string model, output;
-  std::string soc = "cpu", quant = "none", calib_method = "auto";
-  std::string calib, eval, labels, class_names;
-  std::vector<std::string> input_shapes, outputs, cpu_nodes, keep_float, reports;
-  std::string quant_params, save_quant_params;
+  // The source model.
+  std::string model;
+  std::vector<InputShapes> input_shapes;  ///< One program is made for each.
+  std::vector<std::string> outputs;       ///< Tensors to cut the graph at.
+
+  // The target.
+  std::string soc = "cpu";
+  std::vector<std::string> cpu_nodes;  ///< Globs.
   PortOptions ports;
-  uint64_t model_version = 0;
+
+  // Quantization.
+  QuantMode quant = QuantMode::kNone;
+  std::optional<RangeRule> calib_method;  ///< Unset for the whole recipe, which flags call "auto".
+  std::vector<std::string> keep_float;    ///< Globs.
+  std::string quant_params;
+
+  // Samples, and what is measured on them.
+  std::string calib, eval, labels, class_names;
   ImageOptions image;
   Gates gates;
+
+  // What is written.
+  std::string output, save_quant_params;
+  std::vector<std::string> reports;
+  uint64_t model_version = 0;
   SealKeys keys;
   bool compress = true;
 
   std::string container_path() const;
 };
 
+/// Throws a usage error for options that contradict each other or are out of range.
+void check_options(const ConvertOptions& options);
+
 /// Throws if one of the files to write could not be, or would replace the model or another of them.
 void check_destinations(const ConvertOptions& options);
 
-/// Reads "7MB", "512KiB" or "1000". kB, MB and GB are powers of 1000.
-int64_t parse_byte_size(const std::string& text);
+/// Every option that can change what a conversion makes, apart from the content of files and the keys.
+nlohmann::json settings_of(const ConvertOptions& options);
 
 /// Throws a usage error unless `value` is one of `known`.
 void check_choice(const std::string& flag, const std::string& value, const std::vector<std::string>& known);

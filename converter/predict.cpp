@@ -1,33 +1,15 @@
 #include "converter/predict.h"
 
-#include <fmt/format.h>
-
 #include <filesystem>
-#include <numeric>
 
 #include "calibration/runner.h"
 #include "calibration/samples/npz.h"
-#include "converter/evaluate.h"
+#include "converter/stages/measure.h"
 #include "format/file.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
-
-std::string summarize(const Tensor& output, const std::vector<std::string>& class_names) {
-  const std::vector<float> values = output.to_floats();
-  if (holds_class_scores(output.type())) {
-    std::vector<std::string> best;
-    const bool named = std::ssize(class_names) == output.shape()[1];
-    for (const int64_t index : top_classes(output, 0, 5))
-      best.push_back(fmt::format("{} {:.4g}", named ? class_names[index] : cat("#", index), values[index]));
-    return join(best);
-  }
-  if (values.size() <= 1) return cat(to_string(output.type()), values.empty() ? "" : fmt::format(" {:.6g}", values[0]));
-  const auto [low, high] = std::ranges::minmax(values);
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-  return fmt::format("{} from {:.4g} to {:.4g}, mean {:.4g}", to_string(output.type()), low, high, mean);
-}
 
 void save(const std::filesystem::path& path, const Program& program, const std::vector<Tensor>& outputs) {
   std::vector<std::pair<std::string, Tensor>> arrays;
@@ -48,7 +30,7 @@ void check_inputs_survive(const PredictOptions& options) {
 
 }  // namespace
 
-void predict(const PredictOptions& options, const Host& host, const std::function<void(const std::string&)>& print) {
+void predict(const PredictOptions& options, const Host& host, const std::function<void(const Prediction&)>& receive) {
   Model model = open_container(options.container, options.keys);
   check_inputs_survive(options);
   const std::vector<SampleSet> sets =
@@ -64,11 +46,12 @@ void predict(const PredictOptions& options, const Host& host, const std::functio
           with_context(samples.name(sample), [&] { return sessions[thread].infer(encode_inputs(program, inputs)); });
       if (!options.output_dir.empty())
         save(std::filesystem::path(options.output_dir) / (samples.stem(sample) + ".npz"), program, outputs);
-      std::string text = samples.name(sample) + "\n";
-      for (size_t output = 0; output < outputs.size(); ++output)
-        text += cat("  ", program.outputs[output].name, ": ",
-                    summarize(decode_from_port(outputs[output], program.outputs[output]), model.class_names), "\n");
-      return [&print, text] { print(printable(text)); };
+      Prediction prediction{.sample = samples.name(sample), .class_names = model.class_names};
+      for (size_t output = 0; output < outputs.size(); ++output) {
+        const Port& port = program.outputs[output];
+        prediction.outputs.emplace_back(port.name, decode_from_port(outputs[output], port));
+      }
+      return [&receive, prediction] { receive(prediction); };
     });
   }
 }

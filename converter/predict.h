@@ -1,6 +1,7 @@
 #pragma once
 
-#include "converter/options.h"
+#include "converter/host.h"
+#include "format/container.h"
 
 namespace omf {
 
@@ -9,8 +10,15 @@ struct PredictOptions {
   OpenKeys keys;
 };
 
-/// Runs a container on samples. `print` gets a summary of each, in order: the best classes, or each output's range.
-/// With several input shapes, an array runs on the program that it fits, and a picture on the one nearest its size.
-void predict(const PredictOptions& options, const Host& host, const std::function<void(const std::string&)>& print);
+/// What a container made of one sample.
+struct Prediction {
+  std::string sample;
+  std::vector<std::pair<std::string, Tensor>> outputs;  ///< By name. A quantized port gives the floats it stands for.
+  const std::vector<std::string>& class_names;
+};
+
+/// Runs a container on samples, and hands over each result in their order. With several input shapes, an array runs on
+/// the program that it fits, and a picture on the one nearest its size.
+void predict(const PredictOptions& options, const Host& host, const std::function<void(const Prediction&)>& receive);
 
 }  // namespace omf

@@ -1,9 +1,11 @@
 #include "converter/batch/fingerprint.h"
 
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "converter/frontend/load_model.h"
 #include "format/container.h"
+#include "optimizer/soc.h"
 #include "support/cache.h"
 
 namespace omf {
@@ -30,29 +32,18 @@ void add_labels(Packer& inputs, const std::string& path) {
 }  // namespace
 
 std::optional<std::string> fingerprint(const ConvertOptions& options) {
-  // Taken apart like this, a new option does not compile until it is accounted for.
-  [[maybe_unused]] const auto& [model, output, soc, quant, calib_method, calib, eval, labels, class_names, input_shapes,
-                                outputs, cpu_nodes, keep_float, reports, quant_params, save_quant_params, ports,
-                                model_version, image, gates, keys, compress] = options;
-  const auto& [input_type, output_type, input_layout] = ports;
-  const auto& [mean, deviation, color, resize, layout] = image;
-  const auto& [min_cosine, max_size, max_memory, min_npu_share] = gates;
-
   Packer inputs;
-  inputs.add("conversion", quant, calib_method, input_shapes, outputs, cpu_nodes, keep_float);
-  inputs.add(model_version, compress, reports.empty(), save_quant_params.empty());
-  inputs.add(input_type, output_type, input_layout, mean, deviation, color, resize, layout);
-  inputs.add(min_cosine, max_size, max_memory, min_npu_share);
+  inputs.add("conversion", digest_of_value(settings_of(options)));
   // The cache itself keeps encryption keys apart.
-  inputs.add(keys.sign ? key_id(crypto::public_half(*keys.sign)) : "");
+  inputs.add(options.keys.sign ? key_id(crypto::public_half(*options.keys.sign)) : "");
   try {
-    add_model(inputs, model);
-    inputs.add(soc_to_json(soc));
-    for (const std::string& path : {calib, eval})
+    add_model(inputs, options.model);
+    inputs.add(soc_to_json(options.soc));
+    for (const std::string& path : {options.calib, options.eval})
       inputs.add(path.empty() ? crypto::Digest{} : SampleSet::digest_of(path));
-    add_labels(inputs, labels);
-    add_file(inputs, class_names);
-    add_file(inputs, quant_params);
+    add_labels(inputs, options.labels);
+    add_file(inputs, options.class_names);
+    add_file(inputs, options.quant_params);
   } catch (const std::runtime_error&) {
     return std::nullopt;  // The conversion will say what is wrong.
   }

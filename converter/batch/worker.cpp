@@ -79,7 +79,7 @@ JobResult convert_as_job(const ConvertOptions& options, const CacheUse& use, Hos
   if (!entry && use.lookup_only) return {};
 
   create_folders(options);
-  host.workers.cache = inputs ? &cache : nullptr;
+  host.cache = host.workers.cache = inputs ? &cache : nullptr;
   const Products products = entry ? Products::unpack(*entry) : produce(options, host);
   if (entry) restore(products, options);
   // An input that changed meanwhile would leave the result under the wrong name.

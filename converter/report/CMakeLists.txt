@@ -1,2 +1,2 @@
 omforge_sources(omforge_converter
-  dot.cpp json.cpp markdown.cpp report.cpp summary.cpp)
+  benchmark_json.cpp dot.cpp facts.cpp forms.cpp json.cpp markdown.cpp phrases.cpp summary.cpp)

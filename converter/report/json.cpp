@@ -1,8 +1,7 @@
 // The JSON report, and the HTML page that draws it. docs/report.md lists the keys; they may be added to, never changed.
 
-#include <nlohmann/json.hpp>
-
-#include "converter/report/report.h"
+#include "converter/report/json_text.h"
+#include "converter/report/phrases.h"
 
 namespace omf {
 namespace {
@@ -14,9 +13,7 @@ constexpr std::string_view kPage =
 #include "page.html.inc"
     ;
 
-const char* name_of(Device device) { return device == Device::kNpu ? "npu" : "cpu"; }
-
-Json describe(const OutputReport& output) {
+Json json_of(const OutputReport& output) {
   const OutputAccuracy& found = output.accuracy;
   Json entry{{"name", output.name},
              {"cosine_mean", found.cosine_mean()},
@@ -33,13 +30,13 @@ Json describe(const OutputReport& output) {
   return entry;
 }
 
-Json describe(const OperationReport& operation) {
+Json json_of(const OperationReport& operation) {
   Json entry{{"name", operation.name},
              {"op", operation.op},
              {"device", name_of(operation.device)},
-             {"precision", operation.precision},
+             {"precision", precision_name(operation.precision)},
              {"multiply_accumulates", operation.multiply_accumulates}};
-  if (!operation.weights.empty()) entry["weights"] = operation.weights;
+  if (operation.weights) entry["weights"] = precision_name(*operation.weights);
   if (!operation.cpu_reason.empty()) entry["cpu_reason"] = operation.cpu_reason;
   if (!operation.float_reason.empty()) entry["float_reason"] = operation.float_reason;
   if (!operation.error) return entry;
@@ -55,78 +52,75 @@ Json describe(const OperationReport& operation) {
   return entry;
 }
 
-Json describe(const Partition& partition) {
+Json json_of(const Partition& partition) {
   return {{"device", name_of(partition.device)}, {"first", partition.first}, {"count", partition.count}};
 }
-Json describe(const RecipeStep& step) {
+Json json_of(const RecipeStep& step) {
   return {{"step", step.name}, {"cosine", step.cosine}, {"float_share", step.float_share}, {"kept", step.kept}};
 }
-Json describe(const GateResult& gate) {
+Json json_of(const GateResult& gate) {
   return {{"flag", gate.flag}, {"passed", gate.passed}, {"verdict", gate.verdict}};
 }
 
 template <class Item>
-Json list(const std::vector<Item>& items) {
+Json json_list(const std::vector<Item>& items) {
   Json array = Json::array();
-  for (const Item& item : items) array.push_back(describe(item));
+  for (const Item& item : items) array.push_back(json_of(item));
   return array;
-}
-
-std::string text_of(const Json& value, int indent) {
-  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace
 
 std::string to_json(const Report& report) {
+  const ShapeFacts& shape = report.facts.first_shape();
   Json root{
       {"schema_version", kSchemaVersion},
       {"omforge_version", OMFORGE_VERSION},
-      {"model", report.model},
+      {"model", report.source.file_name},
       {"container", report.container},
-      {"soc", report.soc},
-      {"quantization", report.quantization},
+      {"soc", report.facts.soc},
+      {"quantization", report.facts.quantization},
       {"signed", report.file.is_signed},
       {"encrypted", report.file.is_encrypted},
       {"passed", report.passed()},
-      {"gates", list(report.gates)},
+      {"gates", json_list(report.gates)},
       {"warnings", report.warnings},
       {"accuracy",
-       {{"reference", report.reference},
-        {"sample_source", report.sample_source},
-        {"samples", report.samples},
-        {"npu_simulated", report.npu_partitions() > 0},
-        {"outputs", list(report.outputs)}}},
-      {"size", {{"model_bytes", report.model_bytes}, {"container_bytes", report.file.file_bytes}}},
+       {{"reference", report.accuracy.reference},
+        {"sample_source", name_of(report.accuracy.origin)},
+        {"samples", report.accuracy.samples},
+        {"npu_simulated", shape.npu_partitions() > 0},
+        {"outputs", json_list(report.accuracy.outputs)}}},
+      {"size", {{"model_bytes", report.source.bytes}, {"container_bytes", report.file.file_bytes}}},
       {"memory",
-       {{"weight_bytes", report.weight_memory},
-        {"arena_bytes", report.arena_bytes},
-        {"peak_live_bytes", report.peak_live_bytes}}},
+       {{"weight_bytes", report.facts.weight_bytes},
+        {"arena_bytes", report.facts.arena_bytes},
+        {"peak_live_bytes", report.facts.peak_live_bytes}}},
       {"compute",
-       {{"multiply_accumulates", report.multiply_accumulates},
-        {"int8_share", report.int8_share},
-        {"npu_share", report.npu_share}}},
+       {{"multiply_accumulates", shape.multiply_accumulates},
+        {"int8_share", shape.int8_share},
+        {"npu_share", shape.npu_share}}},
       {"calibration",
-       {{"method", report.calibration_method},
-        {"samples", report.calibration_samples},
-        {"recipe", list(report.recipe)}}},
-      {"partitions", list(report.partitions)},
+       {{"method", report.calibration.method},
+        {"samples", report.calibration.samples},
+        {"recipe", json_list(report.calibration.recipe)}}},
+      {"partitions", json_list(shape.partitions)},
       {"traced_samples", report.traced_samples},
-      {"operations", list(report.operations)},
+      {"operations", json_list(shape.operations)},
   };
   if (report.estimate)
     root["estimate"] = {{"partitioned_us", report.estimate->partitioned_us},
                         {"cpu_only_us", report.estimate->cpu_only_us}};
-  return text_of(root, 2) + "\n";
+  return indented_json(root);
 }
 
 std::string with_container_path(std::string_view json, const std::string& path) {
   Json root = Json::parse(json);
   root["container"] = path;
-  return text_of(root, 2) + "\n";
+  return indented_json(root);
 }
 
-std::string as_valid_utf8(const std::string& text) { return Json::parse(text_of(text, -1)); }
+std::string as_valid_utf8(const std::string& text) { return Json::parse(compact_json(text)); }
 
 std::string to_html(const Report& report) { return html_of(to_json(report)); }
 
@@ -134,7 +128,13 @@ std::string html_of(std::string_view json) {
   constexpr std::string_view kSlot = "{{report}}";
   std::string data;
   // Escaped, no name can close the script element that holds the data.
-  for (const char letter : text_of(Json::parse(json), -1)) letter == '<' ? data += "\\u003c" : data += letter;
+  for (const char letter : compact_json(Json::parse(json))) {
+    if (letter == '<') {
+      data += "\\u003c";
+    } else {
+      data += letter;
+    }
+  }
   const size_t slot = kPage.find(kSlot);
   return cat(kPage.substr(0, slot), data, kPage.substr(slot + kSlot.size()));
 }

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "converter/report/report.h"
+#include "converter/report/phrases.h"
 #include "support/text.h"
 
 namespace omf {
@@ -9,17 +9,12 @@ namespace {
 constexpr size_t kMostRows = 20;
 constexpr size_t kNoisiestLayers = 8;
 
-std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
-
 std::string output_table(const Report& report) {
-  std::vector<OutputReport> outputs = report.outputs;
-  std::ranges::stable_sort(outputs, {}, [](const OutputReport& output) { return output.accuracy.cosine_mean(); });
-  outputs.resize(std::min(outputs.size(), kMostRows));
   std::string table =
       "| Output | Mean cosine | Min cosine | SQNR | Largest error | Same top-1 | Worst sample |\n| --- | --: | --: | "
       "--: | --: | --: | --- |\n";
   std::string labelled;
-  for (const auto& [name, found] : outputs) {
+  for (const auto& [name, found] : worst_outputs(report.accuracy, kMostRows)) {
     table += fmt::format("| {} | {:.5f} | {:.5f} | {:.1f} dB | {:.3g} | {} | {} |\n", markdown_code(name),
                          found.cosine_mean(), found.cosine_min(), found.sqnr_db(), found.largest_error(),
                          found.top1_agreement() ? percent(*found.top1_agreement()) : "",
@@ -39,14 +34,15 @@ std::string folded(const std::string& title, const std::string& body) {
 
 std::string noisiest_layers(const Report& report) {
   std::multimap<double, const OperationReport*> by_noise;
-  for (const OperationReport& operation : report.operations) {
+  for (const OperationReport& operation : report.facts.first_shape().operations) {
     if (operation.error) by_noise.emplace(operation.error->own_db, &operation);
   }
   while (by_noise.size() > kNoisiestLayers) by_noise.erase(std::prev(by_noise.end()));
   std::string rows;
   for (const auto& [own_db, layer] : by_noise) {
-    rows += fmt::format("| {} | {} | {:.1f} dB | {:.1f} dB | {:.3f}% |\n", markdown_code(layer->name), layer->precision,
-                        own_db, layer->error->accumulated_db, 100 * layer->error->clipped_share);
+    rows += fmt::format("| {} | {} | {:.1f} dB | {:.1f} dB | {:.3f}% |\n", markdown_code(layer->name),
+                        precision_name(layer->precision), own_db, layer->error->accumulated_db,
+                        100 * layer->error->clipped_share);
   }
   return rows.empty()
              ? ""
@@ -56,28 +52,40 @@ std::string noisiest_layers(const Report& report) {
 std::string reason_list(const Report& report, std::string OperationReport::*reason) {
   std::string list;
   size_t count = 0;
-  for (const OperationReport& operation : report.operations) {
+  for (const OperationReport& operation : report.facts.first_shape().operations) {
     if (!(operation.*reason).empty() && ++count <= kMostRows)
       list += cat("- ", markdown_code(operation.name), ": ", markdown_code(operation.*reason), "\n");
   }
   return count > kMostRows ? cat(list, "- and ", count - kMostRows, " more\n") : list;
 }
 
+/// A look-alike for what could end a code span or its table cell, or start a tag in it.
+std::string harmless_in_markdown(char letter) {
+  switch (letter) {
+    case '`':
+      return "'";
+    case '|':
+      return "¦";
+    case '\n':
+      return " ";
+    case '<':
+      return "‹";
+    case '>':
+      return "›";
+    default:
+      return {letter};
+  }
+}
+
 }  // namespace
 
-// What could end the span or its table cell is replaced.
 std::string markdown_code(const std::string& name) {
   constexpr size_t kLongest = 300;
   std::string text;
   for (const char letter : printable(name)) {
-    const bool starts_character = (letter & 0xC0) != 0x80;
+    const bool starts_character = (letter & 0xC0) != 0x80;  // Not one of UTF-8's continuation bytes.
     if (text.size() >= kLongest && starts_character) return cat("`", text, "…`");
-    text += letter == '`'    ? "'"
-            : letter == '|'  ? "¦"
-            : letter == '\n' ? " "
-            : letter == '<'  ? "‹"
-            : letter == '>'  ? "›"
-                             : std::string(1, letter);
+    text += harmless_in_markdown(letter);
   }
   return cat("`", text.empty() ? " " : text, "`");
 }
@@ -87,15 +95,16 @@ std::string to_markdown(const Report& report) {
                          report.gates.empty() ? ""
                          : report.passed()    ? "Passed: "
                                               : "Missed: ",
-                         markdown_code(report.model), " for ", markdown_code(report.soc), ", ",
-                         markdown_code(report.quantization), "\n\n");
+                         markdown_code(report.source.file_name), " for ", markdown_code(report.facts.soc), ", ",
+                         markdown_code(report.facts.quantization), "\n\n");
   for (const auto& [flag, verdict, passed] : report.gates)
     text += cat("- ", passed ? "Passed " : "**Missed** ", markdown_code(flag), ": ", markdown_code(verdict), "\n");
   for (const std::string& warning : report.warnings) text += cat("- Warning: ", markdown_code(warning), "\n");
-  text += cat(text.ends_with("\n\n") ? "" : "\n", readable_bytes(static_cast<int64_t>(report.file.file_bytes)),
-              " from ", readable_bytes(report.model_bytes), ", ", percent(report.int8_share), " of compute in INT8, ",
-              percent(report.npu_share), " on the NPU", report.npu_partitions() > 0 ? " (simulated on the host)" : "",
-              ". Measured against ", report.reference, " on ", report.sample_phrase(), ".\n\n");
+  text += cat(text.ends_with("\n\n") ? "" : "\n", readable_bytes(report.file_bytes()), " from ",
+              readable_bytes(report.source.bytes), ", ", percent(report.facts.first_shape().int8_share),
+              " of compute in INT8, ", percent(report.facts.first_shape().npu_share), " on the NPU",
+              report.facts.first_shape().npu_partitions() > 0 ? " (simulated on the host)" : "", ". Measured against ",
+              report.accuracy.reference, " on ", describe_samples(report.accuracy), ".\n\n");
   return text + output_table(report) + folded("Noisiest layers", noisiest_layers(report)) +
          folded("Layers in float", reason_list(report, &OperationReport::float_reason)) +
          folded("Nodes on the CPU", reason_list(report, &OperationReport::cpu_reason));

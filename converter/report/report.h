@@ -1,96 +1,56 @@
 #pragma once
 
-#include <map>
-
 #include "calibration/metrics/metrics.h"
-#include "converter/options.h"
+#include "converter/report/facts.h"
+#include "converter/report/forms.h"
 #include "format/container.h"
 #include "optimizer/cost.h"
-#include "quantizer/layer_errors.h"
 #include "quantizer/quantize.h"
-#include "support/text.h"
 
+/// What convert() and compare() find, as data. forms.h writes it out.
 namespace omf {
+
+/// Where the samples of a report come from.
+enum class SampleOrigin : uint8_t { kEvaluation, kCalibration, kSynthetic };
 
 struct OutputReport {
   std::string name;
   OutputAccuracy accuracy;
 };
 
-struct OperationReport {
-  std::string name, op;
-  Device device = Device::kCpu;
-  std::string precision;  ///< What it computes in: int8, fp16, fp32, or an integer type.
-  std::string weights;    ///< How its weights are stored, if it is a layer.
-  int64_t multiply_accumulates = 0;
-  std::string cpu_reason, float_reason;
-  std::optional<LayerError> error;
+struct AccuracyReport {
+  std::string reference = "the FP32 model";
+  SampleOrigin origin = SampleOrigin::kSynthetic;
+  size_t samples = 0;
+  std::vector<OutputReport> outputs;
+};
+
+struct CalibrationReport {
+  std::string method;  ///< Empty unless activations are quantized.
+  size_t samples = 0;
+  std::vector<RecipeStep> recipe;
 };
 
 struct GateResult {
   std::string flag, verdict;
-  bool passed;
+  bool passed = false;
 };
 
 /// Everything that is known about a container. It holds no weights and no sample data.
 struct Report {
-  std::string model, container, soc, quantization, calibration_method;
+  SourceFacts source;
+  std::string container;  ///< Its path.
   ContainerInfo file;
-  int64_t model_bytes = 0;
-  int64_t weight_memory = 0;  ///< Once loaded: the CPU widens what it does not use as INT8.
-  int64_t arena_bytes = 0, peak_live_bytes = 0;
-
-  // Of the first input shape.
-  std::vector<OperationReport> operations;
-  std::vector<Partition> partitions;
-  int64_t multiply_accumulates = 0;
-  double int8_share = 0, npu_share = 0;
+  ModelFacts facts;
   std::optional<Estimate> estimate;
-
-  /// "evaluation", "calibration" or "synthetic".
-  std::string sample_source;
-  std::string reference = "the FP32 model";
-  size_t samples = 0, calibration_samples = 0, traced_samples = 0;
-  std::vector<OutputReport> outputs;
-  std::vector<RecipeStep> recipe;
+  CalibrationReport calibration;
+  AccuracyReport accuracy;
+  size_t traced_samples = 0;  ///< Those on which the error of each layer was measured.
   std::vector<std::string> warnings;
   std::vector<GateResult> gates;
 
-  /// Fills in what can be read off the model.
-  void describe(const Model& loaded);
-  void apply_gates(const Gates& limits);
-  bool passed() const;
-  size_t npu_partitions() const;
-  /// Names the samples: "50 evaluation samples".
-  std::string sample_phrase() const;
-  /// Per reason, the operations that it keeps off the NPU.
-  std::map<std::string, std::vector<std::string>> cpu_fallbacks() const;
+  int64_t file_bytes() const { return static_cast<int64_t>(file.file_bytes); }
+  bool passed() const { return std::ranges::all_of(gates, &GateResult::passed); }
 };
 
-/// One screen for a terminal.
-std::string to_summary(const Report& report);
-std::string to_json(const Report& report);
-/// Short enough for a comment on a pull request.
-std::string to_markdown(const Report& report);
-/// One file that needs no network.
-std::string to_html(const Report& report);
-
-/// The same from a JSON report.
-std::string html_of(std::string_view json);
-/// A JSON report as it would be for a container at another path.
-std::string with_container_path(std::string_view json, const std::string& path);
-
-/// A program's partitions, for Graphviz.
-std::string to_dot(const Program& program);
-/// One line, which says that it is no measurement.
-std::string describe(const Estimate& estimate);
-
-/// Throws unless every path ends in .json, .md or .html and can be written.
-void check_report_paths(const std::vector<std::string>& paths);
-void write_reports(const Report& report, const std::vector<std::string>& paths);
-
-/// A Markdown code span, inside which markup, links and mentions are only text.
-std::string markdown_code(const std::string& name);
-/// With U+FFFD for each byte that is not UTF-8.
-std::string as_valid_utf8(const std::string& text);
 }  // namespace omf

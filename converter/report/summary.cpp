@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "converter/report/report.h"
+#include "converter/report/phrases.h"
 #include "support/text.h"
 
 namespace omf {
@@ -18,31 +18,27 @@ std::string some_of(std::vector<std::string> names) {
 }
 
 std::string placement(const Report& report) {
-  std::string text = fmt::format("{:.1f} M multiply-accumulates, {:.1f}% in INT8",
-                                 static_cast<double>(report.multiply_accumulates) / 1e6, 100 * report.int8_share);
-  const size_t partitions = report.npu_partitions();
-  if (partitions > 0)
-    text +=
-        fmt::format(", {:.1f}% in {} NPU partition{}", 100 * report.npu_share, partitions, partitions == 1 ? "" : "s");
+  const ShapeFacts& shape = report.facts.first_shape();
+  std::string text = describe_compute(shape);
+  if (shape.npu_partitions() > 0)
+    text += cat(", ", percent(shape.npu_share), " in ", counted(shape.npu_partitions(), "NPU partition"));
   text = row("Compute", text);
-  if (report.estimate) text += row("Estimate", describe(*report.estimate));
-  for (const auto& [reason, names] : report.cpu_fallbacks()) text += row("On CPU", cat(some_of(names), ": ", reason));
+  if (report.estimate) text += row("Estimate", describe_estimate(*report.estimate));
+  for (const auto& [reason, names] : shape.cpu_fallbacks()) text += row("On CPU", cat(some_of(names), ": ", reason));
   std::vector<std::string> in_float;
-  for (const OperationReport& operation : report.operations) {
+  for (const OperationReport& operation : report.facts.first_shape().operations) {
     if (!operation.float_reason.empty()) in_float.push_back(operation.name);
   }
   return in_float.empty() ? text : text + row("In float", some_of(in_float));
 }
 
 std::string accuracy(const Report& report) {
-  std::vector<OutputReport> outputs = report.outputs;
-  if (outputs.size() > kMostOutputs)
-    std::ranges::stable_sort(outputs, {}, [](const OutputReport& output) { return output.accuracy.cosine_mean(); });
-  outputs.resize(std::min(outputs.size(), kMostOutputs));
+  std::vector<OutputReport> outputs = report.accuracy.outputs;
+  if (outputs.size() > kMostOutputs) outputs = worst_outputs(report.accuracy, kMostOutputs);
   size_t width = 6;
   for (const OutputReport& output : outputs) width = std::clamp<size_t>(output.name.size(), width, 40);
   std::string text = fmt::format("\nAgainst {}, on {}:\n  {:<{}}  cosine mean  cosine min     SQNR  same top-1\n",
-                                 report.reference, report.sample_phrase(), "output", width);
+                                 report.accuracy.reference, describe_samples(report.accuracy), "output", width);
   for (const auto& [name, found] : outputs) {
     const auto agreement = found.top1_agreement();
     text +=
@@ -54,38 +50,39 @@ std::string accuracy(const Report& report) {
                       100 * hits->first.top1, 100 * hits->second.top1, 100 * hits->first.top5, 100 * hits->second.top5);
     }
   }
-  if (outputs.size() < report.outputs.size())
-    text += cat("  and ", report.outputs.size() - outputs.size(), " better outputs\n");
-  if (report.npu_partitions() > 0) text += "  The NPU was simulated on this host, in its number formats.\n";
+  if (outputs.size() < report.accuracy.outputs.size())
+    text += cat("  and ", report.accuracy.outputs.size() - outputs.size(), " better outputs\n");
+  if (report.facts.first_shape().npu_partitions() > 0)
+    text += "  The NPU was simulated on this host, in its number formats.\n";
   return text;
 }
 
 /// What meeting the gate cost, if the recipe had to search for it.
 std::string search_cost(const Report& report) {
-  if (report.recipe.size() < 2 || report.recipe.back().name != kGateSearchStep) return "";
-  const auto before =
-      std::find_if(report.recipe.rbegin() + 1, report.recipe.rend(), [](const RecipeStep& step) { return step.kept; });
+  if (report.calibration.recipe.size() < 2 || report.calibration.recipe.back().name != kGateSearchStep) return "";
+  const auto before = std::find_if(report.calibration.recipe.rbegin() + 1, report.calibration.recipe.rend(),
+                                   [](const RecipeStep& step) { return step.kept; });
   return row("Search", fmt::format("--min-cosine took the share in float from {:.1f}% to {:.1f}%",
-                                   100 * before->float_share, 100 * report.recipe.back().float_share));
+                                   100 * before->float_share, 100 * report.calibration.recipe.back().float_share));
 }
 
 }  // namespace
 
 std::string to_summary(const Report& report) {
-  const auto bytes = static_cast<int64_t>(report.file.file_bytes);
-  std::string text = cat(report.model, " -> ", report.container, "\n");
+  const auto bytes = report.file_bytes();
+  std::string text = cat(report.source.file_name, " -> ", report.container, "\n");
   text +=
-      row("Target", cat(report.soc, ", ", report.quantization == "none" ? "not quantized" : report.quantization,
-                        report.calibration_samples == 0 ? ""
-                                                        : cat(" (", report.calibration_method, ", ",
-                                                              report.calibration_samples, " calibration samples)")));
-  text +=
-      row("File", fmt::format("{} from {} ({:.0f}%), {}, {}", readable_bytes(bytes), readable_bytes(report.model_bytes),
-                              100 * static_cast<double>(bytes) / static_cast<double>(report.model_bytes),
-                              report.file.is_signed ? "signed" : "not signed",
-                              report.file.is_encrypted ? "encrypted" : "not encrypted"));
-  text += row("Memory", cat(readable_bytes(report.weight_memory), " of weights, ", readable_bytes(report.arena_bytes),
-                            " of arena"));
+      row("Target",
+          cat(report.facts.soc, ", ", report.facts.quantization == "none" ? "not quantized" : report.facts.quantization,
+              report.calibration.samples == 0
+                  ? ""
+                  : cat(" (", report.calibration.method, ", ", report.calibration.samples, " calibration samples)")));
+  text += row("File",
+              fmt::format("{} from {} ({:.0f}%), {}, {}", readable_bytes(bytes), readable_bytes(report.source.bytes),
+                          100 * static_cast<double>(bytes) / static_cast<double>(report.source.bytes),
+                          report.file.is_signed ? "signed" : "not signed",
+                          report.file.is_encrypted ? "encrypted" : "not encrypted"));
+  text += row("Memory", describe_memory(report.facts));
   text += placement(report) + search_cost(report) + accuracy(report);
   if (!report.gates.empty()) text += "\n";
   for (const auto& [flag, verdict, passed] : report.gates)

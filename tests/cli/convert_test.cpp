@@ -1,8 +1,10 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "calibration/samples/npy.h"
 #include "calibration/samples/npz.h"
+#include "converter/benchmark.h"
 #include "format/file.h"
 #include "helpers/catch.h"
 #include "helpers/command.h"
@@ -169,12 +171,22 @@ TEST_CASE_METHOD(ConvertFixture, "Several shapes share their weights, and the in
   CHECK_CONTAINS(succeed({"run", output, "--data", folder / "data/long.npy"}).out, "float32[1,5,128]");
 }
 
+TEST_CASE("Timings are summarized by nearest rank", "[cli]") {
+  std::vector<double> times(20);
+  std::iota(times.rbegin(), times.rend(), 1.0);
+  const Timing timing = Timing::of(times);
+  CHECK(timing.p50 == 10);
+  CHECK(timing.p95 == 19);
+  CHECK(timing.mean == Approx(10.5));
+  CHECK(timing.deviation == Approx(std::sqrt((20 * 20 - 1) / 12.0)));  // That of a uniform distribution.
+}
+
 TEST_CASE_METHOD(ConvertFixture, "bench and inspect speak the model's node names", "[cli]") {
   const json operations = convert({})["operations"];
   const std::string name = operations.back()["name"];
   const json timed =
       json::parse(succeed({"bench", output, "--runs=3", "--json", "--profile", "--trace", folder / "t.json"}).out);
-  CHECK(timed["latency_ms"]["p50"] <= timed["latency_ms"]["p95"]);
+  CHECK(timed["runs"] == 3);
   CHECK(timed["operations"].back()["name"] == name);
   CHECK(read_json(folder / "t.json")["traceEvents"].size() == 3 * (operations.size() + 1));
   CHECK_CONTAINS(succeed({"inspect", output}).out, name);

@@ -1,7 +1,9 @@
 #include <sstream>
 #include <thread>
 
+#include "cli/commands.h"
 #include "cli/terminal.h"
+#include "format/error.h"
 #include "helpers/catch.h"
 #include "helpers/command.h"
 #include "helpers/files.h"
@@ -45,6 +47,8 @@ TEST_CASE("Bad usage exits 2, with the nearest right word", "[cli]") {
       {{"convert", "m.onnx", "--report=r.pdf"}, ".json, .html or .md"},
       {{"convert", "m.onnx", "--max-size=big"}, "like 7MB"},
       {{"convert", "m.onnx", "--min-cosine=99"}, "at most 1"},
+      {{"convert", "m.onnx", "--resize=letterbox:256"}, "letterbox:114"},
+      {{"convert", "m.onnx", "--resize=leterbox"}, "did you mean 'letterbox'"},
       {{"convert", "m.onnx", "--sign-key", ""}, "empty"},
   }));
   const Outcome outcome = omforge(arguments);
@@ -69,6 +73,11 @@ TEST_CASE("A config beside the model is announced, and flags win over it", "[cli
   CHECK_CONTAINS(error_with(R"({"soc": "cpu", "soc": "npu310"})"), "given twice");
   CHECK_CONTAINS(error_with(R"({"soc": )"), "c.json is not valid JSON");
   CHECK_CONTAINS(omforge({"convert", model, "-o", model}).err, "would overwrite the model");
+}
+
+TEST_CASE("A broken invariant is told apart from a refusal", "[cli]") {
+  CHECK_CONTAINS(explain(InternalError("a value has two definitions")), "The fault is omforge's");
+  CHECK(explain(Error(ErrorKind::kBadInput, "m.onnx is empty")) == "m.onnx is empty");
 }
 
 TEST_CASE("Progress shows on a terminal and not in a log", "[cli]") {

@@ -34,7 +34,6 @@ void fuzz(std::string_view input) {
   const Flags flags = convert_flags(options, keys, threads);
   attempt([&] {
     apply_settings(read_config(path, names_of(flags)), flags);
-    for (const std::string& shapes : options.input_shapes) parse_input_shapes(shapes);
     options.image.resolve(Signature::of(released_graph(), released_graph().inputs));
   });
   attempt([&] { read_jobs_file(path, names_of(flags), {}); });

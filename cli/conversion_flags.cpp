@@ -1,0 +1,107 @@
+#include "cli/conversion_flags.h"
+
+#include "optimizer/soc.h"
+#include "support/text.h"
+
+namespace omf {
+namespace {
+
+/// Reads "stretch", "center-crop:256" or "letterbox:114".
+ResizeOptions parse_resize(const std::string& text) {
+  const size_t colon = text.find(':');
+  ResizeOptions resize;
+  choice(resize.fit, kFits).take(text.substr(0, colon));
+  if (colon == std::string::npos) return resize;
+
+  const bool crops = resize.fit == Fit::kCenterCrop;
+  const int64_t most = crops ? INT32_MAX : UINT8_MAX;
+  const std::optional<int64_t> number = parse_integer(text.substr(colon + 1));
+  require(resize.fit != Fit::kStretch && number && 0 <= *number && *number <= most, text,
+          " is not valid; write center-crop:256 for a short side, or letterbox:114 for a gray level");
+  if (crops) {
+    resize.short_side = static_cast<int32_t>(*number);
+  } else {
+    resize.pad_value = static_cast<uint8_t>(*number);
+  }
+  return resize;
+}
+
+Flags container_flags(ConvertOptions& options) {
+  const Target each_shape{
+      .take = [&options](const std::string& text) { options.input_shapes.push_back(parse_input_shapes(text)); },
+      .repeatable = true};
+  return {{"-o,--output", "FILE", path_to_write(options.output), "Default: the model's name with .omf"},
+          {"--input-shape", "SHAPES", each_shape, "Like \"a:1,3,224,224;b:1,4\"; repeat it for several shapes"},
+          {"--model-version", "N", integer(options.model_version, 0, INT64_MAX),
+           "Your number for this model, which the signature covers"},
+          {"--class-names", "FILE", path_to_read(options.class_names), "One per line; stored, and shown by `run`"},
+          {"--no-compress", "", into(options.compress, false),
+           "Store weights as they are, so that the file can be mapped"}};
+}
+
+Flags quantization_flags(ConvertOptions& options) {
+  return {
+      {"--quant", "MODE", choice(options.quant, kQuantModes), "none (default), fp16, int8 or weight-int8"},
+      {"--calib", "PATH", path_to_read(options.calib), "Calibration samples: pictures, .npy, .npz or .bin"},
+      {"--calib-method", "NAME", choice(options.calib_method, kCalibrationMethods),
+       "auto (default), minmax, kl, percentile or mse"},
+      {"--keep-float", "PATTERN", into(options.keep_float), "Do not quantize these layers; may be repeated"},
+      {"--save-quant-params", "FILE", path_to_write(options.save_quant_params),
+       "Write the quantization parameters as JSON"},
+      {"--quant-params", "FILE", path_to_read(options.quant_params), "Use such parameters in place of calibration"}};
+}
+
+Flags image_flags(ImageOptions& image) {
+  const Target resize{.take = [&image](const std::string& text) { image.resize = parse_resize(text); },
+                      .hints = names_in(kFits)};
+  return {{"--mean", "LIST", comma_list(image.mean), "Subtracted from pixels, on the 0-255 scale"},
+          {"--std", "LIST", comma_list(image.deviation), "Divides pixels, on the 0-255 scale"},
+          {"--color", "ORDER", choice(image.color, kColors), "rgb, bgr or gray"},
+          {"--resize", "MODE", resize, "stretch (default), center-crop[:SHORT_SIDE] or letterbox[-center][:GRAY]"},
+          {"--layout", "LAYOUT", choice(image.layout, kLayouts), "nchw or nhwc"}};
+}
+
+Flags port_flags(PortOptions& ports) {
+  return {{"--input-type", "TYPE", choice(ports.input_type, kPortTypes), "fp32, fp16, or quantized to uint8 or int8"},
+          {"--output-type", "TYPE", choice(ports.output_type, kPortTypes), "The same, for outputs"},
+          {"--input-layout", "LAYOUT", choice(ports.input_layout, kLayouts),
+           "nchw or nhwc, if not the one that the model reads"}};
+}
+
+}  // namespace
+
+Target input_shapes(InputShapes& shapes) {
+  return {.take = [&shapes](const std::string& text) { shapes = parse_input_shapes(text); }};
+}
+
+Flags graph_flags(std::string& soc, std::vector<std::string>& outputs, std::vector<std::string>& cpu_nodes) {
+  Target name_or_profile = into(soc, built_in_socs());
+  name_or_profile.path_use = PathUse::kReadIfJson;
+  return {
+      {"--soc", "NAME", name_or_profile, cat(join(built_in_socs()), " or a .json profile. Default: cpu")},
+      {"--outputs", "NAMES", comma_list(outputs), "Cut the graph at these tensors"},
+      {"--cpu-nodes", "PATTERN", into(cpu_nodes), "Keep nodes off the NPU, by name or ONNX operator; may be repeated"}};
+}
+
+Flags report_flags(std::string& labels, std::vector<std::string>& reports, Gates& gates) {
+  return {{"--labels", "PATH", path_to_read(labels),
+           "A list of files and classes, or the folder whose subfolders are classes"},
+          {"--report", "FILE", path_to_write(reports), "Write a .json, .html or .md report; may be repeated"},
+          {"--min-cosine", "X", real(gates.min_cosine, -1, 1), "Exit 3 if any output's mean cosine is lower"},
+          {"--min-npu-share", "X", real(gates.min_npu_share, 0, 1), "Exit 3 if less of the compute is on the NPU"},
+          {"--max-size", "SIZE", byte_size(gates.max_size), "Exit 3 if the file is larger, like 7MB"},
+          {"--max-memory", "SIZE", byte_size(gates.max_memory), "Exit 3 if weights plus arena are larger"}};
+}
+
+Flags threads_flag(int& threads) {
+  return {{"--threads", "N", integer(threads, 1, kMostThreads), "Default: all cores. Results do not depend on it"}};
+}
+
+Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {
+  const Flags eval{{"--eval", "PATH", path_to_read(options.eval), "Samples for the report. Default: those of --calib"}};
+  return container_flags(options) + graph_flags(options.soc, options.outputs, options.cpu_nodes) +
+         quantization_flags(options) + image_flags(options.image) + port_flags(options.ports) + eval +
+         report_flags(options.labels, options.reports, options.gates) + keys.writer_flags() + threads_flag(threads);
+}
+
+}  // namespace omf

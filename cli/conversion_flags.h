@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/flag.h"
+#include "cli/key_flags.h"
+#include "converter/options.h"
+
+/// The tables of flags that several commands share.
+namespace omf {
+
+/// The flags of one conversion, which configs and batch jobs take too.
+Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads);
+
+Flags graph_flags(std::string& soc, std::vector<std::string>& outputs, std::vector<std::string>& cpu_nodes);
+Flags report_flags(std::string& labels, std::vector<std::string>& reports, Gates& gates);
+
+constexpr int kMostThreads = 1024;
+Flags threads_flag(int& threads);
+
+/// Reads "a:1,3,224,224;b:1,4".
+Target input_shapes(InputShapes& shapes);
+
+}  // namespace omf

@@ -1,0 +1,83 @@
+#include "converter/report/facts.h"
+
+#include <filesystem>
+#include <span>
+
+#include "converter/frontend/load_model.h"
+#include "optimizer/memory_plan.h"
+#include "runtime-lite/executable.h"
+
+namespace omf {
+namespace {
+
+DType precision_of(const Program& program, const Operation& operation, const Partition& partition) {
+  const TensorType& input = program.type(operation.inputs[0]);
+  const bool stays_quantized = input.is_quantized() && program.type(operation.outputs[0]).is_quantized();
+  if (program.is_integer_layer(operation) || stays_quantized) return DType::kInt8;
+  if (!input.is_real()) return input.dtype;
+  return partition.half_precision ? DType::kFloat16 : DType::kFloat32;
+}
+
+OperationReport operation_facts(const Program& program, const Operation& operation, const Partition& partition) {
+  OperationReport facts{.name = operation.name,
+                        .op = name_of(operation.op),
+                        .device = partition.device,
+                        .precision = precision_of(program, operation, partition),
+                        .multiply_accumulates = multiply_accumulates(operation.op, program.operands(operation)),
+                        .cpu_reason = operation.cpu_reason};
+  if (as_layer(operation.op) != nullptr) facts.weights = program.type(operation.inputs[Layer::kWeights]).stored_dtype();
+  return facts;
+}
+
+ShapeFacts shape_facts(const Program& program) {
+  ShapeFacts facts{.partitions = program.partitions};
+  int64_t in_int8 = 0;
+  int64_t on_npu = 0;
+  for (const Partition& partition : program.partitions) {
+    for (const Operation& operation : std::span(program.operations).subspan(partition.first, partition.count)) {
+      facts.operations.push_back(operation_facts(program, operation, partition));
+      const int64_t work = facts.operations.back().multiply_accumulates;
+      facts.multiply_accumulates += work;
+      if (program.is_integer_layer(operation)) in_int8 += work;
+      if (partition.device == Device::kNpu) on_npu += work;
+    }
+  }
+  const auto total = static_cast<double>(std::max<int64_t>(facts.multiply_accumulates, 1));
+  facts.int8_share = static_cast<double>(in_int8) / total;
+  facts.npu_share = static_cast<double>(on_npu) / total;
+  return facts;
+}
+
+}  // namespace
+
+SourceFacts SourceFacts::of(const std::string& path, const ImportedModel& imported) {
+  return {.file_name = std::filesystem::path(path).filename().string(),
+          .format = imported.format,
+          .format_version = imported.format_version,
+          .producer = imported.producer,
+          .bytes = imported.bytes,
+          .operator_counts = imported.operator_counts};
+}
+
+size_t ShapeFacts::npu_partitions() const { return std::ranges::count(partitions, Device::kNpu, &Partition::device); }
+
+std::map<std::string, std::vector<std::string>> ShapeFacts::cpu_fallbacks() const {
+  std::map<std::string, std::vector<std::string>> reasons;
+  for (const OperationReport& operation : operations) {
+    if (!operation.cpu_reason.empty()) reasons[operation.cpu_reason].push_back(operation.name);
+  }
+  return reasons;
+}
+
+ModelFacts ModelFacts::of(const Model& model) {
+  ModelFacts facts{
+      .soc = model.soc, .quantization = model.quantization, .weight_bytes = loaded_weight_bytes(model, true)};
+  for (const Program& program : model.programs) {
+    facts.arena_bytes = std::max(facts.arena_bytes, program.arena_bytes);
+    facts.peak_live_bytes = std::max(facts.peak_live_bytes, omf::peak_live_bytes(program));
+    facts.shapes.push_back(shape_facts(program));
+  }
+  return facts;
+}
+
+}  // namespace omf

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/program.h"
+#include "quantizer/layer_errors.h"
+
+/// What can be read off a model without running it.
+namespace omf {
+
+struct ImportedModel;
+
+struct SourceFacts {
+  std::string file_name, format, format_version, producer;
+  int64_t bytes = 0;  ///< With its external data.
+  std::map<std::string, int> operator_counts;
+
+  static SourceFacts of(const std::string& path, const ImportedModel& imported);
+};
+
+struct OperationReport {
+  std::string name, op;
+  Device device = Device::kCpu;
+  DType precision = DType::kFloat32;  ///< What it computes in. Quantized arithmetic counts as kInt8.
+  std::optional<DType> weights;       ///< How a layer's weights are stored.
+  int64_t multiply_accumulates = 0;
+  std::string cpu_reason;
+  // Only a conversion knows these.
+  std::string float_reason;
+  std::optional<LayerError> error;
+
+  bool is_layer() const { return weights.has_value(); }
+  bool is_int8() const { return precision == DType::kInt8; }
+};
+
+/// The program for one input shape.
+struct ShapeFacts {
+  std::vector<OperationReport> operations;
+  std::vector<Partition> partitions;
+  int64_t multiply_accumulates = 0;
+  double int8_share = 0, npu_share = 0;  ///< Of the multiply-accumulates.
+
+  size_t npu_partitions() const;
+  /// Per reason, the operations that it keeps off the NPU.
+  std::map<std::string, std::vector<std::string>> cpu_fallbacks() const;
+};
+
+struct ModelFacts {
+  std::string soc, quantization;
+  int64_t weight_bytes = 0;  ///< Once loaded: the CPU widens what it does not use as INT8.
+  int64_t arena_bytes = 0, peak_live_bytes = 0;
+  std::vector<ShapeFacts> shapes;
+
+  static ModelFacts of(const Model& model);
+  /// The shape that reports describe in detail.
+  const ShapeFacts& first_shape() const { return shapes.front(); }
+};
+
+}  // namespace omf

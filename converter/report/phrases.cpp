@@ -1,0 +1,79 @@
+#include "converter/report/phrases.h"
+
+#include <fmt/ranges.h>
+
+#include "converter/choices.h"
+#include "support/text.h"
+
+namespace omf {
+namespace {
+
+/// Two significant digits, which is all that an estimate is good for, but never with an exponent.
+std::string in_milliseconds(double microseconds) {
+  const double milliseconds = microseconds / 1000;
+  return milliseconds < 10 ? fmt::format("{:.2g}", milliseconds) : fmt::format("{:.0f}", milliseconds);
+}
+
+}  // namespace
+
+const char* name_of(Device device) { return device == Device::kNpu ? "npu" : "cpu"; }
+
+const char* name_of(SampleOrigin origin) {
+  constexpr NameTable<SampleOrigin, 3> kNames{{{"evaluation", SampleOrigin::kEvaluation},
+                                               {"calibration", SampleOrigin::kCalibration},
+                                               {"synthetic", SampleOrigin::kSynthetic}}};
+  return name_in(kNames, origin);
+}
+
+const char* precision_name(DType precision) {
+  const bool is_float = precision == DType::kFloat32 || precision == DType::kFloat16;
+  return is_float ? name_in(kPortTypes, precision) : name_of(precision);
+}
+
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string describe_samples(const AccuracyReport& accuracy) {
+  std::string text = counted(accuracy.samples, cat(name_of(accuracy.origin), " sample"));
+  if (accuracy.origin == SampleOrigin::kCalibration) text += " (give --eval for a fair figure)";
+  if (accuracy.origin == SampleOrigin::kSynthetic) text += " (seeded noise, not real data)";
+  return text;
+}
+
+std::string describe_memory(const ModelFacts& facts) {
+  return cat(readable_bytes(facts.weight_bytes), " of weights, ", readable_bytes(facts.arena_bytes), " of arena");
+}
+
+std::string describe_compute(const ShapeFacts& shape) {
+  return fmt::format("{:.1f} M multiply-accumulates, {} in INT8", static_cast<double>(shape.multiply_accumulates) / 1e6,
+                     percent(shape.int8_share));
+}
+
+std::string describe_estimate(const Estimate& estimate) {
+  std::string text =
+      fmt::format("{} ms, against {} ms on the device's CPU alone (from the profile's figures, not measured)",
+                  in_milliseconds(estimate.partitioned_us), in_milliseconds(estimate.cpu_only_us));
+  if (estimate.partitioned_us > estimate.cpu_only_us) text += "; the whole model may belong on the CPU, with --soc=cpu";
+  return text;
+}
+
+std::string preprocessing_flags(const Preprocessing& steps) {
+  std::string resize = name_in(kFits, steps.fit);
+  const int parameter = steps.fit == Fit::kCenterCrop ? steps.short_side : steps.pad_value;
+  if (parameter != 0) resize += cat(":", parameter);
+  return fmt::format("--color {} --layout {} --resize {} --mean {} --std {}", name_in(kColors, steps.color),
+                     name_in(kLayouts, steps.layout), resize, fmt::join(steps.mean, ","),
+                     fmt::join(steps.deviation, ","));
+}
+
+std::vector<OutputReport> worst_outputs(const AccuracyReport& accuracy, size_t count) {
+  std::vector<OutputReport> outputs = accuracy.outputs;
+  std::ranges::stable_sort(outputs, {}, [](const OutputReport& output) { return output.accuracy.cosine_mean(); });
+  outputs.resize(std::min(outputs.size(), count));
+  return outputs;
+}
+
+}  // namespace omf

@@ -1,0 +1,53 @@
+#include "converter/stages/place.h"
+
+#include "optimizer/placement.h"
+
+namespace omf {
+namespace {
+
+/// The most telling samples that a shape has.
+SampleSet samples_for_ranges(const ShapeSamples& samples, const Signature& inputs) {
+  if (!samples.calibration.empty()) return samples.calibration;
+  return samples.reported.empty() ? stand_in_samples(inputs) : samples.reported;
+}
+
+void place_by_statistics(PlacedShape& shape, const Soc& soc) {
+  const std::vector<std::string> names = tensor_names(shape.graph);
+  place_by_range(shape.graph, soc, [&](ValueId id) {
+    const auto found = shape.statistics.find(names[id]);
+    return found == shape.statistics.end() ? 0 : found->second.range().magnitude();
+  });
+}
+
+}  // namespace
+
+PlacedModel place_model(const PreparedModel& model, const OpenedSamples& samples, const Soc& soc,
+                        const std::vector<std::string>& cpu_nodes, bool needs_ranges, const Host& host) {
+  PlacedModel placed{.calibrated_index = samples.calibrated_shape()};
+  for (size_t index = 0; index < model.shapes.size(); ++index) {
+    PlacedShape shape{.graph = model.shapes[index].graph};
+    place_by_rules(shape.graph, soc, cpu_nodes);
+    const bool is_calibrated = needs_ranges && index == placed.calibrated_index;
+    if (is_calibrated || soc.half_precision) {
+      const SampleSet inputs = samples_for_ranges(samples.shapes[index], model.shapes[index].inputs);
+      shape.statistics = collect_statistics(shape.graph, inputs, host.workers);
+      place_by_statistics(shape, soc);
+    }
+    placed.shapes.push_back(std::move(shape));
+  }
+  return placed;
+}
+
+PlacedModel place_without_samples(const PreparedModel& model, const Soc& soc,
+                                  const std::vector<std::string>& cpu_nodes) {
+  PlacedModel placed;
+  for (const PreparedShape& prepared : model.shapes) {
+    PlacedShape shape{.graph = prepared.graph};
+    place_by_rules(shape.graph, soc, cpu_nodes);
+    place_by_statistics(shape, soc);
+    placed.shapes.push_back(std::move(shape));
+  }
+  return placed;
+}
+
+}  // namespace omf

@@ -1,0 +1,98 @@
+#include "converter/stages/plan.h"
+
+#include "calibration/statistics/input_drift.h"
+#include "converter/choices.h"
+#include "quantizer/compress.h"
+#include "quantizer/plan_file.h"
+#include "quantizer/quantize.h"
+
+namespace omf {
+namespace {
+
+QuantPlan plan_from_file(const std::string& path, const Graph& graph, const Constraints& constraints,
+                         const SampleSet& calibration, const Host& host, Warnings& warnings) {
+  QuantPlan plan = read_plan_file(path, graph);
+  if (calibration.empty() && (plan.compensated_rounding || plan.bias_correction))
+    warnings.add("without --calib the weight rounding and bias correction of --quant-params cannot be fitted again");
+  with_context(path, [&] { refit(graph, plan, constraints, calibration, host.workers); });
+  return plan;
+}
+
+}  // namespace
+
+std::string QuantScheme::name() const { return comes_with_model ? "as in the model" : name_in(kQuantModes, mode); }
+
+QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& model, const Host& host,
+                          Warnings& warnings) {
+  QuantScheme scheme{.mode = options.quant, .keep_float = options.keep_float};
+  const bool has_ranges = !options.calib.empty() || !options.quant_params.empty();
+  if (is_quantized(model.shapes.front().graph)) {
+    if (scheme.mode != QuantMode::kNone) host.notice("the model is already quantized; its own scales are kept");
+    scheme.mode = QuantMode::kNone;
+    scheme.comes_with_model = true;
+  } else if (scheme.mode == QuantMode::kInt8 && !has_ranges) {
+    warnings.add(
+        "no calibration data, so only the weights are INT8; give --calib with about 100 real samples for full INT8");
+    scheme.mode = QuantMode::kWeightInt8;
+  }
+  const bool uses_parameter_files = !options.quant_params.empty() || !options.save_quant_params.empty();
+  require(scheme.mode == QuantMode::kInt8 || !uses_parameter_files,
+          "quantization parameters need a float model, and --calib to make them");
+  return scheme;
+}
+
+PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, const PlacedModel& model,
+                              const OpenedSamples& samples, const ContainerSize& container_size, const Host& host,
+                              Warnings& warnings) {
+  const Graph& graph = model.calibrated().graph;
+  const ShapeSamples& own = samples.shapes[model.calibrated_index];
+  if (!own.calibration.empty()) {
+    for (const std::string& text : sample_warnings(Signature::of(graph, graph.inputs), own.calibration, own.evaluation))
+      warnings.add(text);
+  }
+
+  const Constraints constraints{.soc = soc, .keep_float = options.keep_float};
+  if (!options.quant_params.empty()) {
+    return {.plan = plan_from_file(options.quant_params, graph, constraints, own.calibration, host, warnings),
+            .report = {.method = "parameter file", .samples = own.calibration.size()}};
+  }
+
+  const QuantizeOptions goals{.constraints = constraints,
+                              .rule = options.calib_method,
+                              .min_cosine = options.gates.min_cosine,
+                              .gate_samples = own.reported.empty() ? own.calibration : own.reported,
+                              .max_bytes = options.gates.max_size,
+                              .file_bytes = container_size};
+  Quantization found = plan_quantization(graph, model.calibrated().statistics, own.calibration, goals, host.workers);
+  if (!found.skipped.empty()) {
+    warnings.add(cat(found.skipped.size(), " calibration sample(s), such as ", found.skipped.name(0),
+                     ", drive a layer far beyond its usual range; clipping them measured better than covering them"));
+  }
+  return {.plan = std::move(found.plan),
+          .report = {.method = name_in(kCalibrationMethods, options.calib_method),
+                     .samples = own.calibration.size(),
+                     .recipe = std::move(found.steps)}};
+}
+
+Graph apply_scheme(Graph equalized, const QuantScheme& scheme, const QuantPlan& plan) {
+  Graph graph = std::move(equalized);
+  switch (scheme.mode) {
+    case QuantMode::kNone:
+      break;
+    case QuantMode::kFp16:
+      compress_layers(graph, NumberFormat::fp16(), scheme.keep_float);
+      compress_tables(graph, NumberFormat::fp16(), scheme.keep_float);
+      break;
+    case QuantMode::kWeightInt8:
+      compress_layers(graph, NumberFormat::int8(), scheme.keep_float);
+      compress_tables(graph, NumberFormat::int8(), scheme.keep_float);
+      break;
+    case QuantMode::kInt8:
+      graph = apply_plan(std::move(graph), plan);
+      compress_tables(graph, NumberFormat::int8(), scheme.keep_float);
+      break;
+  }
+  return graph;
+}
+
+}  // namespace omf

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "converter/options.h"
+#include "converter/report/report.h"
+#include "optimizer/soc.h"
+
+/// Stage 1: the source model is imported at each input shape, optimized, and rewritten in the SoC's operators.
+namespace omf {
+
+struct PreparedShape {
+  Signature inputs;
+  Graph graph;  ///< Ready to be placed. It is float, unless the source model came quantized.
+};
+
+struct PreparedModel {
+  SourceFacts source;
+  std::vector<PreparedShape> shapes;  ///< At least one.
+
+  std::vector<Signature> input_signatures() const;
+};
+
+PreparedModel prepare_model(const ConvertOptions& options, const Soc& soc, const Host& host, Warnings& warnings);
+
+}  // namespace omf
