@@ -1,2 +1,3 @@
 omforge_sources(omforge_converter inputs.cpp load_model.cpp)
+add_subdirectory(lowering)
 add_subdirectory(onnx)

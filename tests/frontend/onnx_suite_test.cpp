@@ -34,10 +34,17 @@ Graph import_with_known_shapes(onnx::ModelProto model, const std::vector<onnx::T
   }
 }
 
-void check_test(const fs::path& test) {
+/// Whether the model was converted. Only import may refuse one: whatever is thrown after that fails the test.
+bool check_test(const fs::path& test) {
   ModelFile file(test / "model.onnx");
-  const std::vector<onnx::TensorProto> given = read_tensors(test, "input");
-  Graph graph = import_with_known_shapes(file.proto(), given);
+  std::vector<onnx::TensorProto> given;
+  Graph graph;
+  try {
+    given = read_tensors(test, "input");
+    graph = import_with_known_shapes(file.proto(), given);
+  } catch (const Error&) {
+    return false;
+  }
   optimize(graph);
 
   std::vector<Tensor> inputs;
@@ -51,9 +58,14 @@ void check_test(const fs::path& test) {
   const std::vector<Tensor> outputs = run_graph(graph, inputs);
   const std::vector<onnx::TensorProto> expected = read_tensors(test, "output");
   for (size_t index = 0; index < outputs.size(); ++index) {
-    CHECK_CLOSE(outputs[index], file.read(expected.at(index)),
-                outputs[index].type().dtype == DType::kFloat16 ? 2e-3 : 2e-4);
+    const bool is_half = expected.at(index).data_type() == onnx::TensorProto::FLOAT16;
+    CHECK((outputs[index].type().dtype == DType::kFloat16) == is_half);
+    // The file gives float16 as float32.
+    const Tensor actual =
+        is_half ? Tensor::of_floats(outputs[index].shape(), outputs[index].to_floats()) : outputs[index];
+    CHECK_CLOSE(actual, file.read(expected.at(index)), is_half ? 2e-3 : 2e-4);
   }
+  return true;
 }
 
 TEST_CASE("ONNX's operator tests are right or refused", "[onnx_suite][.]") {
@@ -66,7 +78,7 @@ TEST_CASE("ONNX's operator tests are right or refused", "[onnx_suite][.]") {
       const std::string name = test.path().filename();
       if (name.starts_with("test_resize_downsample_scales") && name.ends_with("align_corners")) continue;
       INFO(name);
-      converted += error_of([&] { check_test(test.path()); }) == "no error" ? 1 : 0;
+      CHECK_NOTHROW(converted += check_test(test.path()) ? 1 : 0);
     }
   }
   CHECK(converted >= 700);

@@ -10,7 +10,8 @@
 
 namespace omf::test {
 
-/// Each fuzzer defines this. It may throw an Error or run out of memory; anything else is a finding.
+/// Each fuzzer defines this. It may refuse its input with an Error, or run out of memory. Anything else, such as an
+/// InternalError, is a finding.
 void fuzz(std::string_view input);
 
 /// Writes a file into this process's scratch folder, and gives its path.

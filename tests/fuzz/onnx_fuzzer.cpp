@@ -7,6 +7,7 @@
 
 void omf::test::fuzz(std::string_view input) {
   Graph graph = load_model(scratch_file("model.onnx", input)).graph;
+  // A pass that breaks the graph throws an InternalError. What may still be refused here is a size beyond the limits.
   optimize(graph);
   exercise(lower(graph).program);
 }

@@ -2,8 +2,11 @@
 
 #include "converter/frontend/onnx/import.h"
 
+#include <deque>
+#include <set>
 #include <unordered_map>
 
+#include "converter/frontend/lowering/refusals.h"
 #include "converter/frontend/onnx/inputs.h"
 #include "converter/frontend/onnx/model_file.h"
 #include "converter/frontend/onnx/node_order.h"
@@ -54,29 +57,6 @@ std::string function_key(const std::string& domain, const std::string& name, con
   return cat(domain_of(domain), "::", name, "::", join(overload));
 }
 
-/// The nodes that could not be imported, by operator and then by reason.
-class Refusals {
- public:
-  void add(const std::string& op_type, const std::string& reason, const std::string& node) {
-    nodes_[op_type][reason].push_back(cat("'", node, "'"));
-    ++count_;
-  }
-
-  void throw_if_any() const {
-    if (count_ == 0) return;
-    std::string message = cat(count_, count_ == 1 ? " node" : " nodes", " cannot be converted");
-    for (const auto& [op_type, reasons] : nodes_) {
-      for (const auto& [reason, names] : reasons)
-        message += cat("\n  ", op_type, ": ", reason, "\n    at ", join(names));
-    }
-    unsupported(message);
-  }
-
- private:
-  std::map<std::string, std::map<std::string, std::vector<std::string>>> nodes_;
-  int count_ = 0;
-};
-
 class Importer {
  public:
   Importer(ModelFile& file, ImportedModel& model) : file_(file), model_(model), builder_(model.graph) {
@@ -93,7 +73,8 @@ class Importer {
     declare(graph, scope);
     const std::vector<std::string> outputs = choose_outputs(graph, options.outputs);
     const NodeOrder order = order_nodes(graph.node(), outputs);
-    import_inputs(scope, options.shapes, outputs != choose_outputs(graph, {}), order);
+    const bool is_cut = outputs != choose_outputs(graph, {});
+    import_inputs(scope, options.shapes, is_cut, order);
     import_nodes(order, scope);
     refusals_.throw_if_any();
     for (const std::string& name : outputs) import_output(scope, name);
@@ -121,6 +102,7 @@ class Importer {
     return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
   }
 
+  /// The tensors that the user chose, or else the graph's own outputs.
   static std::vector<std::string> choose_outputs(const onnx::GraphProto& graph, std::vector<std::string> chosen) {
     std::vector<std::string> known;
     for (const auto& input : graph.input()) known.push_back(input.name());
@@ -130,18 +112,18 @@ class Importer {
       if (std::ranges::count(known, name) == 0)
         fail("--outputs names '", name, "', which is not a tensor of the model", suggestion(name, known));
     }
-    if (chosen.empty())
-      std::ranges::transform(graph.output(), std::back_inserter(chosen),
-                             [](const auto& output) { return output.name(); });
+    if (chosen.empty()) {
+      for (const auto& output : graph.output()) chosen.push_back(output.name());
+    }
     require(!chosen.empty(), "the model has no outputs");
     require(std::ranges::count(chosen, "") == 0, "an output has no name; export the model again");
     require(std::set(chosen.begin(), chosen.end()).size() == chosen.size(), "an output is listed twice");
     return chosen;
   }
 
+  /// A whole model keeps the inputs that it does not use. One that is cut drops those that only the rest needed.
   void import_inputs(Scope& scope, InputShapes shapes, bool is_cut, const NodeOrder& order) {
     std::vector<const onnx::ValueInfoProto*> inputs;
-
     for (const auto& input : file_.proto().graph().input()) {
       const bool cut_off = is_cut && !order.read.contains(input.name());
       if (cut_off) shapes.erase(input.name());
@@ -196,8 +178,8 @@ class Importer {
       results.resize(node->output_size(), kUnknown);
       for (int index = 0; index < node->output_size(); ++index) {
         const std::string& output = node->output(index);
-        scope.values[output] =
-            results[index] == kUnknown && order.read.contains(output) ? stand_in(scope, output) : results[index];
+        const bool is_missed = results[index] == kUnknown && order.read.contains(output);
+        scope.values[output] = is_missed ? stand_in(scope, output) : results[index];
       }
     }
   }
@@ -205,23 +187,24 @@ class Importer {
   /// Carries on after a refused node where the model declares its result, so that later faults are found in this run.
   ValueId stand_in(Scope& scope, const std::string& name) {
     const auto type = scope.declared.contains(name) ? declared_type(*scope.declared[name]) : std::nullopt;
-    return type && (type->is_real() || type->dtype == DType::kFloat16) && type->rank() > 1 ? add_input(name, *type)
-                                                                                           : kUnknown;
+    if (!type) return kUnknown;
+    // Integers and short lists may be shapes or scales. Their readers would be refused only because they are unknown.
+    const bool is_data = (type->is_real() || type->dtype == DType::kFloat16) && type->rank() > 1;
+    return is_data ? add_input(name, *type) : kUnknown;
   }
 
+  /// The values of the node's outputs. There are none if it, or a node before it, was refused.
   std::vector<ValueId> import_node(const onnx::NodeProto& node, const std::string& name, Scope& scope,
                                    const NodeOrder& order) {
     std::vector<ValueId> inputs;
     for (const std::string& input : node.input()) inputs.push_back(find(scope, input));
     const Attributes attributes = resolve_attributes(node, scope);
-    const auto function =
-        functions_.empty()
-            ? functions_.end()
-            : functions_.find(function_key(node.domain(), node.op_type(), newer_field(node, kNodeOverloadField)));
-    if (function != functions_.end()) {
-      Scope body{nullptr, name + "/", default_opset(function->second->opset_import(), scope.opset), scope.depth + 1,
-                 attributes};
-      return call(*function->second, body, inputs);
+    if (const onnx::FunctionProto* function = function_called_by(node)) {
+      Scope body{.prefix = name + "/",
+                 .opset = default_opset(function->opset_import(), scope.opset),
+                 .depth = scope.depth + 1,
+                 .arguments = attributes};
+      return call(*function, body, inputs);
     }
     ++model_.operator_counts[node.op_type()];
     const onnx::GraphProto* branch = nullptr;
@@ -231,15 +214,28 @@ class Importer {
       SourceNode source = describe(node, std::move(inputs), attributes, scope, order);
       builder_.attribute_to({.name = name, .origins = {{name, node.op_type()}}});
       if (rule.lower) return lower(rule, source);
-      const char* taken = source.constant_int(0) != 0 ? "then_branch" : "else_branch";
-      require(attributes.contains(taken), taken, " is missing");
-      branch = &attributes.at(taken)->g();
-      require(branch->output_size() == node.output_size(), taken, " has the wrong number of outputs");
+      branch = &taken_branch(source, attributes);
     } catch (const Error& error) {
       refusals_.add(node.op_type(), error.what(), name);
       return {};
     }
     return inline_branch(*branch, scope);
+  }
+
+  const onnx::FunctionProto* function_called_by(const onnx::NodeProto& node) const {
+    if (functions_.empty()) return nullptr;  // Reading the overload is slow.
+    const auto found =
+        functions_.find(function_key(node.domain(), node.op_type(), newer_field(node, kNodeOverloadField)));
+    return found == functions_.end() ? nullptr : found->second;
+  }
+
+  /// The branch of an If that its condition chooses.
+  static const onnx::GraphProto& taken_branch(const SourceNode& node, const Attributes& attributes) {
+    const char* name = node.constant_int(0) != 0 ? "then_branch" : "else_branch";
+    require(attributes.contains(name), name, " is missing");
+    const onnx::GraphProto& branch = attributes.at(name)->g();
+    require(branch.output_size() == std::ssize(node.wanted), name, " has the wrong number of outputs");
+    return branch;
   }
 
   static const ImportRule& rule_for(const onnx::NodeProto& node, int64_t opset) {
@@ -254,8 +250,9 @@ class Importer {
   }
 
   std::vector<ValueId> lower(const ImportRule& rule, const SourceNode& node) {
-    if ((node.op_type == "Shape" || node.op_type == "Size") && row_counts_.of(node[0]) != kAbsent)
-      refuse_data_dependent();
+    // These would fold to the capacity of such a tensor, and not give its length.
+    const bool reads_shape = node.op_type == "Shape" || node.op_type == "Size";
+    if (reads_shape && row_counts_.of(node[0]) != kAbsent) refuse_data_dependent();
     std::vector<ValueId> results = rule.lower(builder_, node).values;
     node.check_all_attributes_read();
     uses_doubles_ |= node.op_type == "Cast" && node.integer("to", 0) == onnx::TensorProto::DOUBLE;
@@ -324,7 +321,11 @@ class Importer {
   }
 
   std::vector<ValueId> inline_branch(const onnx::GraphProto& branch, Scope& outer) {
-    Scope scope{&outer, outer.prefix, outer.opset, outer.depth + 1, outer.arguments};
+    Scope scope{.outer = &outer,
+                .prefix = outer.prefix,
+                .opset = outer.opset,
+                .depth = outer.depth + 1,
+                .arguments = outer.arguments};
     declare(branch, scope);
     return import_body(branch.node(), choose_outputs(branch, {}), scope);
   }

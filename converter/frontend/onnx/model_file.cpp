@@ -18,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 
+/// A kind of file that people take for ONNX, with the bytes that give it away.
 struct OtherFormat {
   size_t offset;
   std::string_view magic;
@@ -26,8 +27,10 @@ struct OtherFormat {
 
 constexpr const char* kPyTorch =
     "this is a PyTorch checkpoint, not ONNX; load it in PyTorch and call torch.onnx.export";
+constexpr OtherFormat kGitLfs{0, "version https://git-lfs",
+                              "this is a Git LFS pointer, not the model; fetch the real file with `git lfs pull`"};
 constexpr std::array<OtherFormat, 11> kOtherFormats{{
-    {0, "version https://git-lfs", "this is a Git LFS pointer, not the model; fetch the real file with `git lfs pull`"},
+    kGitLfs,
     {0, "\x80\x02", kPyTorch},
     {0, "\x80\x04", "this is a Python pickle, not ONNX; load it in its framework and export it to ONNX"},
     {4, "TFL3", "this is a TensorFlow Lite model, not ONNX; convert it with `python -m tf2onnx.convert --tflite`"},
@@ -82,14 +85,18 @@ void find_locations(const google::protobuf::Message& message, std::set<std::stri
   reflection.ListFields(message, &fields);
   for (const auto* field : fields) {
     if (field->message_type() == nullptr) continue;
-    if (!field->is_repeated()) find_locations(reflection.GetMessage(message, field), locations);
-    for (int index = 0; field->is_repeated() && index < reflection.FieldSize(message, field); ++index)
+    if (!field->is_repeated()) {
+      find_locations(reflection.GetMessage(message, field), locations);
+      continue;
+    }
+    for (int index = 0; index < reflection.FieldSize(message, field); ++index)
       find_locations(reflection.GetRepeatedMessage(message, field, index), locations);
   }
 }
 
-/// The elements of a tensor that keeps them in typed fields, as they would be in raw_data.
-Bytes typed_bytes(const onnx::TensorProto& tensor, int64_t element_bytes) {
+/// The elements of a tensor that holds them itself: in raw_data, or in the field for their type.
+Bytes embedded_bytes(const onnx::TensorProto& tensor, int64_t element_bytes) {
+  if (tensor.has_raw_data()) return Bytes::copy_of(tensor.raw_data().data(), tensor.raw_data().size());
   const auto pack = [&](const auto& field) {
     return Bytes::create(field.size() * element_bytes, [&](uint8_t* out) {
       // Narrow types lie in the low bytes of an int32.
@@ -175,7 +182,7 @@ const Bytes& ModelFile::external_file(const std::string& location) {
   if (external_files_.contains(location)) return external_files_[location];
   files_read_.push_back(locate(location));
   const Bytes bytes = read_file(files_read_.back());
-  require(!bytes.view().starts_with(kOtherFormats[0].magic), "'", location, "': ", kOtherFormats[0].verdict);
+  require(!bytes.view().starts_with(kGitLfs.magic), "'", location, "': ", kGitLfs.verdict);
   bytes_read_ += static_cast<int64_t>(bytes.size());
   return external_files_[location] = bytes;
 }
@@ -203,13 +210,13 @@ Tensor ModelFile::read(const onnx::TensorProto& tensor) {
   return with_context(cat("tensor '", tensor.name(), "'"), [&] {
     if (tensor.has_segment()) unsupported("segmented tensors are not supported");
     const bool is_double = tensor.data_type() == onnx::TensorProto::DOUBLE;
-    const TensorType type{dtype_from_onnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+    const TensorType type{.dtype = dtype_from_onnx(tensor.data_type()),
+                          .shape = {tensor.dims().begin(), tensor.dims().end()}};
     type.validate();
-    const int64_t element_bytes = is_double ? 8 : type.element_bytes();
+    const int64_t element_bytes = is_double ? int64_t{sizeof(double)} : type.element_bytes();
     const int64_t needed = type.elements() * element_bytes;
-    const Bytes bytes = tensor.data_location() == onnx::TensorProto::EXTERNAL ? external_bytes(tensor, needed)
-                        : tensor.has_raw_data() ? Bytes::copy_of(tensor.raw_data().data(), tensor.raw_data().size())
-                                                : typed_bytes(tensor, element_bytes);
+    const bool is_external = tensor.data_location() == onnx::TensorProto::EXTERNAL;
+    const Bytes bytes = is_external ? external_bytes(tensor, needed) : embedded_bytes(tensor, element_bytes);
     require(static_cast<int64_t>(bytes.size()) == needed, "shape ", to_string(type.shape), " needs ", needed,
             " bytes, but ", bytes.size(), " are present; export the model again");
     if (is_double) {

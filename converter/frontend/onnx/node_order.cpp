@@ -37,6 +37,8 @@ NodeOrder order_nodes(const NodeProtos& nodes, const std::vector<std::string>& o
     }
   }
 
+  // First walk back from the outputs, noting for each node who reads it and how many results it waits for.
+  constexpr int kNoProducer = -1;
   NodeOrder order;
   std::vector<int> needed;
   std::vector<bool> is_needed(nodes.size());
@@ -45,7 +47,7 @@ NodeOrder order_nodes(const NodeProtos& nodes, const std::vector<std::string>& o
   const auto need = [&](const std::string& name) {
     order.read.insert(name);
     const auto producer = producers.find(name);
-    if (producer == producers.end()) return -1;
+    if (producer == producers.end()) return kNoProducer;
     if (!is_needed[producer->second]) needed.push_back(producer->second);
     is_needed[producer->second] = true;
     return producer->second;
@@ -55,7 +57,7 @@ NodeOrder order_nodes(const NodeProtos& nodes, const std::vector<std::string>& o
   for (size_t next = 0; next < needed.size(); ++next) {  // NOLINT(modernize-loop-convert): `needed` grows.
     const int index = needed[next];
     for (const std::string& name : names_read(nodes[index])) {
-      if (const int producer = need(name); producer >= 0) {
+      if (const int producer = need(name); producer != kNoProducer) {
         readers[producer].push_back(index);
         ++waiting[index];
       }
@@ -63,6 +65,7 @@ NodeOrder order_nodes(const NodeProtos& nodes, const std::vector<std::string>& o
     if (waiting[index] == 0) ready.push(index);
   }
 
+  // Then take, again and again, the earliest node of the file that waits for nothing.
   while (!ready.empty()) {
     const int index = ready.top();
     ready.pop();

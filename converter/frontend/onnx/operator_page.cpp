@@ -18,31 +18,6 @@ std::string support_cell(const Soc& soc, const std::string& op) {
   return join(facts);
 }
 
-/// Prints the attributes of an operator in their stored order.
-struct AttributeNames {
-  std::string prefix;
-  std::vector<std::string>& names;
-
-  template <class T>
-  AttributeNames& operator()(const char* name, const T& value) {
-    if constexpr (std::is_class_v<T> && !std::is_same_v<T, Shape>) {
-      AttributeNames nested{cat(prefix, name, *name == 0 ? "" : "."), names};
-      T::attributes(value, nested);
-    } else {
-      names.push_back(cat(prefix, name, std::is_same_v<T, float> ? " (f)" : std::is_same_v<T, Shape> ? " (list)" : ""));
-    }
-    return *this;
-  }
-};
-
-template <class Kind>
-std::string numbered_kinds() {
-  std::vector<std::string> names;
-  for (int kind = 0; kind <= static_cast<int>(Kind::kLast); ++kind)
-    names.push_back(cat(kind, " ", name_of(static_cast<Kind>(kind))));
-  return join(names);
-}
-
 /// Profiles with the same operators share a column.
 std::string targets_section() {
   std::vector<std::pair<std::string, std::vector<std::string>>> columns;
@@ -51,11 +26,15 @@ std::string targets_section() {
     if (!soc.has_npu) continue;
     std::vector<std::string> cells = operator_names();
     for (std::string& cell : cells) cell = support_cell(soc, cell);
-    !columns.empty() && columns.back().second == cells ? void(columns.back().first += ", " + name)
-                                                       : void(columns.emplace_back(name, cells));
+    if (!columns.empty() && columns.back().second == cells) {
+      columns.back().first += ", " + name;
+    } else {
+      columns.emplace_back(name, cells);
+    }
   }
   std::string page =
-      "\n## Core operators on each NPU\n\nSee [targets.md](targets.md) for what is respelled before it falls back to "
+      "\n## Core operators on each NPU\n\nSee [targets.md](targets.md) for what is rewritten for the NPU before it "
+      "falls back to "
       "the CPU.\n\n| Operator |";
   std::string rule = "\n| --- |";
   for (const auto& [title, cells] : columns) {
@@ -70,25 +49,6 @@ std::string targets_section() {
   return page + "\n";
 }
 
-std::string codes_section() {
-  std::string page =
-      "\n## Codes in a container\n\nAttributes are integers unless marked; see "
-      "[container.md](container.md#operations).\n\n"
-      "| Code | Operator | Attributes, in stored order |\n| --- | --- | --- |\n";
-  for (uint32_t code = 0; code < std::variant_size_v<Op>; ++code) {
-    std::visit(
-        [&](const auto& op) {
-          std::vector<std::string> names;
-          AttributeNames{"", names}("", op);
-          page += cat("| ", code, " | ", op.kName, " | ", join(names), " |\n");
-        },
-        unflatten({code}));
-  }
-  return cat(page, "\n- Kinds of Unary and of activations: ", numbered_kinds<UnaryKind>(),
-             ".\n- Kinds of Binary: ", numbered_kinds<BinaryKind>(),
-             ".\n- Kinds of Reduce: ", numbered_kinds<ReduceKind>(), ".\n");
-}
-
 }  // namespace
 
 std::string operator_page() {
@@ -99,7 +59,7 @@ std::string operator_page() {
                          "| Operator | From opset | Limits |\n| --- | --- | --- |\n");
   for (const auto& [op_type, rule] : import_rules())
     page += cat("| ", op_type, " | ", rule.first_opset, " | ", rule.limits, " |\n");
-  return page + targets_section() + codes_section();
+  return page + targets_section();
 }
 
 }  // namespace omf

@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "converter/frontend/lowering/axes.h"
+#include "converter/frontend/lowering/import_builder.h"
 #include "converter/frontend/onnx/source_node.h"
 
 namespace omf {
@@ -14,7 +16,8 @@ struct Results {
   Results(std::vector<ValueId> all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
 };
 
-/// Lowers one ONNX operator, in all its versions, onto the operator core.
+/// Lowers one ONNX operator, in all its versions, onto the operator core. A rule reads ONNX's attributes and inputs;
+/// what another format could need too is in ../lowering.
 struct ImportRule {
   const char* op_type;
   size_t most_inputs;
@@ -42,18 +45,5 @@ ImportRules quantization_rules();
 const std::map<std::string, ImportRule>& import_rules();
 /// What to do about an operator that has no rule.
 std::string hint_for_unknown(const std::string& domain, const std::string& op_type);
-
-// Lowerings that several groups of rules use.
-
-/// NumPy's matmul. A constant right-hand matrix makes it a FullyConnected.
-ValueId lower_matmul(ImportBuilder& b, ValueId left, ValueId right);
-/// Reduces any axes of any type, keeping them with length 1.
-ValueId lower_reduce(Builder& b, ReduceKind kind, ValueId x, Shape axes);
-/// Runs `lower` on `x` as float32 or int64, and casts its result back.
-ValueId widened(Builder& b, ValueId x, const std::function<ValueId(ValueId)>& lower);
-
-/// [N, C, H, W] or [N, C, W] as NHWC, and back.
-ValueId to_channels_last(Builder& b, ValueId x);
-ValueId to_channels_first(Builder& b, ValueId x, int64_t rank);
 
 }  // namespace omf

@@ -1,10 +1,17 @@
 // Einsum becomes transposes, sums and matrix products, taking its operands from left to right.
 
+#include <cctype>
+#include <sstream>
+
+#include "converter/frontend/lowering/layers.h"
+#include "converter/frontend/lowering/reductions.h"
 #include "converter/frontend/onnx/rules.h"
 #include "format/limits.h"
 
 namespace omf {
 namespace {
+
+constexpr std::string_view kEllipsis = "...";
 
 /// A tensor with a letter per axis. The axes under an ellipsis get digits, counted from the last.
 struct Term {
@@ -21,12 +28,12 @@ std::string filtered(std::string labels, Keep keep) {
 }
 
 std::string expand_ellipsis(std::string labels, int64_t axes) {
-  const size_t at = labels.find("...");
+  const size_t at = labels.find(kEllipsis);
   if (at == std::string::npos) return labels;
   require(axes >= 0, "the equation has more letters than an operand has axes");
   const std::string digits = "76543210";
   static_assert(limits::kRank == 8);
-  return labels.replace(at, 3, digits.substr(digits.size() - axes));
+  return labels.replace(at, kEllipsis.size(), digits.substr(digits.size() - axes));
 }
 
 Shape lengths(const Builder& b, const Term& term, const std::string& labels) {
@@ -35,6 +42,7 @@ Shape lengths(const Builder& b, const Term& term, const std::string& labels) {
   return shape;
 }
 
+/// The term with its axes in the order of `labels`.
 ValueId arranged(Builder& b, const Term& term, const std::string& labels) {
   Shape order;
   for (const char label : labels) order.push_back(static_cast<int64_t>(term.labels.find(label)));
@@ -62,6 +70,7 @@ Term take_diagonals(Builder& b, Term term) {
   return term;
 }
 
+/// Sums over the axes whose letters are not in `needed`.
 Term sum_all_but(Builder& b, const Term& term, const std::string& needed) {
   const std::string kept = filtered(term.labels, [&](char label) { return contains(needed, label); });
   Shape axes = iota(std::ssize(term.labels));
@@ -69,6 +78,7 @@ Term sum_all_but(Builder& b, const Term& term, const std::string& needed) {
   return {b.reshape(lower_reduce(b, ReduceKind::kSum, term.value, axes), lengths(b, term, kept)), kept};
 }
 
+/// The product of two terms, as a batch of matrix products. `needed` has the letters that are used afterwards.
 Term contract(ImportBuilder& b, Term left, Term right, const std::string& needed) {
   left = sum_all_but(b, left, needed + right.labels);
   right = sum_all_but(b, right, needed + left.labels);
@@ -92,24 +102,33 @@ Term contract(ImportBuilder& b, Term left, Term right, const std::string& needed
   return {b.reshape(result, shape), batch + rows + cols};
 }
 
+/// An operand with the letters that the equation gives it.
+Term labelled(const Builder& b, ValueId value, const std::string& spelled) {
+  const int64_t letters = std::ssize(spelled) - std::ssize(kEllipsis);
+  const std::string labels = expand_ellipsis(spelled, b.rank(value) - letters);
+  const auto is_label = [](unsigned char c) { return std::isalnum(c) != 0; };
+  require(std::ssize(labels) == b.rank(value) && std::ranges::all_of(labels, is_label), "'", spelled,
+          "' does not describe ", to_string(b.shape(value)));
+  return {.value = value, .labels = labels};
+}
+
 ValueId einsum(ImportBuilder& b, const SourceNode& node) {
   const std::string equation = filtered(node.required<std::string>("equation"), [](char c) { return c != ' '; });
   const size_t arrow = equation.find("->");
   std::vector<Term> terms;
   std::string all;
-  for (std::string rest = equation.substr(0, arrow) + ","; !rest.empty(); rest.erase(0, rest.find(',') + 1)) {
-    const ValueId value = node[terms.size()];
-    const std::string spelled = rest.substr(0, rest.find(','));
-    const std::string labels = expand_ellipsis(spelled, b.rank(value) - std::ssize(spelled) + 3);
-    require(std::ssize(labels) == b.rank(value) &&
-                std::ranges::all_of(labels, [](unsigned char c) { return std::isalnum(c) != 0; }),
-            "'", spelled, "' does not describe ", to_string(b.shape(value)));
-    all += labels;
-    terms.push_back(take_diagonals(b, {value, labels}));
+  // Not with split(), since the part for a scalar is empty.
+  std::istringstream operands(equation.substr(0, arrow) + ",");
+  for (std::string spelled; std::getline(operands, spelled, ',');) {
+    const Term term = labelled(b, node[terms.size()], spelled);
+    all += term.labels;
+    terms.push_back(take_diagonals(b, term));
   }
   require(terms.size() == node.inputs.size(), "the equation does not match the number of operands");
 
-  std::string implicit = filtered(all, [&](char c) { return c > '9' && std::ranges::count(all, c) == 1; });
+  // Without an arrow, the result has the letters that occur once, in alphabetical order.
+  std::string implicit = filtered(
+      all, [&](unsigned char c) { return std::isalpha(c) != 0 && std::ranges::count(all, static_cast<char>(c)) == 1; });
   std::ranges::sort(implicit);
   const auto broadcast_axes = std::ssize(filtered("01234567", [&](char digit) { return contains(all, digit); }));
   const std::string output =

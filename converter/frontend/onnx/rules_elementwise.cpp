@@ -14,6 +14,7 @@ ImportRule binary(const char* op_type, BinaryKind kind) {
   return {op_type, 2, [kind](Builder& b, const SourceNode& node) { return b.binary(kind, node[0], node[1]); }};
 }
 
+/// For a comparison that the core has only with its operands swapped.
 ImportRule mirrored(const char* op_type, BinaryKind kind) {
   return {op_type, 2, [kind](Builder& b, const SourceNode& node) { return b.binary(kind, node[1], node[0]); }};
 }
@@ -61,6 +62,7 @@ ValueId power(Builder& b, const SourceNode& node) {
   return b.cast(b.binary(B::kPow, widened_base, b.cast(node[1], common)), base);
 }
 
+/// A cast to float16 rounds to it, and goes on in float32.
 ValueId cast_to(Builder& b, ValueId x, DType dtype) {
   const ValueId result = b.cast(x, dtype);
   return dtype == DType::kFloat16 ? b.cast(result, DType::kFloat32) : result;
@@ -75,20 +77,46 @@ ValueId cast(Builder& b, const SourceNode& node) {
 Results dropout(Builder& b, const SourceNode& node) {
   node.ignore("ratio");
   node.ignore("seed");
-  if (node.has(2) && node.constant_int(2) != 0 && (!node.has(1) || node.constant_float(1) != 0)) {
+  const bool is_training = node.has(2) && node.constant_int(2) != 0;
+  const auto drops_nothing = [&] { return node.has(1) && node.constant_float(1) == 0; };
+  if (is_training && !drops_nothing()) {
     unsupported("training mode is random; export the model in evaluation mode");
   }
   if (!node.wants(1)) return node[0];
-  return {{node[0], b.broadcast(b.scalar(1, node.opset < 10 ? DType::kFloat32 : DType::kBool), b.shape(node[0]))}};
+  const ValueId kept = b.scalar(1, node.opset < 10 ? DType::kFloat32 : DType::kBool);
+  return {{node[0], b.broadcast(kept, b.shape(node[0]))}};
 }
 
 ValueId is_infinite(Builder& b, const SourceNode& node) {
+  // Nothing equals NaN, which turns off the test for a sign that is not wanted.
   const auto equals = [&](const char* wanted, float infinity) {
     return with_scalar(b, B::kEqual, node[0], node.integer(wanted, 1) != 0 ? infinity : NAN);
   };
   const ValueId positive = equals("detect_positive", kInfinity);
   return b.binary(B::kMax, positive, equals("detect_negative", -kInfinity));
 }
+
+ValueId logical_not(Builder& b, ValueId x) { return with_scalar(b, B::kEqual, x, 0); }
+
+ValueId not_equal(Builder& b, ValueId x, ValueId y) { return logical_not(b, b.binary(B::kEqual, x, y)); }
+
+ValueId gelu(Builder& b, const SourceNode& node) {
+  return b.unary(node.choice<U>("approximate", {{"none", U::kGelu}, {"tanh", U::kGeluTanh}}), node[0]);
+}
+
+ValueId hard_sigmoid(Builder& b, const SourceNode& node) {
+  return b.unary(U::kHardSigmoid, node[0], node.real("alpha", 0.2F), node.real("beta", 0.5F));
+}
+
+ValueId mean_of_inputs(Builder& b, const SourceNode& node) {
+  return with_scalar(b, B::kDiv, fold_inputs(b, node, B::kAdd), static_cast<float>(node.inputs.size()));
+}
+
+ValueId mish(Builder& b, const SourceNode& node) {
+  return b.binary(B::kMul, node[0], b.unary(U::kTanh, b.unary(U::kSoftplus, node[0])));
+}
+
+ValueId where(Builder& b, const SourceNode& node) { return b.add(Where{}, {node[0], node[1], node[2]}); }
 
 ValueId selu(Builder& b, const SourceNode& node) {
   const ValueId elu = b.unary(U::kElu, node[0], node.real("alpha", 1.67326319F));
@@ -134,41 +162,24 @@ ImportRules elementwise_rules() {
       {"Clip", 3, clip},
       {"Dropout", 3, dropout, "Not in training mode", 7},
       {"Elu", 1, [](Builder& b, N node) { return b.unary(U::kElu, node[0], node.real("alpha", 1)); }},
-      {"Gelu", 1,
-       [](Builder& b, N node) {
-         return b.unary(node.choice<U>("approximate", {{"none", U::kGelu}, {"tanh", U::kGeluTanh}}), node[0]);
-       }},
-      {"HardSigmoid", 1,
-       [](Builder& b, N node) {
-         return b.unary(U::kHardSigmoid, node[0], node.real("alpha", 0.2F), node.real("beta", 0.5F));
-       }},
+      {"Gelu", 1, gelu},
+      {"HardSigmoid", 1, hard_sigmoid},
       {"Identity", 1, [](Builder&, N node) { return node[0]; }},
       {"IsInf", 1, is_infinite},
-      {"IsNaN", 1,
-       [](Builder& b, N node) { return with_scalar(b, B::kEqual, b.binary(B::kEqual, node[0], node[0]), 0); }},
+      {"IsNaN", 1, [](Builder& b, N node) { return not_equal(b, node[0], node[0]); }},
       {"LeakyRelu", 1, [](Builder& b, N node) { return b.unary(U::kLeakyRelu, node[0], node.real("alpha", 0.01F)); }},
-      {"Mean", kAnyNumber,
-       [](Builder& b, N node) {
-         return with_scalar(b, B::kDiv, fold_inputs(b, node, B::kAdd), static_cast<float>(node.inputs.size()));
-       }},
-      {"Mish", 1,
-       [](Builder& b, N node) {
-         return b.binary(B::kMul, node[0], b.unary(U::kTanh, b.unary(U::kSoftplus, node[0])));
-       }},
+      {"Mean", kAnyNumber, mean_of_inputs},
+      {"Mish", 1, mish},
       {"Mod", 2, [](Builder& b, N node) { return b.binary(node.flag("fmod") ? B::kFmod : B::kMod, node[0], node[1]); }},
       {"Neg", 1, [](Builder& b, N node) { return negate(b, node[0]); }},
-      {"Not", 1, [](Builder& b, N node) { return with_scalar(b, B::kEqual, node[0], 0); }},
+      {"Not", 1, [](Builder& b, N node) { return logical_not(b, node[0]); }},
       {"Pow", 2, power},
       {"PRelu", 2, [](Builder& b, N node) { return b.binary(B::kPRelu, node[0], node[1]); }, "", 7},
       {"Relu", 1, [](Builder& b, N node) { return with_scalar(b, B::kMax, node[0], 0); }},
       {"Selu", 1, selu, "", 6},
       {"Sign", 1, sign},
-      {"Where", 3,
-       [](Builder& b, N node) {
-         return b.add(Where{}, {node[0], node[1], node[2]});
-       }},
-      {"Xor", 2,
-       [](Builder& b, N node) { return with_scalar(b, B::kEqual, b.binary(B::kEqual, node[0], node[1]), 0); }},
+      {"Where", 3, where},
+      {"Xor", 2, [](Builder& b, N node) { return not_equal(b, node[0], node[1]); }},
   };
 }
 

@@ -1,5 +1,6 @@
 // Operators that select, join or place parts of tensors.
 
+#include "converter/frontend/lowering/reductions.h"
 #include "converter/frontend/onnx/rules.h"
 #include "format/limits.h"
 
@@ -17,8 +18,10 @@ ValueId indices_of(Builder& b, const SourceNode& node) {
 ValueId concat(Builder& b, const SourceNode& node) {
   std::vector<ValueId> parts;
   int64_t rank = 0;
-  for (size_t index = 0; index < node.inputs.size(); ++index)
-    rank = std::max(rank, b.rank(parts.emplace_back(node[index])));
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    parts.push_back(node[index]);
+    rank = std::max(rank, b.rank(parts.back()));  // Old exporters join empty tensors of a lower rank.
+  }
   return b.concat(parts, resolve_axis(node.required<int64_t>("axis"), rank));
 }
 
@@ -76,8 +79,17 @@ ValueId gather(Builder& b, const SourceNode& node) {
   for (const int64_t pick : picks)
     require(pick >= -length && pick < length, "index ", pick, " is out of range for an axis of ", length);
   if (picks.size() != 1) return b.add(Gather{{axis}}, {node[0], indices});
-  const Shape shape = Gather{{axis}}.infer(b.graph().operands({node[0], indices}))[0].shape;
+  // One known index is a Slice, which passes and NPUs handle better.
+  const Shape shape = infer_types(Gather{{axis}}, b.graph().operands({node[0], indices})).front().shape;
   return b.reshape(b.slice(node[0], axis, (picks[0] + length) % length, 1), shape);
+}
+
+ValueId gather_elements(Builder& b, const SourceNode& node) {
+  return b.add(GatherElements{{axis_of(b, node)}}, {node[0], indices_of(b, node)});
+}
+
+ValueId gather_nd(Builder& b, const SourceNode& node) {
+  return b.add(GatherND{.batch_axes = node.integer("batch_dims", 0)}, {node[0], indices_of(b, node)});
 }
 
 ValueId scatter(Builder& b, const SourceNode& node) {
@@ -92,11 +104,26 @@ ValueId scatter(Builder& b, const SourceNode& node) {
 
 enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kWrap };
 
+/// The element that position `index`, which may lie outside the axis, takes its value from.
 int64_t padded_source(PadMode mode, int64_t index, int64_t length) {
   if (mode == PadMode::kEdge || length == 1) return std::clamp<int64_t>(index, 0, length - 1);
   const int64_t period = mode == PadMode::kWrap ? length : 2 * (length - 1);
   const int64_t folded = (index % period + period) % period;
   return folded < length ? folded : period - folded;
+}
+
+/// Padding that repeats elements is a Gather along each axis. `padded` is the shape of the result.
+ValueId pad_by_gathering(Builder& b, ValueId x, PadMode mode, const Shape& before, const Shape& padded) {
+  for (int64_t axis = b.rank(x) - 1; axis >= 0; --axis) {
+    const int64_t length = b.shape(x)[axis];
+    if (padded[axis] == length) continue;
+    require(length > 0 && padded[axis] <= limits::kFoldGrowth,
+            "the axis is empty, or the padding is beyond the limits");
+    Shape sources = iota(padded[axis]);
+    for (int64_t& index : sources) index = padded_source(mode, index - before[axis], length);
+    x = b.add(Gather{{axis}}, {x, b.ints(sources)});
+  }
+  return x;
 }
 
 ValueId pad(Builder& b, const SourceNode& node) {
@@ -111,7 +138,8 @@ ValueId pad(Builder& b, const SourceNode& node) {
   const ValueId value = node.has(2) && b.type(node[2]).elements() > 0
                             ? b.reshape(node[2], {})
                             : b.scalar(node.real("value", 0), b.type(x).dtype);
-  Pad op{Shape(rank), Shape(rank)};
+  Pad op{.before = Shape(rank), .after = Shape(rank)};
+  // A negative amount cuts the tensor.
   for (size_t index = 0; index < axes.size(); ++index) {
     const int64_t axis = axes[index];
     const auto amount = [&](size_t at) { return std::clamp(pads[at], -limits::kDimension, limits::kDimension); };
@@ -122,18 +150,10 @@ ValueId pad(Builder& b, const SourceNode& node) {
     op.after[axis] = amount(index + axes.size()) + cut_after;
   }
   if (mode == kConstant) return b.add(op, {x, value});
-  const Shape shape = infer_types(op, b.graph().operands({x, value}))[0].shape;
-  for (int64_t axis = rank - 1; axis >= 0; --axis) {
-    const int64_t length = b.shape(x)[axis];
-    if (shape[axis] == length) continue;
-    require(length > 0 && shape[axis] <= limits::kFoldGrowth, "the axis is empty, or the padding is beyond the limits");
-    Shape sources = iota(shape[axis]);
-    for (int64_t& index : sources) index = padded_source(mode, index - op.before[axis], length);
-    x = b.add(Gather{{axis}}, {x, b.ints(sources)});
-  }
-  return x;
+  return pad_by_gathering(b, x, mode, op.before, infer_types(op, b.graph().operands({x, value})).front().shape);
 }
 
+/// Keeps the elements on one side of a diagonal, and zeroes the others.
 ValueId triangle(Builder& b, const SourceNode& node) {
   const Shape& shape = b.shape(node[0]);
   require(shape.size() >= 2, "the input must be a matrix");
@@ -146,11 +166,13 @@ ValueId triangle(Builder& b, const SourceNode& node) {
   return b.add(Where{}, {kept, node[0], b.scalar(0, b.type(node[0]).dtype)});
 }
 
-ValueId suppress(Builder& b, const SourceNode& node) {
-  const NonMaxSuppression op{node.has(2) ? std::max<int64_t>(0, node.constant_int(2)) : 0,
-                             node.has(3) ? node.constant_float(3) : 0,
-                             node.has(4) ? node.constant_float(4) : -kInfinity, node.flag("center_point_box")};
+ValueId non_max_suppression(Builder& b, const SourceNode& node) {
+  const NonMaxSuppression op{.max_per_class = node.has(2) ? std::max<int64_t>(0, node.constant_int(2)) : 0,
+                             .iou_threshold = node.has(3) ? node.constant_float(3) : 0,
+                             .score_threshold = node.has(4) ? node.constant_float(4) : -kInfinity,
+                             .centered = node.flag("center_point_box")};
   const std::vector<ValueId> results = b.add_all(op, {node[0], node[1]});
+  // If it was folded, the number of rows is known, and the spare ones can go.
   const Tensor* count = b.graph().constant(results[1]);
   return count == nullptr ? results[0] : b.slice(results[0], 0, 0, count->to_ints().front());
 }
@@ -158,19 +180,13 @@ ValueId suppress(Builder& b, const SourceNode& node) {
 }  // namespace
 
 ImportRules indexing_rules() {
-  using N = const SourceNode&;
   return {
       {"Concat", kAnyNumber, concat, "", 4},
       {"Gather", 2, gather},
-      {"GatherElements", 2,
-       [](Builder& b, N node) {
-         return b.add(GatherElements{{axis_of(b, node)}}, {node[0], indices_of(b, node)});
-       }},
-      {"GatherND", 2,
-       [](Builder& b, N node) {
-         return b.add(GatherND{node.integer("batch_dims", 0)}, {node[0], indices_of(b, node)});
-       }},
-      {"NonMaxSuppression", 5, suppress, "Constant thresholds. What follows it must treat each selected row alone"},
+      {"GatherElements", 2, gather_elements},
+      {"GatherND", 2, gather_nd},
+      {"NonMaxSuppression", 5, non_max_suppression,
+       "Constant thresholds. What follows it must treat each selected row alone"},
       {"Pad", 4, pad, "", 2},
       {"ScatterElements", 3, scatter},
       {"ScatterND", 3, scatter},

@@ -5,6 +5,7 @@ namespace {
 
 using B = BinaryKind;
 
+/// A vector with one value per channel, shaped to broadcast against `x`, whose channels are on axis 1.
 ValueId along_channels(Builder& b, ValueId vector, ValueId x) {
   Shape shape(std::max<int64_t>(b.rank(x) - 1, 1), 1);
   shape[0] = b.rank(x) > 1 ? b.shape(x)[1] : 1;
@@ -35,8 +36,13 @@ ValueId batch_normalization(Builder& b, const SourceNode& node) {
   return channel_affine(b, node[0], gain, b.binary(B::kSub, node[2], b.binary(B::kMul, node[3], gain)));
 }
 
+/// Over all axes from `first` on.
+Normalize normalize_from(int64_t first, int64_t rank, const SourceNode& node) {
+  return {.axes = {.first = first, .count = rank - first}, .epsilon = epsilon_of(node)};
+}
+
 ValueId instance_normalization(Builder& b, const SourceNode& node) {
-  return channel_affine(b, b.add(Normalize{{2, b.rank(node[0]) - 2}, epsilon_of(node)}, {node[0]}), node[1], node[2]);
+  return channel_affine(b, b.add(normalize_from(2, b.rank(node[0]), node), {node[0]}), node[1], node[2]);
 }
 
 ValueId group_normalization(Builder& b, const SourceNode& node) {
@@ -45,7 +51,7 @@ ValueId group_normalization(Builder& b, const SourceNode& node) {
   require(shape.size() >= 2 && groups >= 1 && shape[1] % groups == 0, "the channels do not divide into ", groups,
           " groups");
   const ValueId grouped = b.reshape(node[0], {shape[0], groups, product(shape, 1) / groups});
-  const ValueId normalized = b.add(Normalize{{2, 1}, epsilon_of(node)}, {grouped});
+  const ValueId normalized = b.add(normalize_from(2, b.rank(grouped), node), {grouped});
   // Before opset 21 there is one gain per group, not per channel.
   if (node.opset < 21) return b.reshape(channel_affine(b, normalized, node[1], node[2]), shape);
   return channel_affine(b, b.reshape(normalized, shape), node[1], node[2]);
@@ -53,14 +59,15 @@ ValueId group_normalization(Builder& b, const SourceNode& node) {
 
 Results layer_normalization(Builder& b, const SourceNode& node) {
   const int64_t axis = resolve_axis(node.integer("axis", -1), b.rank(node[0]));
-  const Normalize op{{axis, b.rank(node[0]) - axis}, epsilon_of(node)};
+  const Normalize op = normalize_from(axis, b.rank(node[0]), node);
   ValueId result = b.binary(B::kMul, b.add(op, {node[0]}), node[1]);
   if (node.has(2)) result = b.binary(B::kAdd, result, node[2]);
   if (!node.wants(1) && !node.wants(2)) return result;
-  const Reduce average{ReduceKind::kMean, op.axes};
+  const Reduce average{.kind = ReduceKind::kMean, .axes = op.axes};
   const ValueId mean = b.add(average, {node[0]});
   const ValueId centred = b.binary(B::kSub, node[0], mean);
-  return {{result, mean, inverse_deviation(b, b.add(average, {b.binary(B::kMul, centred, centred)}), op.epsilon)}};
+  const ValueId variance = b.add(average, {b.binary(B::kMul, centred, centred)});
+  return {{result, mean, inverse_deviation(b, variance, op.epsilon)}};
 }
 
 /// The sum over neighbouring channels is an average pool along them.
@@ -69,8 +76,11 @@ ValueId local_response(Builder& b, const SourceNode& node) {
   const int64_t size = node.required<int64_t>("size");
   require(shape.size() >= 2 && size >= 1, "the input has no channels, or size is not positive");
   const ValueId squares = b.reshape(b.binary(B::kMul, node[0], node[0]), {shape[0], 1, shape[1], product(shape, 2)});
-  const ValueId padded = b.add(Pad{{0, 0, (size - 1) / 2, 0}, {0, 0, size / 2, 0}}, {squares, b.scalar(0)});
-  const ValueId means = b.reshape(b.add(AveragePool2d{{{}, {size}}}, {padded}), shape);
+  const ValueId padded =
+      b.add(Pad{.before = {0, 0, (size - 1) / 2, 0}, .after = {0, 0, size / 2, 0}}, {squares, b.scalar(0)});
+  AveragePool2d neighbours;
+  neighbours.cols.size = size;
+  const ValueId means = b.reshape(b.add(neighbours, {padded}), shape);
   const ValueId scaled = b.binary(B::kMul, means, b.scalar(node.real("alpha", 1e-4F)));
   const ValueId base = b.binary(B::kAdd, scaled, b.scalar(node.real("bias", 1)));
   return b.binary(B::kDiv, node[0], b.binary(B::kPow, base, b.scalar(node.real("beta", 0.75F))));
@@ -80,10 +90,11 @@ ValueId softmax(Builder& b, const SourceNode& node) {
   const Shape& shape = b.shape(node[0]);
   const int64_t axis = resolve_axis(node.integer("axis", node.opset < 13 ? 1 : -1), std::ssize(shape));
   const bool logarithm = node.op_type == "LogSoftmax";
-  if (node.opset >= 13 || product(shape, axis + 1) == 1) return b.add(Softmax{axis, logarithm}, {node[0]});
+  if (node.opset >= 13 || product(shape, axis + 1) == 1)
+    return b.add(Softmax{.axis = axis, .logarithm = logarithm}, {node[0]});
   // Before opset 13 it spans every axis from `axis` on.
-  return b.reshape(b.add(Softmax{1, logarithm}, {b.reshape(node[0], {product(shape, 0, axis), product(shape, axis)})}),
-                   shape);
+  const ValueId rows = b.reshape(node[0], {product(shape, 0, axis), product(shape, axis)});
+  return b.reshape(b.add(Softmax{.axis = 1, .logarithm = logarithm}, {rows}), shape);
 }
 
 }  // namespace

@@ -21,18 +21,19 @@ ValueId constant_of_shape(Builder& b, const SourceNode& node) {
 }
 
 ValueId range(Builder& b, const SourceNode& node) {
+  constexpr size_t kStart = 0, kLimit = 1, kStep = 2;
   const bool real = b.type(node[0]).is_real();
   const auto value = [&](size_t input) -> long double {
     return real ? static_cast<long double>(node.constant_float(input)) : node.constant_int(input);
   };
   // Runtimes divide floats as floats, which decides whether a last element just short of the limit is there.
-  const long double steps = (value(1) - value(0)) / value(2);
+  const long double steps = (value(kLimit) - value(kStart)) / value(kStep);
   const long double count = std::ceil(real ? static_cast<float>(steps) : steps);
   require(count <= limits::kFoldGrowth, "the range is endless or above the limit of ", limits::kFoldGrowth,
           " elements");
   const ValueId indices = b.cast(b.ints(iota(count > 0 ? static_cast<int64_t>(count) : 0)), b.type(node[0]).dtype);
-  return b.binary(BinaryKind::kAdd, b.binary(BinaryKind::kMul, indices, b.reshape(node[2], {})),
-                  b.reshape(node[0], {}));
+  const ValueId offsets = b.binary(BinaryKind::kMul, indices, b.reshape(node[kStep], {}));
+  return b.binary(BinaryKind::kAdd, offsets, b.reshape(node[kStart], {}));
 }
 
 ValueId shape_of(Builder& b, const SourceNode& node) {
@@ -50,6 +51,7 @@ ValueId reshape(Builder& b, const SourceNode& node) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && zero_copies && axis < input.size()) shape[axis] = input[axis];
   }
+  // A -1 takes what the other axes leave. If nothing fits, it stays, and the Reshape is refused.
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
     const int64_t known = product(shape);
@@ -98,12 +100,13 @@ ImportRule keeping_scales(const char* op_type, size_t most_inputs, ValueId (*low
                           int64_t first_opset = 1) {
   const auto rule = [lower](ImportBuilder& b, const SourceNode& node) {
     const ValueId result = lower(b, node);
-    if (b.weight_scales.contains(node[0])) b.weight_scales[result] = b.weight_scales[node[0]];
+    b.pass_scales(node[0], result);
     return result;
   };
   return {op_type, most_inputs, rule, "", first_opset};
 }
 
+/// SpaceToDepth and DepthToSpace split axes, reorder them and merge them again.
 ValueId move_blocks(Builder& b, const SourceNode& node) {
   check_rank(b.type(node[0]), 4);
   const Shape& x = b.shape(node[0]);

@@ -40,15 +40,4 @@ void SourceNode::check_all_attributes_read() const {
   }
 }
 
-int64_t resolve_axis(int64_t axis, int64_t rank) {
-  require(axis >= -rank && axis < rank, "axis ", axis, " is out of range for rank ", rank);
-  return axis < 0 ? axis + rank : axis;
-}
-
-Shape resolve_axes(Shape axes, int64_t rank) {
-  for (int64_t& axis : axes) axis = resolve_axis(axis, rank);
-  require(std::set(axes.begin(), axes.end()).size() == axes.size(), "an axis is listed twice");
-  return axes;
-}
-
 }  // namespace omf

@@ -1,26 +1,13 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
+#include <variant>
 
-#include "optimizer/builder.h"
+#include "optimizer/graph.h"
 
 namespace omf {
-
-/// The builder that import rules use, with what they remember about a model that is already quantized.
-class ImportBuilder : public Builder {
- public:
-  using Builder::Builder;
-
-  /// A QuantizeLinear, by its result.
-  struct Quantized {
-    ValueId source;
-    Encoding encoding;
-  };
-  std::map<ValueId, Quantized> quantized;
-  /// For float constants that are whole multiples of some scales: those scales.
-  std::map<ValueId, std::vector<float>> weight_scales;
-};
 
 /// The element type that stands for an ONNX one, with double as float32. Throws if there is none.
 DType dtype_from_onnx(int64_t onnx_type);
@@ -88,10 +75,5 @@ class SourceNode {
  private:
   mutable std::set<std::string> read_;
 };
-
-/// Resolves an axis that may count from the end.
-int64_t resolve_axis(int64_t axis, int64_t rank);
-/// The same for a list, which may not repeat an axis.
-Shape resolve_axes(Shape axes, int64_t rank);
 
 }  // namespace omf

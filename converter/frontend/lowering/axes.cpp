@@ -1,0 +1,46 @@
+#include "converter/frontend/lowering/axes.h"
+
+#include <functional>
+#include <set>
+
+namespace omf {
+
+int64_t resolve_axis(int64_t axis, int64_t rank) {
+  require(axis >= -rank && axis < rank, "axis ", axis, " is out of range for rank ", rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Shape resolve_axes(Shape axes, int64_t rank) {
+  for (int64_t& axis : axes) axis = resolve_axis(axis, rank);
+  require(std::set(axes.begin(), axes.end()).size() == axes.size(), "an axis is listed twice");
+  return axes;
+}
+
+ValueId insert_axis(Builder& b, ValueId x, int64_t axes_after) {
+  Shape shape = b.shape(x);
+  shape.insert(shape.end() - axes_after, 1);
+  return b.reshape(x, shape);
+}
+
+ValueId erase_axis(Builder& b, ValueId x, int64_t axes_after) { return erase_axes(b, x, {b.rank(x) - 1 - axes_after}); }
+
+ValueId erase_axes(Builder& b, ValueId x, Shape axes) {
+  Shape shape = b.shape(x);
+  std::ranges::sort(axes, std::greater());
+  for (const int64_t axis : axes) shape.erase(shape.begin() + axis);
+  return b.reshape(x, shape);
+}
+
+ValueId to_channels_last(Builder& b, ValueId x) {
+  if (b.rank(x) != 3 && b.rank(x) != 4) {
+    unsupported("only 1-D and 2-D windows are supported, and the input is ", to_string(b.type(x)));
+  }
+  return b.transpose(b.rank(x) == 3 ? insert_axis(b, x, 1) : x, {0, 2, 3, 1});
+}
+
+ValueId to_channels_first(Builder& b, ValueId x, int64_t rank) {
+  const ValueId result = b.transpose(x, {0, 3, 1, 2});
+  return rank == 3 ? erase_axis(b, result, 1) : result;
+}
+
+}  // namespace omf

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "optimizer/builder.h"
+
+namespace omf {
+
+/// Resolves an axis that may count from the end.
+int64_t resolve_axis(int64_t axis, int64_t rank);
+/// The same for a list, which may not repeat an axis.
+Shape resolve_axes(Shape axes, int64_t rank);
+
+/// Adds an axis of length 1, with `axes_after` axes after it.
+ValueId insert_axis(Builder& b, ValueId x, int64_t axes_after);
+/// Removes the axis of length 1 that has `axes_after` axes after it.
+ValueId erase_axis(Builder& b, ValueId x, int64_t axes_after);
+/// Removes the given axes, which have length 1.
+ValueId erase_axes(Builder& b, ValueId x, Shape axes);
+
+/// [N, C, H, W] or [N, C, W] as NHWC, the layout of the core's spatial operators. A line becomes a picture of one row.
+ValueId to_channels_last(Builder& b, ValueId x);
+/// The way back, to a tensor of `rank` axes.
+ValueId to_channels_first(Builder& b, ValueId x, int64_t rank);
+
+}  // namespace omf
