@@ -5,6 +5,7 @@
 #include "converter/batch/batch.h"
 #include "converter/batch/summaries.h"
 #include "converter/batch/worker.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -17,13 +18,26 @@ struct BatchRequest {
   int threads = 0;
 };
 
+constexpr NameTable<Executor, 2> kExecutors{{{"local", Executor::kLocal}, {"slurm", Executor::kSlurm}}};
+
+Target shard_target(Shard& shard) {
+  return {.take = [&shard](const std::string& text) {
+    const size_t slash = text.find('/');
+    const int64_t index = parse_integer(std::string_view(text).substr(0, slash)).value_or(-1);
+    const int64_t count = parse_integer(std::string_view(text).substr(slash + 1)).value_or(0);
+    const bool is_valid = slash != std::string::npos && count > 0 && index >= 0 && index <= count;
+    require(is_valid, "'", text, "' is not valid; write 2/4 for the second of four");
+    shard = {.index = static_cast<size_t>(index), .count = static_cast<size_t>(count)};
+  }};
+}
+
 Flags slurm_flags(BatchOptions& o) {
   const auto passed_on = [&o](const std::string& name, const char* value, const char* help) {
     const auto take = [&o, name](const std::string& text) { o.sbatch_flags.push_back(cat(name, "=", text)); };
     return Flag{name, value, {take}, help};
   };
   return {
-      {"--executor", "NAME", into(o.executor, {"local", "slurm"}), "local (default) or slurm"},
+      {"--executor", "NAME", choice(o.executor, kExecutors), "local (default) or slurm"},
       passed_on("--partition", "NAME", "Slurm: the partition"),
       passed_on("--account", "NAME", "Slurm: the account"),
       passed_on("--cpus-per-task", "N", "Slurm: cores for each job"),
@@ -47,19 +61,18 @@ Flags batch_flags(BatchRequest& request) {
       {"--max-cosine-drop", "X", real(o.tolerances.cosine_drop, 0, 2), "Against the baseline. Default: 0.0005"},
       {"--max-size-growth", "X", real(o.tolerances.size_growth, 0, 1000), "The same, as a share. Default: 0.01"},
       {"--max-npu-share-drop", "X", real(o.tolerances.npu_share_drop, 0, 1), "The same. Default: 0.01"},
-      {"--shard", "I/N", into(o.shard), "Run only every Nth job, from the Ith"},
+      {"--shard", "I/N", shard_target(o.shard), "Run only every Nth job, from the Ith"},
       {"--config", "FILE", into(request.config), "Flags as JSON. Default: each model's own"}};
 }
 
 ExitStatus status_of(const BatchOutcome& outcome) {
-  constexpr int kSignalled = 128;
+  constexpr int kSignalled = 128;  // As a shell reports it.
   if (outcome.stop_signal != 0) return static_cast<ExitStatus>(kSignalled + outcome.stop_signal);
   ExitStatus status = ExitStatus::kDone;
   for (const JobResult& result : outcome.results) {
-    if (result.fell_short())
-      status = ExitStatus::kGateMissed;
-    else if (result.status != JobStatus::kPassed)
-      return ExitStatus::kFailed;
+    if (result.status == JobStatus::kPassed) continue;
+    if (!result.fell_short()) return ExitStatus::kFailed;
+    status = ExitStatus::kGateMissed;
   }
   return status;
 }
@@ -95,8 +108,10 @@ Command job_command(Context& context) {
             try {
               options->keys = context.keys.for_writing();
               result = convert_as_job(*options, *cache, context.host);
+            } catch (const InternalError& error) {
+              result = JobResult::crashed(error.what(), "");
             } catch (const std::exception& error) {
-              result = {JobStatus::kFailed, explain(error)};
+              result = JobResult::failed(explain(error));
             }
             context.terminal.print(result.to_json());
           }};

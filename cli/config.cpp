@@ -13,13 +13,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-bool is_path(const std::string& flag, const std::string& value) {
-  static const std::set<std::string> paths{"model",       "config",       "output",           "output-dir", "calib",
-                                           "eval",        "labels",       "class-names",      "report",     "sign-key",
-                                           "encrypt-key", "quant-params", "save-quant-params"};
-  return paths.contains(flag) || (flag == "soc" && lowercase(value).ends_with(".json"));
-}
-
 std::string flag_of(std::string key) {
   key.erase(0, key.find_first_not_of('-'));
   std::ranges::replace(key, '_', '-');
@@ -78,20 +71,6 @@ Settings settings_of(const Json& object, const Flags& known, const std::string& 
 }
 
 Settings read_config(const std::string& path, const Flags& known) {
-  return settings_of(read_settings_file(path), known, path);
-}
-
-Settings settings_of(const Json& object, const std::vector<std::string>& known, const std::string& path) {
-  Flags flags;
-  for (const std::string& name : known) {
-    flags.push_back({.spelling = "--" + name});
-    if (is_path(name, "")) flags.back().target.path_use = PathUse::kRead;
-    if (name == "soc") flags.back().target.path_use = PathUse::kReadIfJson;
-  }
-  return settings_of(object, flags, path);
-}
-
-Settings read_config(const std::string& path, const std::vector<std::string>& known) {
   return settings_of(read_settings_file(path), known, path);
 }
 

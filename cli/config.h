@@ -9,7 +9,6 @@ namespace omf {
 /// Reads a JSON object of flags, as they would be typed. Keys may have underscores for dashes. Paths in it are
 /// relative to the file.
 Settings read_config(const std::string& path, const Flags& known);
-Settings read_config(const std::string& path, const std::vector<std::string>& known);
 
 /// The model's own config, or nothing if it has none.
 std::string config_beside(const std::string& model);
@@ -21,7 +20,5 @@ nlohmann::ordered_json read_settings_file(const std::string& path);
 /// The flag that a key stands for. Throws a usage error unless it is known.
 std::string known_key(const std::string& key, const std::vector<std::string>& known, const std::string& path);
 Settings settings_of(const nlohmann::ordered_json& object, const Flags& known, const std::string& path);
-Settings settings_of(const nlohmann::ordered_json& object, const std::vector<std::string>& known,
-                     const std::string& path);
 
 }  // namespace omf

@@ -8,6 +8,7 @@
 #include "converter/predict.h"
 #include "converter/report/benchmark_json.h"
 #include "runtime-lite/slot_store.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -48,14 +49,21 @@ Command bench_command(Context& context) {
 Command export_command(Context& context) {
   const auto o = std::make_shared<ExportOptions>();
   const Flags flags{container_argument(o->container),
-                    {"--format", "NAME", into(o->format, {"onnx", "ascend", "ms"}),
+                    {"--format", "NAME", choice(o->format, kExportFormats),
                      "onnx (QDQ), ascend (for ATC) or ms (MindSpore Lite)", kRequired},
                     {"-o,--output", "FILE", into(o->output), "It is not encrypted", kRequired},
                     {"--shape", "N", integer(o->shape, 0, INT32_MAX), "Which of several input shapes, from 0"}};
   return {"export", "Write a container's model for another runtime", "export model.omf --format onnx -o quantized.onnx",
           flags + context.keys.reader_flags(), [o, &context] {
             o->keys = context.keys.for_reading();
-            context.terminal.print(export_container(*o, context.host));
+            const Exported exported = export_container(*o);
+            for (const std::string& notice : exported.notices) context.host.notice(notice);
+            std::string text = cat("Wrote ", o->output, " (", readable_bytes(exported.bytes), ")\n");
+            if (!exported.atc_command.empty()) {
+              text +=
+                  cat("Next, with the chip that `npu-smi info` names:\n  ", shell_command(exported.atc_command), "\n");
+            }
+            context.terminal.print(printable(text));
           }};
 }
 

@@ -21,6 +21,9 @@ std::string take_out(Settings& settings, const std::string& key) {
   return node.mapped().front();
 }
 
+/// A key that is no flag of a conversion, and whose value is a path relative to the jobs file.
+Flag path_key(const std::string& name) { return {.spelling = "--" + name, .target = {.path_use = PathUse::kRead}}; }
+
 /// What a matrix value adds to a job's name.
 std::string label_of(const Json& value) {
   if (value.is_null()) return "none";
@@ -36,21 +39,12 @@ std::string label_of(const Json& value) {
 
 class JobsReader {
  public:
-  JobsReader(const std::string& path, std::vector<std::string> known) : path_(path), known_(std::move(known)) {}
+  JobsReader(const std::string& path, Flags known) : path_(path), known_(std::move(known)) {}
 
   JobsFile read(const Settings& typed) {
     const Json root = read_settings_file(path_);
     require(root.is_structured(), path_, R"( must hold jobs, like {"jobs": ["a.onnx", "b.onnx"]})");
-    Json jobs = root.is_array() ? root : Json::array({Json::object()});
-    for (auto item = root.begin(); root.is_object() && item != root.end(); ++item) {
-      const std::string key = known_key(item.key(), {"defaults", "matrix", "jobs", "output-dir"}, path_);
-      if (key == "defaults") defaults_ = settings_of(item.value(), known_, path_);
-      if (key == "matrix") read_matrix(item.value());
-      if (key == "jobs") jobs = item.value();
-      if (key != "output-dir") continue;
-      Settings folder = settings_of({{key, item.value()}}, {key}, path_);
-      file_.output_dir = take_out(folder, key);
-    }
+    const Json jobs = root.is_array() ? root : read_sections(root);
     require(jobs.is_array() && !jobs.empty(), path_, ": 'jobs' must be a list of one or more models or objects");
     for (const Json& job : jobs) {
       Settings settings = typed;
@@ -71,6 +65,25 @@ class JobsReader {
     std::vector<Choice> choices;
   };
 
+  /// Takes in all but the jobs, and gives those. Without any there is one, which the matrix or the defaults fill in.
+  Json read_sections(const Json& root) {
+    Json jobs = Json::array({Json::object()});
+    for (const auto& item : root.items()) {
+      const std::string key = known_key(item.key(), {"defaults", "matrix", "jobs", "output-dir"}, path_);
+      if (key == "defaults") {
+        defaults_ = settings_of(item.value(), known_, path_);
+      } else if (key == "matrix") {
+        read_matrix(item.value());
+      } else if (key == "jobs") {
+        jobs = item.value();
+      } else {
+        Settings folder = settings_of({{key, item.value()}}, Flags{path_key(key)}, path_);
+        file_.output_dir = take_out(folder, key);
+      }
+    }
+    return jobs;
+  }
+
   void read_matrix(const Json& matrix) {
     constexpr size_t kMostAxes = 64;
     require(matrix.is_object() && matrix.size() <= kMostAxes, path_,
@@ -80,8 +93,10 @@ class JobsReader {
               "' of the matrix must be a list of values");
       Axis& axis = axes_.emplace_back();
       for (const Json& value : item.value()) {
-        if (!value.is_object()) axis.flag = known_key(item.key(), known_, path_);
-        Choice choice{"", settings_of(value.is_object() ? value : Json::object({{axis.flag, value}}), known_, path_)};
+        if (!value.is_object()) axis.flag = known_key(item.key(), names_of(known_), path_);
+        const Json keys = value.is_object() ? value : Json::object({{axis.flag, value}});
+        Choice choice{.settings = settings_of(keys, known_, path_)};
+        // A model needs no label, since the job is named after it.
         if (!choice.settings.contains("model")) {
           choice.label = value.is_object() ? take_out(choice.settings, "name") : label_of(value);
           require(!choice.label.empty(), path_, ": give each value of '", item.key(), "' in the matrix a \"name\"");
@@ -91,6 +106,7 @@ class JobsReader {
     }
   }
 
+  /// Adds a job for each combination of the values of this axis and all later ones.
   void expand(const Settings& settings, size_t axis, const std::string& suffix) {
     if (axis == axes_.size()) return add_job(settings, suffix);
     if (settings.contains(axes_[axis].flag)) return expand(settings, axis + 1, suffix);
@@ -112,11 +128,11 @@ class JobsReader {
     name += suffix;
     require(name.find('/') == std::string::npos, path_, ": the name '", name,
             "' becomes a file name, so it cannot hold a slash");
-    file_.jobs.push_back({name, std::move(settings)});
+    file_.jobs.push_back({.name = name, .settings = std::move(settings)});
   }
 
   const std::string& path_;
-  std::vector<std::string> known_;
+  Flags known_;
   Settings defaults_;
   std::vector<Axis> axes_;
   JobsFile file_;
@@ -124,9 +140,9 @@ class JobsReader {
 
 }  // namespace
 
-JobsFile read_jobs_file(const std::string& path, std::vector<std::string> known, const Settings& typed) {
-  known.insert(known.end(), {"model", "name", "config"});
-  return JobsReader(path, std::move(known)).read(typed);
+JobsFile read_jobs_file(const std::string& path, const Flags& known, const Settings& typed) {
+  const Flags job_keys{path_key("model"), path_key("config"), {.spelling = "--name"}};
+  return JobsReader(path, known + job_keys).read(typed);
 }
 
 }  // namespace omf

@@ -16,6 +16,6 @@ struct JobsFile {
 
 /// Expands the defaults and the matrix of a jobs file; see docs/batch.md. `known` lists the flags of a conversion, and
 /// `typed` wins over the file.
-JobsFile read_jobs_file(const std::string& path, std::vector<std::string> known, const Settings& typed);
+JobsFile read_jobs_file(const std::string& path, const Flags& known, const Settings& typed);
 
 }  // namespace omf

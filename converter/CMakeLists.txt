@@ -1,5 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
+find_package(pugixml REQUIRED)
 
 omforge_component(omforge_converter STANDARD 20 SOURCES
   benchmark.cpp compare.cpp convert.cpp deploy.cpp inspect.cpp options.cpp predict.cpp)
@@ -9,6 +10,6 @@ add_subdirectory(frontend)
 add_subdirectory(report)
 add_subdirectory(stages)
 target_compile_definitions(omforge_converter PUBLIC OMFORGE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(omforge_converter PUBLIC omforge_quantizer PRIVATE onnx_proto nlohmann_json::nlohmann_json)
+target_link_libraries(omforge_converter PUBLIC omforge_quantizer PRIVATE onnx_proto nlohmann_json::nlohmann_json pugixml::pugixml)
 omforge_embed(omforge_converter page.html report/page.html)
 omforge_schema(omforge_converter export/mindspore_lite.fbs --gen-object-api)

@@ -9,6 +9,7 @@
 #include "format/container.h"
 #include "format/file.h"
 #include "runtime-lite/session.h"
+#include "support/file_guard.h"
 
 namespace omf {
 namespace {

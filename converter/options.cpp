@@ -1,13 +1,12 @@
 #include "converter/options.h"
 
-#include <unistd.h>
-
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "converter/report/forms.h"
+#include "support/file_guard.h"
 #include "support/text.h"
 
 namespace omf {
@@ -106,21 +105,6 @@ nlohmann::json settings_of(const ConvertOptions& options) {
           {"resize", json::array({resize.has_value(), fit, short_side, pad_value})},
           {"gates", json::array({or_null(min_cosine), or_null(max_size), or_null(max_memory), or_null(min_npu_share)})},
           {"products", json::array({model_version, compress, reports.empty(), save_quant_params.empty()})}};
-}
-
-void check_choice(const std::string& flag, const std::string& value, const std::vector<std::string>& known) {
-  if (std::ranges::count(known, value) == 0)
-    fail_as(ErrorKind::kUsage, flag, " is '", value, "', but must be one of ", join(known), suggestion(value, known));
-}
-
-void check_writable(const std::string& path) {
-  namespace fs = std::filesystem;
-  require(!fs::is_directory(path), path, " is a folder; name a file");
-  if (fs::exists(path) && !fs::is_regular_file(path)) return;
-  const fs::path folder = fs::absolute(path).parent_path();
-  require(fs::is_directory(folder), "cannot write ", path, ": its folder does not exist");
-  require(::access(folder.c_str(), W_OK) == 0, "cannot write ", path,
-          ": its folder is read-only; choose another place");
 }
 
 }  // namespace omf

@@ -96,10 +96,4 @@ void check_destinations(const ConvertOptions& options);
 /// Every option that can change what a conversion makes, apart from the content of files and the keys.
 nlohmann::json settings_of(const ConvertOptions& options);
 
-/// Throws a usage error unless `value` is one of `known`.
-void check_choice(const std::string& flag, const std::string& value, const std::vector<std::string>& known);
-
-/// Throws if a file could not be written there, so that a long job does not fail at its very end.
-void check_writable(const std::string& path);
-
 }  // namespace omf

@@ -155,10 +155,6 @@ std::optional<FusedActivation> as_fused(const Activation& activation) {
   return std::nullopt;
 }
 
-int fused_activation_code(const Activation& activation) {
-  return as_fused(activation) ? static_cast<int>(*as_fused(activation)) : -1;
-}
-
 std::vector<Operation> unfuse(const Operation& operation, std::vector<TensorSlot>& tensors, Sums sums) {
   if (as_layer(operation.op) != nullptr) return Unfuser(operation, tensors).split_layer(sums);
   const auto* binary = std::get_if<Binary>(&operation.op);

@@ -18,6 +18,5 @@ enum class FusedActivation : uint8_t { kNone, kRelu, kRelu6 };
 
 /// Nothing for an activation that they cannot fuse.
 std::optional<FusedActivation> as_fused(const Activation& activation);
-int fused_activation_code(const Activation& activation);
 
 }  // namespace omf

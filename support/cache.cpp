@@ -17,6 +17,12 @@ crypto::Digest entry_checksum(const std::string& name, std::string_view content)
   return crypto::sha256(cat(name, crypto::view(crypto::sha256(content))));
 }
 
+/// Parts that each start with their length cannot run into each other.
+std::string with_length(std::string_view part) {
+  const uint64_t length = part.size();
+  return cat(std::string_view(reinterpret_cast<const char*>(&length), sizeof(length)), part);
+}
+
 std::string cbor_of(const nlohmann::json& value) {
   std::string bytes;
   nlohmann::json::to_cbor(value, bytes);
@@ -47,7 +53,7 @@ crypto::Digest digest_of_file(const std::string& path) {
 }
 
 std::filesystem::path Cache::path_of(std::string_view inputs) const {
-  crypto::Digest digest = crypto::sha256(Packer().add(kEntryTag, tool_, inputs).bytes());
+  crypto::Digest digest = crypto::sha256(cat(with_length(kEntryTag), with_length(tool_), with_length(inputs)));
   if (key_) digest = crypto::derive_key(crypto::view(key_->bytes), crypto::view(digest), "omforge cache v1 name").bytes;
   const std::string name = to_hex(crypto::view(digest));
   return folder_ / name.substr(0, 2) / name;
@@ -76,6 +82,7 @@ std::optional<std::string> Cache::find(std::string_view inputs) const {
       key_ ? crypto::decrypt(entry_key(check), {}, name, stored, reinterpret_cast<uint8_t*>(content.data()))
            : crypto::view(entry_checksum(name, content)) == check;
   if (!intact) return std::nullopt;
+  // A hit renews the entry's time, so that unused ones can be found by their age.
   std::error_code read_only;
   std::filesystem::last_write_time(path, std::filesystem::file_time_type::clock::now(), read_only);
   return content;
@@ -86,8 +93,11 @@ void Cache::store(std::string_view inputs, std::string_view content) const {
   const std::string name = path.filename();
   try {
     crypto::Digest check{};
-    if (key_) crypto::fill_random(check.data(), check.size());
-    if (!key_) check = entry_checksum(name, content);
+    if (key_) {
+      crypto::fill_random(check.data(), check.size());
+    } else {
+      check = entry_checksum(name, content);
+    }
     std::string entry = cat(kEntryTag, crypto::view(check), content);
     if (key_) {
       entry.append(crypto::kTagBytes, 0);

@@ -1,6 +1,7 @@
 #include "support/file_guard.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "format/error.h"
 
@@ -48,6 +49,17 @@ void FileGuard::add(const Use& use) {
   const std::string alias = other.path == writer.path ? "" : cat(" (", other.path, ")");
   fail_as(ErrorKind::kUsage, writer.path, " would be both ", other.role, alias, " and ", writer.role, "; ",
           *writer.remedy);
+}
+
+void check_writable(const std::string& path) {
+  namespace fs = std::filesystem;
+  require(!fs::is_directory(path), path, " is a folder; name a file");
+  const bool is_device_or_pipe = fs::exists(path) && !fs::is_regular_file(path);
+  if (is_device_or_pipe) return;
+  const fs::path folder = fs::absolute(path).parent_path();
+  require(fs::is_directory(folder), "cannot write ", path, ": its folder does not exist");
+  require(::access(folder.c_str(), W_OK) == 0, "cannot write ", path,
+          ": its folder is read-only; choose another place");
 }
 
 }  // namespace omf

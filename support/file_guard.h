@@ -37,4 +37,7 @@ class FileGuard {
   std::map<Identity, Use> uses_;
 };
 
+/// Throws if a file could not be written there, so that a long job does not fail at its very end.
+void check_writable(const std::string& path);
+
 }  // namespace omf

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "format/error.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -17,12 +18,13 @@ namespace {
 std::vector<std::filesystem::path> cgroup_folders(const std::string& root, const std::string& controller) {
   std::vector<std::filesystem::path> folders;
   std::ifstream memberships(root + "/proc/self/cgroup");
-  for (std::string id, controllers, group; std::getline(memberships, id, ':') &&
-                                           std::getline(memberships, controllers, ':') &&
-                                           std::getline(memberships, group);) {
-    if (!controllers.empty() && cat(",", controllers, ",").find(cat(",", controller, ",")) == std::string::npos)
-      continue;
-    folders.emplace_back(cat(root, "/sys/fs/cgroup/", controllers.empty() ? "" : controller));
+  // Each line is "id:controllers:group". Version 2 has one hierarchy for all controllers, and names none.
+  std::string id, controllers, group;
+  while (std::getline(memberships, id, ':') && std::getline(memberships, controllers, ':') &&
+         std::getline(memberships, group)) {
+    const bool is_version_2 = controllers.empty();
+    if (!is_version_2 && std::ranges::count(split(controllers, ','), controller) == 0) continue;
+    folders.emplace_back(cat(root, "/sys/fs/cgroup/", is_version_2 ? "" : controller));
     for (const auto& step : std::filesystem::path(group).relative_path()) folders.push_back(folders.back() / step);
   }
   return folders;
@@ -52,7 +54,7 @@ int available_cores(const std::string& root) {
 }
 
 int64_t available_memory(const std::string& root) {
-  constexpr int64_t kUnknown = INT64_MAX / 2048;
+  constexpr int64_t kUnknown = INT64_MAX / 2048;  // In KiB: no limit, but without overflow.
   int64_t bytes = 1024 * number_in(root + "/proc/meminfo", "MemAvailable:").value_or(kUnknown);
   for (const std::filesystem::path& group : cgroup_folders(root, "memory")) {
     // Usage includes cached files, which the kernel drops before it kills.

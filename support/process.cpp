@@ -25,6 +25,7 @@ std::string printed_to(const Descriptor& file) {
   return size > 0 ? std::string(read_file_part(file.get(), 0, size).view()) : "";
 }
 
+/// What the child does after fork(). It dies with its parent, even if that is killed.
 [[noreturn]] void become(char* const* command, Process::Role role, pid_t parent, int out, int err) {
   constexpr int kCannotRun = 127;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -74,8 +75,11 @@ void Signals::sleep(std::chrono::milliseconds longest) {
 
 int Signals::stop_request() {
   const timespec now{};
-  for (int signal = 0; (signal = ::sigtimedwait(&stopping_, nullptr, &now)) > 0;) received_ = signal;
-  return received_;
+  while (true) {
+    const int pending = ::sigtimedwait(&stopping_, nullptr, &now);
+    if (pending <= 0) return received_;
+    received_ = pending;
+  }
 }
 
 Process::Process(std::vector<std::string> command, Role role) : out_(file_in_memory()), err_(file_in_memory()) {
@@ -101,8 +105,10 @@ std::optional<Process::Ending> Process::reap(int flags) {
   int status = 0;
   if (::waitpid(pid_, &status, flags) != pid_) return std::nullopt;
   pid_ = 0;
-  return Ending{WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0,
-                printed_to(out_), printed_to(err_)};
+  return Ending{.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+                .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+                .out = printed_to(out_),
+                .err = printed_to(err_)};
 }
 
 }  // namespace omf

@@ -22,7 +22,7 @@ Baseline::Baseline(const std::vector<std::string>& summaries, const std::vector<
           " has figures for none of these jobs; jobs are matched by name");
 }
 
-void Baseline::judge(JobResult& result) const {
+void Baseline::mark_regression(JobResult& result) const {
   if (figures_.empty() || result.status != JobStatus::kPassed) return;
   if (!figures_.contains(result.name)) return result.warnings.push_back("it is not in the baseline");
   const JobFigures& old = figures_.at(result.name);
@@ -36,8 +36,7 @@ void Baseline::judge(JobResult& result) const {
           fmt::format("the cosine of '{}' fell from {:.5f} to {:.5f}", output, before, now.cosines.at(output)));
     }
   }
-  if (old.sample_source != "synthetic" && now.sample_source == "synthetic")
-    losses.emplace_back("accuracy is no longer measured on real samples");
+  if (!old.is_synthetic() && now.is_synthetic()) losses.emplace_back("accuracy is no longer measured on real samples");
   if (static_cast<double>(now.container_bytes) >
       static_cast<double>(old.container_bytes) * (1 + tolerances_.size_growth))
     losses.push_back(cat("the container grew from ", old.container_bytes, " to ", now.container_bytes, " bytes"));

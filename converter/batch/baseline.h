@@ -18,7 +18,7 @@ class Baseline {
   Baseline(const std::vector<std::string>& summaries, const std::vector<Job>& jobs, const Tolerances& tolerances);
 
   /// Turns a pass into a regression if it is one.
-  void judge(JobResult& result) const;
+  void mark_regression(JobResult& result) const;
 
  private:
   std::map<std::string, JobFigures> figures_;

@@ -1,5 +1,6 @@
 #include "converter/batch/fingerprint.h"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -11,43 +12,46 @@
 namespace omf {
 namespace {
 
-void add_file(Packer& inputs, const std::string& path) {
-  inputs.add(path.empty() ? crypto::Digest{} : digest_of_file(path));
+std::string file_content(const std::string& path) {
+  return path.empty() ? "" : to_hex(crypto::view(digest_of_file(path)));
 }
 
-void add_model(Packer& inputs, const std::string& path) {
-  inputs.add(std::filesystem::path(path).filename().string());  // Reports name it.
-  for (const std::string& file : model_files(path)) add_file(inputs, file);
+nlohmann::json model_content(const std::string& path) {
+  nlohmann::json files = nlohmann::json::array();
+  for (const std::string& file : model_files(path)) files.push_back(file_content(file));
+  return {{"name", std::filesystem::path(path).filename().string()}, {"files", files}};  // Reports show the name.
 }
 
-void add_labels(Packer& inputs, const std::string& path) {
-  if (!std::filesystem::is_directory(path)) return add_file(inputs, path);
+std::string samples_content(const std::string& path) {
+  return path.empty() ? "" : to_hex(crypto::view(SampleSet::digest_of(path)));
+}
+
+nlohmann::json labels_content(const std::string& path) {
+  if (!std::filesystem::is_directory(path)) return file_content(path);
   std::set<std::string> classes;
   for (const auto& item : std::filesystem::directory_iterator(path)) {
     if (item.is_directory()) classes.insert(item.path().filename());
   }
-  inputs.add(crypto::sha256(Packer().add(classes).bytes()));
+  return classes;
 }
 
 }  // namespace
 
 std::optional<std::string> fingerprint(const ConvertOptions& options) {
-  Packer inputs;
-  inputs.add("conversion", digest_of_value(settings_of(options)));
-  // The cache itself keeps encryption keys apart.
-  inputs.add(options.keys.sign ? key_id(crypto::public_half(*options.keys.sign)) : "");
   try {
-    add_model(inputs, options.model);
-    inputs.add(soc_to_json(options.soc));
-    for (const std::string& path : {options.calib, options.eval})
-      inputs.add(path.empty() ? crypto::Digest{} : SampleSet::digest_of(path));
-    add_labels(inputs, options.labels);
-    add_file(inputs, options.class_names);
-    add_file(inputs, options.quant_params);
+    // The encryption key is not here, since the cache itself keeps the entries of different keys apart.
+    return digest_of_value({{"settings", settings_of(options)},
+                            {"signer", options.keys.sign ? key_id(crypto::public_half(*options.keys.sign)) : ""},
+                            {"model", model_content(options.model)},
+                            {"soc", soc_to_json(options.soc)},
+                            {"calib", samples_content(options.calib)},
+                            {"eval", samples_content(options.eval)},
+                            {"labels", labels_content(options.labels)},
+                            {"class_names", file_content(options.class_names)},
+                            {"quant_params", file_content(options.quant_params)}});
   } catch (const std::runtime_error&) {
-    return std::nullopt;  // The conversion will say what is wrong.
+    return std::nullopt;  // An Error, or one of the file system. The conversion will say what is wrong.
   }
-  return inputs.bytes();
 }
 
 }  // namespace omf

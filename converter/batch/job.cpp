@@ -2,9 +2,9 @@
 #include "converter/batch/job.h"
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
+#include "converter/choices.h"
 #include "format/error.h"
 #include "support/text.h"
 
@@ -13,6 +13,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 constexpr int kSummaryVersion = 1;
+constexpr NameTable<JobStatus, 7> kJobStatuses{{{"not_run", JobStatus::kNotRun},
+                                                {"passed", JobStatus::kPassed},
+                                                {"gate_missed", JobStatus::kGateMissed},
+                                                {"regressed", JobStatus::kRegressed},
+                                                {"failed", JobStatus::kFailed},
+                                                {"crashed", JobStatus::kCrashed},
+                                                {"timed_out", JobStatus::kTimedOut}}};
 
 Json encode_result(const JobResult& result) {
   Json entry{{"name", result.name},       {"status", name_of(result.status)}, {"message", result.message},
@@ -31,36 +38,51 @@ Json encode_result(const JobResult& result) {
 }
 
 JobStatus parse_status(const std::string& name) {
-  for (int index = 0; index <= static_cast<int>(JobStatus::kLast); ++index) {
-    if (name == name_of(static_cast<JobStatus>(index))) return static_cast<JobStatus>(index);
+  for (const NamedValue<JobStatus>& status : kJobStatuses) {
+    if (name == status.name) return status.value;
   }
   fail("unknown status '", name, "'");
 }
 
+JobFigures decode_figures(const Json& figures) {
+  return {.soc = figures.at("soc"),
+          .quantization = figures.at("quantization"),
+          .sample_source = figures.at("sample_source"),
+          .cosines = figures.at("cosines"),
+          .container_bytes = figures.at("container_bytes"),
+          .int8_share = figures.at("int8_share"),
+          .npu_share = figures.at("npu_share")};
+}
+
 JobResult decode_result(const Json& entry) {
-  JobResult result{parse_status(entry.at("status")),
-                   entry.at("message"),
-                   entry.at("name"),
-                   entry.at("model"),
-                   entry.at("container"),
-                   entry.at("cached"),
-                   entry.at("seconds"),
-                   entry.at("warnings")};
-  if (!entry.contains("figures")) return result;
-  const Json& figures = entry.at("figures");
-  result.figures = JobFigures{figures.at("soc"),      figures.at("quantization"),    figures.at("sample_source"),
-                              figures.at("cosines"),  figures.at("container_bytes"), figures.at("int8_share"),
-                              figures.at("npu_share")};
+  JobResult result{.status = parse_status(entry.at("status")),
+                   .message = entry.at("message"),
+                   .name = entry.at("name"),
+                   .model = entry.at("model"),
+                   .container = entry.at("container"),
+                   .cached = entry.at("cached"),
+                   .seconds = entry.at("seconds"),
+                   .warnings = entry.at("warnings")};
+  if (entry.contains("figures")) result.figures = decode_figures(entry.at("figures"));
   return result;
+}
+
+JobFigures figures_of_report(const Json& report) {
+  JobFigures figures{.soc = report.at("soc"),
+                     .quantization = report.at("quantization"),
+                     .sample_source = report.at("accuracy").at("sample_source"),
+                     .container_bytes = report.at("size").at("container_bytes"),
+                     .int8_share = report.at("compute").at("int8_share"),
+                     .npu_share = report.at("compute").at("npu_share")};
+  for (const Json& output : report.at("accuracy").at("outputs")) {
+    figures.cosines[output.at("name")] = output.at("cosine_mean");
+  }
+  return figures;
 }
 
 }  // namespace
 
-const char* name_of(JobStatus status) {
-  constexpr std::array kNames{"not_run", "passed", "gate_missed", "regressed", "failed", "crashed", "timed_out"};
-  static_assert(kNames.size() == static_cast<size_t>(JobStatus::kLast) + 1);
-  return kNames[static_cast<size_t>(status)];
-}
+const char* name_of(JobStatus status) { return name_in(kJobStatuses, status); }
 
 double JobFigures::worst_cosine() const {
   double worst = 1;
@@ -77,7 +99,7 @@ JobResult JobResult::timed_out(int seconds) {
 JobResult JobResult::crashed(const std::string& how, std::string_view log) {
   log = log.substr(0, log.find_last_not_of('\n') + 1);
   const std::string_view last_line = log.substr(log.rfind('\n') + 1);
-  return {JobStatus::kCrashed, log.empty() ? how : cat(how, "; its last line was: ", last_line)};
+  return {.status = JobStatus::kCrashed, .message = log.empty() ? how : cat(how, "; its last line was: ", last_line)};
 }
 
 std::string JobResult::to_json() const {
@@ -113,12 +135,6 @@ std::vector<JobResult> read_results(const std::string& path) {
 
 JobResult result_of_report(std::string_view report) {
   const Json root = Json::parse(report);
-  JobFigures figures{root.at("soc"), root.at("quantization"), root.at("accuracy").at("sample_source")};
-  for (const Json& output : root.at("accuracy").at("outputs"))
-    figures.cosines[output.at("name")] = output.at("cosine_mean");
-  figures.container_bytes = root.at("size").at("container_bytes");
-  figures.int8_share = root.at("compute").at("int8_share");
-  figures.npu_share = root.at("compute").at("npu_share");
   std::vector<std::string> missed;
   for (const Json& gate : root.at("gates")) {
     if (gate.at("passed") == false)
@@ -127,7 +143,7 @@ JobResult result_of_report(std::string_view report) {
   return {.status = missed.empty() ? JobStatus::kPassed : JobStatus::kGateMissed,
           .message = join(missed, "; "),
           .warnings = root.at("warnings"),
-          .figures = figures};
+          .figures = figures_of_report(root)};
 }
 
 }  // namespace omf

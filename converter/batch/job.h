@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace omf {
@@ -26,7 +27,6 @@ enum class JobStatus : uint8_t {
   kFailed,
   kCrashed,
   kTimedOut,
-  kLast = kTimedOut
 };
 
 /// As the summary spells it: "gate_missed".
@@ -40,6 +40,8 @@ struct JobFigures {
   double int8_share = 0, npu_share = 0;
 
   double worst_cosine() const;
+  /// Whether accuracy was measured on noise, for want of samples.
+  bool is_synthetic() const { return sample_source == "synthetic"; }
 };
 
 struct JobResult {
@@ -55,6 +57,7 @@ struct JobResult {
   /// It was converted, but is not good enough.
   bool fell_short() const { return status == JobStatus::kGateMissed || status == JobStatus::kRegressed; }
 
+  static JobResult failed(const std::string& cause) { return {.status = JobStatus::kFailed, .message = cause}; }
   static JobResult timed_out(int seconds);
   /// For a process that ended without a result. `log` is what it printed.
   static JobResult crashed(const std::string& how, std::string_view log);

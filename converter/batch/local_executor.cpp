@@ -25,11 +25,17 @@ int64_t likely_memory(const std::string& model) {
   return kBase + kCopiesOfWeights * weights;
 }
 
+std::string how_it_ended(const Process::Ending& ending) {
+  if (ending.signal != 0) return cat("it was ended by a signal (", ::strsignal(ending.signal), ")");
+  return cat("it exited with status ", ending.status);
+}
+
 class LocalExecutor {
  public:
   LocalExecutor(const std::vector<Job>& jobs, const LocalLimits& limits, const ResultSink& sink)
       : jobs_(jobs), limits_(limits), sink_(sink) {
-    for (size_t job = 0; job < jobs.size(); ++job) waiting_.push_back({job, likely_memory(jobs[job].model)});
+    for (size_t job = 0; job < jobs.size(); ++job)
+      waiting_.push_back({.job = job, .memory = likely_memory(jobs[job].model)});
   }
 
   void run(Signals& signals) {
@@ -44,17 +50,18 @@ class LocalExecutor {
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct Ticket {
+  /// A job in the queue.
+  struct QueuedJob {
     size_t job;
     int64_t memory;
     bool alone = false;
   };
 
   struct Running {
-    Running(Ticket given, std::vector<std::string> command)
-        : ticket(given), process(std::move(command), Process::Role::kJob) {}
+    Running(QueuedJob given, std::vector<std::string> command)
+        : queued(given), process(std::move(command), Process::Role::kJob) {}
 
-    Ticket ticket;
+    QueuedJob queued;
     int64_t kills_before = out_of_memory_kills();
     Clock::time_point start = Clock::now();
     Process process;
@@ -65,18 +72,22 @@ class LocalExecutor {
     int64_t memory = 0;
     int count = 0;
     bool exclusive = false;
-    const auto fits = [&](const Ticket& ticket) {
-      memory += ticket.memory;
-      exclusive |= ticket.alone;
+    const auto fits = [&](const QueuedJob& queued) {
+      memory += queued.memory;
+      exclusive |= queued.alone;
       return count == 0 || (count < limits_.processes && memory <= limits_.memory && !exclusive);
     };
-    for (const Running& job : running_) count += fits(job.ticket) ? 1 : 0;
-    for (auto next = waiting_.begin(); next != waiting_.end() && fits(*next); ++next) ++count;
+    for (const Running& job : running_) count += fits(job.queued) ? 1 : 0;
+    for (const QueuedJob& next : waiting_) {
+      if (!fits(next)) break;
+      ++count;
+    }
     return count;
   }
 
   void start_what_fits() {
-    for (int count = room(); std::ssize(running_) < count && !waiting_.empty(); waiting_.pop_front()) {
+    const int count = room();
+    while (std::ssize(running_) < count && !waiting_.empty()) {
       const Job& job = jobs_[waiting_.front().job];
       std::vector<std::string> command = job.command;
       const int threads = waiting_.front().alone ? 1 : std::max(1, limits_.cores / count);
@@ -85,35 +96,34 @@ class LocalExecutor {
         running_.emplace_back(waiting_.front(), std::move(command));
       } catch (const Error& error) {
         if (!running_.empty()) return;  // There may be room when one of them ends.
-        sink_(waiting_.front().job, {JobStatus::kFailed, error.what()});
+        sink_(waiting_.front().job, JobResult::failed(error.what()));
       }
+      waiting_.pop_front();
     }
   }
 
-  /// Whether it is over.
+  /// Passes on the job's result if it has one, and tells whether it is over.
   bool collect(Running& job) {
     const auto ending = job.process.poll();
     if (!ending) {
       const bool late = limits_.timeout > 0 && Clock::now() - job.start > std::chrono::seconds(limits_.timeout);
-      if (late) sink_(job.ticket.job, JobResult::timed_out(limits_.timeout));
+      if (late) sink_(job.queued.job, JobResult::timed_out(limits_.timeout));
       return late;
     }
     const bool starved = ending->signal == SIGKILL && out_of_memory_kills() > job.kills_before;
-    if (starved && !job.ticket.alone) {
-      waiting_.push_back({job.ticket.job, job.ticket.memory, true});
+    if (starved && !job.queued.alone) {
+      waiting_.push_back({.job = job.queued.job, .memory = job.queued.memory, .alone = true});
       return true;
     }
-    const std::string how = starved               ? "it ran out of memory, even alone"
-                            : ending->signal != 0 ? cat("it was ended by a signal (", ::strsignal(ending->signal), ")")
-                                                  : cat("it exited with status ", ending->status);
-    sink_(job.ticket.job, JobResult::from_json(ending->out).value_or(JobResult::crashed(how, ending->err)));
+    const std::string how = starved ? "it ran out of memory, even alone" : how_it_ended(*ending);
+    sink_(job.queued.job, JobResult::from_json(ending->out).value_or(JobResult::crashed(how, ending->err)));
     return true;
   }
 
   const std::vector<Job>& jobs_;
   const LocalLimits& limits_;
   const ResultSink& sink_;
-  std::deque<Ticket> waiting_;
+  std::deque<QueuedJob> waiting_;
   std::list<Running> running_;
 };
 

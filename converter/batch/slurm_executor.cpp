@@ -1,10 +1,10 @@
 #include "converter/batch/slurm_executor.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <numeric>
 #include <set>
-#include <sstream>
 
 #include "format/error.h"
 #include "format/keys.h"
@@ -14,9 +14,12 @@ namespace omf {
 namespace {
 
 constexpr size_t kTasksPerArray = 1000;  // Slurm's default MaxArraySize is 1001.
+// Polls start often, for short jobs, and slow down so as not to load the controller.
+constexpr auto kFirstPollInterval = std::chrono::milliseconds(500);
 constexpr auto kLongestPollInterval = std::chrono::milliseconds(15'000);
 constexpr auto kLongestOutage = std::chrono::minutes(10);
-constexpr std::string_view kStatusOfTimeout = "124\n";
+constexpr std::string_view kStatusOfTimeout = "124\n";  // That of timeout(1).
+constexpr std::string_view kTaskLine = "task ";         // Marks our lines among whatever else squeue prints.
 
 std::string unique_run_name() {
   std::array<uint8_t, 6> random;
@@ -35,8 +38,8 @@ class SlurmRun {
 
   void run() {
     try {
-      for (int attempt = 0; attempt <= request_.retries && !missing_.empty() && signals_.stop_request() == 0;
-           ++attempt) {
+      for (int attempt = 0; attempt <= request_.retries; ++attempt) {
+        if (missing_.empty() || signals_.stop_request() != 0) break;
         if (attempt > 0) request_.notice(cat(missing_.size(), " task(s) left no result, and are submitted again"));
         for (size_t first = 0; first < missing_.size(); first += kTasksPerArray) submit(first);
         wait();
@@ -100,12 +103,12 @@ exit $status
     const Process::Ending ending = call(command);
     require(ending.succeeded(), "Slurm did not take the jobs: ", complaint(ending));
     queued_ = true;
-    std::string id;
-    std::getline(std::istringstream(ending.out), id);
+    const std::string id = ending.out.substr(0, ending.out.find('\n'));  // "123", or "123;cluster".
     if (id.find(';') != std::string::npos) cluster_ = id.substr(id.find(';') + 1);
     request_.notice(cat("submitted ", count, " task(s) as Slurm job ", id, ", named ", name_));
   }
 
+  /// Passes on the results that have appeared in the shared folder.
   void gather() {
     std::erase_if(missing_, [&](size_t job) {
       const std::string status = task_file(job, "status");
@@ -120,14 +123,17 @@ exit $status
   void wait() {
     using Clock = std::chrono::steady_clock;
     Clock::time_point last_answer = Clock::now();
-    for (std::chrono::milliseconds pause(500); queued_; pause = std::min(pause * 9 / 8, kLongestPollInterval)) {
+    std::chrono::milliseconds pause = kFirstPollInterval;
+    while (queued_) {
       const Clock::time_point next_poll = Clock::now() + pause;
+      pause = std::min(pause + pause / 8, kLongestPollInterval);
       while (Clock::now() < next_poll && signals_.stop_request() == 0) signals_.sleep(std::chrono::milliseconds(100));
       if (signals_.stop_request() != 0) return gather();
-      const Process::Ending queue = call(about_this_run({"squeue", "--all", "--noheader", "--format=task %r"}));
+      const Process::Ending queue =
+          call(about_this_run({"squeue", "--all", "--noheader", cat("--format=", kTaskLine, "%r")}));
       if (queue.succeeded()) last_answer = Clock::now();
       require(Clock::now() - last_answer < kLongestOutage, "Slurm has stopped answering: ", complaint(queue));
-      queued_ = !queue.succeeded() || queue.out.find("task ") != std::string::npos;
+      queued_ = !queue.succeeded() || queue.out.find(kTaskLine) != std::string::npos;
       explain_delays(queue.out);
       gather();
     }
@@ -135,10 +141,10 @@ exit $status
 
   /// Slurm accepts some requests that it can never serve, and only says why they are pending.
   void explain_delays(const std::string& queue) {
-    std::istringstream lines(queue);
-    for (std::string line; std::getline(lines, line);) {
-      if (line.starts_with("task ") && known_reasons_.insert(line.substr(5)).second)
-        request_.notice("Slurm is holding tasks back: " + line.substr(5));
+    for (const std::string& line : split_lines(queue)) {
+      if (!line.starts_with(kTaskLine)) continue;
+      const std::string reason = line.substr(kTaskLine.size());
+      if (known_reasons_.insert(reason).second) request_.notice("Slurm is holding tasks back: " + reason);
     }
   }
 

@@ -2,10 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <pugixml.hpp>
+#include <sstream>
 
-#include "converter/report/report.h"
+#include "converter/report/forms.h"
+#include "format/error.h"
 #include "format/file.h"
+#include "support/file_guard.h"
 #include "support/text.h"
 
 namespace omf {
@@ -13,7 +18,7 @@ namespace {
 
 using JobResults = std::vector<JobResult>;
 using Row = std::vector<std::string>;
-constexpr size_t kTextColumns = 2;
+constexpr size_t kTextColumns = 2;  // The others hold figures, and are aligned on the right.
 
 std::string in_words(JobStatus status) {
   std::string words = name_of(status);
@@ -28,7 +33,7 @@ Row cells_of(const JobResult& result, const std::string& name) {
   const JobFigures& figures = *result.figures;
   return {name,
           in_words(result.status),
-          fmt::format("{:.5f}{}", figures.worst_cosine(), figures.sample_source == "synthetic" ? "*" : ""),
+          fmt::format("{:.5f}{}", figures.worst_cosine(), figures.is_synthetic() ? "*" : ""),
           readable_bytes(figures.container_bytes),
           fmt::format("{:.0f}%", 100 * figures.int8_share),
           fmt::format("{:.0f}%", 100 * figures.npu_share),
@@ -49,7 +54,7 @@ std::string caveats(const JobResults& results) {
   bool synthetic = false;
   bool simulated = false;
   for (const JobResult& result : results) {
-    synthetic |= result.figures && result.figures->sample_source == "synthetic";
+    synthetic |= result.figures && result.figures->is_synthetic();
     simulated |= result.figures && result.figures->npu_share > 0;
   }
   return cat("Cosine is the worst output's mean", synthetic ? "; * is on synthetic input" : "",
@@ -68,44 +73,66 @@ std::string markdown_summary(const JobResults& results) {
              causes);
 }
 
-/// XML has no way to write control characters, two of Unicode's non-characters, or bytes that are not UTF-8.
-std::string xml_text(const std::string& text) {
-  std::string escaped;
-  for (const char letter : printable(as_valid_utf8(text))) {
-    const bool special = std::string_view("<>&\"'\n").find(letter) != std::string_view::npos;
-    escaped += special ? cat("&#", int{letter}, ";") : std::string(1, letter);
-    if (escaped.ends_with("\uFFFE") || escaped.ends_with("\uFFFF")) escaped.replace(escaped.size() - 3, 3, "\uFFFD");
+/// pugixml escapes markup. But XML has no way to write control characters, two of Unicode's non-characters, or bytes
+/// that are not UTF-8.
+std::string xml_characters(const std::string& text) {
+  std::string result = printable(as_valid_utf8(text));
+  for (const std::string_view banned : {"\uFFFE", "\uFFFF"}) {
+    for (size_t at = result.find(banned); at != std::string::npos; at = result.find(banned, at)) {
+      result.replace(at, banned.size(), "\uFFFD");
+    }
   }
-  return escaped;
+  return result;
+}
+
+/// JUnit's element for a job that did not pass.
+const char* junit_verdict(const JobResult& result) {
+  if (result.fell_short()) return "failure";
+  return result.status == JobStatus::kNotRun ? "skipped" : "error";
+}
+
+std::string junit_seconds(double seconds) { return fmt::format("{:.3f}", seconds); }
+
+void add_test_case(pugi::xml_node suite, const JobResult& result) {
+  pugi::xml_node test = suite.append_child("testcase");
+  test.append_attribute("classname") = "omforge";
+  test.append_attribute("name") = xml_characters(result.name).c_str();
+  test.append_attribute("time") = junit_seconds(result.seconds).c_str();
+  if (result.status != JobStatus::kPassed) {
+    pugi::xml_node verdict = test.append_child(junit_verdict(result));
+    verdict.append_attribute("message") = in_words(result.status).c_str();
+    verdict.text() = xml_characters(result.message).c_str();
+  }
+  std::vector<std::string> lines = result.warnings;
+  const Row cells = cells_of(result, "");
+  for (size_t column = kTextColumns; column < cells.size(); ++column) {
+    if (!cells[column].empty()) lines.push_back(cat(titles()[column], ": ", cells[column]));
+  }
+  test.append_child("system-out").text() = xml_characters(join(lines, "\n")).c_str();
 }
 
 std::string junit_summary(const JobResults& results) {
-  std::map<std::string, int> counts;
-  std::string cases;
+  pugi::xml_document document;
+  pugi::xml_node declaration = document.append_child(pugi::node_declaration);
+  declaration.append_attribute("version") = "1.0";
+  declaration.append_attribute("encoding") = "UTF-8";
+  pugi::xml_node suite = document.append_child("testsuites").append_child("testsuite");
+  std::map<std::string, int> verdicts;
   double seconds = 0;
   for (const JobResult& result : results) {
-    const char* verdict = result.fell_short() ? "failure" : result.status == JobStatus::kNotRun ? "skipped" : "error";
+    add_test_case(suite, result);
+    if (result.status != JobStatus::kPassed) ++verdicts[junit_verdict(result)];
     seconds += result.seconds;
-    cases += fmt::format("    <testcase classname=\"omforge\" name=\"{}\" time=\"{:.3f}\">\n", xml_text(result.name),
-                         result.seconds);
-    if (result.status != JobStatus::kPassed) {
-      ++counts[verdict];
-      cases += fmt::format("      <{0} message=\"{1}\">{2}</{0}>\n", verdict, in_words(result.status),
-                           xml_text(result.message));
-    }
-    std::vector<std::string> lines = result.warnings;
-    const Row cells = cells_of(result, "");
-    for (size_t column = kTextColumns; result.figures && column < cells.size(); ++column)
-      lines.push_back(cat(titles()[column], ": ", cells[column]));
-    cases += cat("      <system-out>", xml_text(join(lines, "\n")), "</system-out>\n    </testcase>\n");
   }
-  return fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
-<testsuites>
-  <testsuite name="omforge batch" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}">
-{}  </testsuite>
-</testsuites>
-)",
-                     results.size(), counts["failure"], counts["error"], counts["skipped"], seconds, cases);
+  suite.append_attribute("name") = "omforge batch";
+  suite.append_attribute("tests") = results.size();
+  suite.append_attribute("failures") = verdicts["failure"];
+  suite.append_attribute("errors") = verdicts["error"];
+  suite.append_attribute("skipped") = verdicts["skipped"];
+  suite.append_attribute("time") = junit_seconds(seconds).c_str();
+  std::ostringstream text;
+  document.save(text, "  ");
+  return text.str();
 }
 
 auto summary_writer_for(const std::string& path) {

@@ -1,12 +1,15 @@
 #include "converter/batch/worker.h"
 
 #include <chrono>
+#include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "converter/batch/fingerprint.h"
 #include "converter/convert.h"
+#include "converter/report/forms.h"
+#include "format/container.h"
 #include "format/file.h"
 #include "support/cache.h"
-#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -14,15 +17,9 @@ namespace {
 /// All that a conversion leaves. The container is as it was sealed, and empty if a gate was missed.
 struct Products {
   std::string container, report, markdown, quant_params;
-
-  std::string pack() const { return Packer().add(container, report, markdown, quant_params).bytes(); }
-
-  static Products unpack(std::string_view bytes) {
-    Products products;
-    Unpacker(bytes).read(products.container, products.report, products.markdown, products.quant_params);
-    return products;
-  }
 };
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Products, container, report, markdown, quant_params)
 
 Products produce(const ConvertOptions& options, const Host& host) {
   Products products;
@@ -41,6 +38,20 @@ void update_file(const std::string& path, std::string_view content) {
   if (!std::filesystem::is_regular_file(path) || read_file(path).view() != content) write_file(path, content);
 }
 
+/// `json` is the report with this job's own container path.
+std::string report_as(ReportForm form, const Products& products, const std::string& json) {
+  switch (form) {
+    case ReportForm::kJson:
+      return json;
+    case ReportForm::kMarkdown:
+      return products.markdown;
+    case ReportForm::kHtml:
+      return html_of(json);
+  }
+  internal_error("unknown form of report");
+}
+
+/// Writes the files that the conversion would have.
 void restore(const Products& products, const ConvertOptions& options) {
   check_destinations(options);
   if (options.keys.sign && !products.container.empty()) {
@@ -48,10 +59,7 @@ void restore(const Products& products, const ConvertOptions& options) {
                      matching_keys(options.keys).verify);
   }
   const std::string report = with_container_path(products.report, options.container_path());
-  for (const std::string& path : options.reports) {
-    const std::string name = lowercase(path);
-    update_file(path, name.ends_with(".json") ? report : name.ends_with(".md") ? products.markdown : html_of(report));
-  }
+  for (const std::string& path : options.reports) update_file(path, report_as(report_form(path), products, report));
   if (!options.save_quant_params.empty()) update_file(options.save_quant_params, products.quant_params);
   if (!products.container.empty()) update_file(options.container_path(), products.container);
 }
@@ -72,18 +80,24 @@ std::string tool_identity() { return cat(OMFORGE_VERSION " ", to_hex(crypto::vie
 JobResult convert_as_job(const ConvertOptions& options, const CacheUse& use, Host host) {
   const auto start = std::chrono::steady_clock::now();
   std::string cache_trouble;
-  const auto inputs = use.folder.empty() ? std::nullopt : fingerprint(options);
+  const std::optional<std::string> inputs = use.folder.empty() ? std::nullopt : fingerprint(options);
   const Cache cache(use.folder, inputs ? tool_identity() : "", options.keys.encrypt,
                     [&](const std::string& text) { cache_trouble = text; });
-  const auto entry = inputs ? cache.find(*inputs) : std::nullopt;
+  const nlohmann::json key{{"conversion", inputs.value_or("")}};
+  const std::optional<nlohmann::json> entry = inputs ? cache.load(key) : std::nullopt;
   if (!entry && use.lookup_only) return {};
 
   create_folders(options);
-  host.cache = host.workers.cache = inputs ? &cache : nullptr;
-  const Products products = entry ? Products::unpack(*entry) : produce(options, host);
-  if (entry) restore(products, options);
-  // An input that changed meanwhile would leave the result under the wrong name.
-  if (!entry && inputs && fingerprint(options) == inputs) cache.store(*inputs, products.pack());
+  Products products;
+  if (entry) {
+    entry->get_to(products);
+    restore(products, options);
+  } else {
+    host.cache = host.workers.cache = inputs ? &cache : nullptr;
+    products = produce(options, host);
+    // An input that changed meanwhile would leave the result under the wrong name.
+    if (inputs && fingerprint(options) == inputs) cache.save(key, products);
+  }
 
   JobResult result = result_of_report(products.report);
   if (!products.container.empty()) result.container = options.container_path();

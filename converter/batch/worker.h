@@ -1,6 +1,7 @@
 #pragma once
 
 #include "converter/batch/job.h"
+#include "converter/host.h"
 #include "converter/options.h"
 
 namespace omf {

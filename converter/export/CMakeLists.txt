@@ -1,3 +1,3 @@
 omforge_sources(omforge_converter
-  export.cpp mindspore_operators.cpp mindspore_writer.cpp onnx_layers.cpp onnx_operators.cpp onnx_values.cpp
-  onnx_writer.cpp)
+  export.cpp formats.cpp mindspore_operators.cpp mindspore_writer.cpp onnx_export.cpp onnx_layers.cpp
+  onnx_operators.cpp onnx_values.cpp onnx_writer.cpp)

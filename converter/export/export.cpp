@@ -2,77 +2,77 @@
 
 #include <filesystem>
 
-#include "converter/report/report.h"
+#include "converter/export/formats.h"
+#include "format/container.h"
 #include "format/file.h"
-#include "runtime-lite/strided.h"
+#include "optimizer/soc.h"
+#include "support/file_guard.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
 
-std::string atc_command(const std::string& output, const Model& model, const Program& program) {
-  std::vector<std::string> shapes;
-  for (const Port& port : program.inputs) {
-    const std::string dims = to_string(program.type(port.tensor).shape);
-    shapes.push_back(cat(port.name, ":", dims.substr(1, dims.size() - 2)));
+/// ATC's name for the chip that a container was converted for, or for the commonest one if that is no Ascend.
+std::string ascend_chip(const std::string& soc) {
+  if (std::ranges::count(built_in_socs(), soc) > 0) {
+    const std::vector<std::string> aliases = load_soc(soc).aliases;
+    if (!aliases.empty() && aliases.front().starts_with("Ascend")) return aliases.front();
   }
-  const bool built_in = std::ranges::count(built_in_socs(), model.soc) > 0;
-  const std::vector<std::string> names = built_in ? load_soc(model.soc).aliases : std::vector<std::string>();
-  const std::string chip = !names.empty() && names.front().starts_with("Ascend") ? names.front() : "Ascend310";
-  return shell_command({"atc", "--model=" + output, "--framework=5",
-                        "--output=" + std::filesystem::path(output).replace_extension().string(),
-                        "--soc_version=" + chip, "--input_shape=" + join(shapes, ";")});
+  return "Ascend310";
+}
+
+std::vector<std::string> atc_command(const std::string& file, const std::string& soc, const Program& program) {
+  std::vector<std::string> shapes;
+  shapes.reserve(program.inputs.size());
+  for (const Port& port : program.inputs) {
+    shapes.push_back(cat(port.name, ":", trimmed(to_string(program.type(port.tensor).shape), "[]")));
+  }
+  return {"atc",
+          "--model=" + file,
+          "--framework=5",  // ONNX.
+          "--output=" + std::filesystem::path(file).replace_extension().string(),
+          "--soc_version=" + ascend_chip(soc),
+          "--input_shape=" + join(shapes, ";")};
+}
+
+std::string encode_as(ExportFormat format, const Program& program) {
+  switch (format) {
+    case ExportFormat::kOnnx:
+      return to_onnx(program, OnnxDialect::kQdq);
+    case ExportFormat::kAscend:
+      return to_onnx(program, OnnxDialect::kAscend);
+    case ExportFormat::kMindSporeLite:
+      return to_mindspore_lite(program);
+  }
+  internal_error("unknown export format");
 }
 
 }  // namespace
 
-Tensor transposed(const Tensor& tensor, const Shape& order) {
-  TensorType type = tensor.type().with_shape(permuted(tensor.shape(), order));
-  if (type.encoding.scales.size() > 1) type.encoding = Encoding::int8({1});  // They may no longer lie along axis 0.
-  return {type, Bytes::create(type.bytes(), [&](uint8_t* out) {
-            if (type.elements() > 0)
-              StridedView(type.shape, permuted(strides_of(tensor.shape()), order))
-                  .gather(tensor.data<uint8_t>(), type.element_bytes(), 0, type.elements(), out);
-          })};
-}
-
-void for_each_operation(const Program& program, const std::function<void(const Operation&)>& emit) {
-  std::map<std::string, std::vector<std::string>> refused;
-  for (const Operation& operation : program.operations) {
-    try {
-      emit(operation);
-    } catch (const Error& error) {
-      refused[error.what()].push_back(cat("'", operation.name, "'"));
-    }
-  }
-  std::string message;
-  for (const auto& [reason, names] : refused) message += cat("\n  ", reason, "\n    at ", join(names));
-  if (!refused.empty()) unsupported("some operations cannot be exported; cut them off with --outputs", message);
-}
-
-std::string export_container(const ExportOptions& options, const Host& host) {
-  check_choice("--format", options.format, {"onnx", "ascend", "ms"});
+Exported export_container(const ExportOptions& options) {
+  FileGuard guard;
+  guard.reads(options.container, "the container itself");
+  guard.writes(options.output, "the export");
   check_writable(options.output);
-  require(std::filesystem::weakly_canonical(options.output) != std::filesystem::weakly_canonical(options.container),
-          options.output, " is the container itself; choose another name");
+
   ContainerInfo info;
   const Model model = open_container(options.container, options.keys, &info);
-  require(options.shape < model.programs.size(), "--shape counts from 0, and the container has ",
-          model.programs.size());
+  const size_t shapes = model.programs.size();
+  require(options.shape < shapes, "--shape counts from 0, and the container has ", shapes);
   const Program& program = model.programs[options.shape];
-
-  const std::string file = options.format == "ms"
-                               ? to_mindspore_lite(program)
-                               : to_onnx(program, options.format == "onnx" ? OnnxDialect::kQdq : OnnxDialect::kAscend);
+  const std::string file = encode_as(options.format, program);
   write_file(options.output, file);
-  if (info.is_encrypted) host.notice(options.output + " is not encrypted");
-  if (model.programs.size() > 1)
-    host.notice(cat("this is shape ", options.shape, " of ", model.programs.size(), "; choose another with --shape"));
-  if (model.preprocessing) host.notice("image preprocessing is not exported; `omforge inspect` shows it");
-  const std::string wrote = cat("Wrote ", options.output, " (", readable_bytes(std::ssize(file)), ")\n");
-  return printable(options.format != "ascend" ? wrote
-                                              : cat(wrote, "Next, with the chip that `npu-smi info` names:\n  ",
-                                                    atc_command(options.output, model, program), "\n"));
+
+  Exported exported{.bytes = std::ssize(file)};
+  if (info.is_encrypted) exported.notices.push_back(options.output + " is not encrypted");
+  if (shapes > 1) {
+    exported.notices.push_back(cat("this is shape ", options.shape, " of ", shapes, "; choose another with --shape"));
+  }
+  if (model.preprocessing) {
+    exported.notices.emplace_back("image preprocessing is not exported; `omforge inspect` shows it");
+  }
+  if (options.format == ExportFormat::kAscend) exported.atc_command = atc_command(options.output, model.soc, program);
+  return exported;
 }
 
 }  // namespace omf

@@ -1,31 +1,36 @@
 #pragma once
 
-#include "converter/options.h"
+#include <string>
+#include <vector>
+
+#include "converter/choices.h"
+#include "format/keys.h"
 
 namespace omf {
 
+enum class ExportFormat : uint8_t {
+  kOnnx,           ///< Standard, with QuantizeLinear and DequantizeLinear where the model is quantized.
+  kAscend,         ///< ONNX as Huawei's compiler ATC takes a quantized model.
+  kMindSporeLite,  ///< A .ms file.
+};
+
+constexpr NameTable<ExportFormat, 3> kExportFormats{
+    {{"onnx", ExportFormat::kOnnx}, {"ascend", ExportFormat::kAscend}, {"ms", ExportFormat::kMindSporeLite}}};
+
 struct ExportOptions {
-  std::string container, format, output;
+  std::string container, output;
+  ExportFormat format = ExportFormat::kOnnx;
   size_t shape = 0;  ///< Which of the container's input shapes.
   OpenKeys keys;
 };
 
-/// Writes a container's model for another stack, and says what to do next. See docs/export.md.
-std::string export_container(const ExportOptions& options, const Host& host = {});
-
-enum class OnnxDialect : uint8_t {
-  kQdq,     ///< Standard.
-  kAscend,  ///< With AscendQuant and AscendDequant around each INT8 layer, and floats between.
+struct Exported {
+  int64_t bytes = 0;
+  std::vector<std::string> notices;      ///< What the container has and the file lacks.
+  std::vector<std::string> atc_command;  ///< For kAscend: the command that compiles the file.
 };
 
-// Each throws with the names of all the operations that it cannot express.
-std::string to_onnx(const Program& program, OnnxDialect dialect);
-std::string to_mindspore_lite(const Program& program);
-
-/// A constant with its axes in another order, in the same storage. Scales per channel are dropped.
-Tensor transposed(const Tensor& tensor, const Shape& order);
-
-/// Calls `emit` for each operation, and throws one error for all the calls that fail.
-void for_each_operation(const Program& program, const std::function<void(const Operation&)>& emit);
+/// Writes a container's model for another stack. See docs/export.md.
+Exported export_container(const ExportOptions& options);
 
 }  // namespace omf

@@ -1,10 +1,10 @@
 // Convolutions, fully connected layers and changes of layout run on int8. All else runs in float, between casts.
 
 #include <cfloat>
+#include <optional>
 
-#include "converter/export/export.h"
+#include "converter/export/formats.h"
 #include "converter/export/mindspore_writer.h"
-#include "optimizer/builder.h"
 #include "runtime-lite/unfuse.h"
 
 namespace omf::ms {
@@ -12,15 +12,53 @@ namespace {
 
 using Id = Writer::Id;
 
-int8_t fused(const omf::Activation& activation) {
-  constexpr std::array<int8_t, 3> kCodes{0, 1, 3};
-  return kCodes.at(fused_activation_code(activation));
+/// Requires one that it can fuse, which is all that unfuse() leaves on an operator.
+ActivationKind fused(const omf::Activation& activation) {
+  switch (as_fused(activation).value()) {
+    case FusedActivation::kNone:
+      return ActivationKind::None;
+    case FusedActivation::kRelu:
+      return ActivationKind::Relu;
+    case FusedActivation::kRelu6:
+      return ActivationKind::Relu6;
+  }
+  internal_error("unknown fused activation");
+}
+
+ReduceMode reduce_mode(ReduceKind kind) {
+  switch (kind) {
+    case ReduceKind::kSum:
+      return ReduceMode::Sum;
+    case ReduceKind::kMean:
+      return ReduceMode::Mean;
+    case ReduceKind::kMax:
+      return ReduceMode::Max;
+    case ReduceKind::kMin:
+      return ReduceMode::Min;
+    case ReduceKind::kProd:
+      return ReduceMode::Prod;
+  }
+  internal_error("unknown reduction");
+}
+
+std::optional<CoordinateMode> coordinate_mode(Coordinates coordinates) {
+  switch (coordinates) {
+    case Coordinates::kHalfPixel:
+      return CoordinateMode::HalfPixel;
+    case Coordinates::kAsymmetric:
+      return CoordinateMode::Asymmetric;
+    case Coordinates::kAlignCorners:
+      return CoordinateMode::AlignCorners;
+    case Coordinates::kHalfPixelSymmetric:
+      return std::nullopt;
+  }
+  internal_error("unknown coordinates");
 }
 
 template <class Table, class Windowed>
 Table with_window(const Windowed& op) {
   Table table;
-  table.format = kNhwc;
+  table.format = Format::Nhwc;
   table.kernel = {op.rows.size, op.cols.size};
   table.strides = {op.rows.stride, op.cols.stride};
   table.pads = {op.rows.pad_before, std::max<int64_t>(op.rows.pad_after, 0), op.cols.pad_before,
@@ -42,6 +80,7 @@ struct OperatorWriter {
   Id stored(size_t operand) const {
     return slot(operand).constant ? w.constant(slot(operand).constant.decoded()) : ids.at(operation.inputs[operand]);
   }
+  /// The operand in plain storage.
   Id in(size_t operand) const { return w.encoded(stored(operand), {}); }
   Id scalar(float value) const { return w.constant(omf::Tensor::of_floats({1}, {value})); }
   Id reshape(Id x, const Shape& shape) const {
@@ -56,25 +95,30 @@ struct OperatorWriter {
     unsupported(name_of(operation.op), detail, " has no mapping to MindSpore Lite");
   }
 
-  template <class Other>
-  Id operator()(const Other& /*op*/) const {
-    refuse();
-  }
+  Id operator()(const Broadcast& /*op*/) const { refuse(); }
+  Id operator()(const CumSum& /*op*/) const { refuse(); }
+  Id operator()(const GatherElements& /*op*/) const { refuse(); }
+  Id operator()(const GatherND& /*op*/) const { refuse(); }
+  Id operator()(const GridSample& /*op*/) const { refuse(); }
+  Id operator()(const NonMaxSuppression& /*op*/) const { refuse(); }
+  Id operator()(const Recurrent& /*op*/) const { refuse(); }
+  Id operator()(const Reinterpret& /*op*/) const { refuse(); }
+  Id operator()(const ScatterElements& /*op*/) const { refuse(); }
+  Id operator()(const ScatterND& /*op*/) const { refuse(); }
+  Id operator()(const TopK& /*op*/) const { refuse(); }
+  Id operator()(const Where& /*op*/) const { refuse(); }
 
-  /// Input, weights and bias. A layer is integer only if both its ends are.
-  std::vector<Id> layer_inputs(bool may_be_integer, TensorType& sums) const {
+  /// The type that a layer gives. It runs on integers only if both its ends are quantized.
+  TensorType sum_type() const { return slot(Layer::kInput).type.is_quantized() ? result : floats; }
+
+  /// Input, weights and bias for a layer that gives `sums`.
+  std::vector<Id> layer_inputs(const TensorType& sums) const {
     const omf::Tensor& weights = slot(Layer::kWeights).constant;
     const omf::Tensor& bias = slot(Layer::kBias).constant;
-    const bool has_integer_bias = slot(0).type.is_quantized();
-    sums = has_integer_bias && may_be_integer ? result : floats;
-    if (sums.is_quantized()) return {stored(0), w.constant(weights), w.constant(bias)};
-    std::vector<float> values = has_integer_bias ? std::vector<float>(bias.elements()) : bias.to_floats();
-    for (int64_t c = 0; has_integer_bias && c < bias.elements(); ++c) {
-      values[c] = static_cast<float>(bias.data<int32_t>()[c]) * slot(0).type.encoding.scale() *
-                  weights.type().encoding.scale(c);
-    }
+    if (sums.is_quantized()) return {stored(Layer::kInput), w.constant(weights), w.constant(bias)};
     // Version 2.0.0 cannot load INT8 weights into a float layer.
-    return {in(0), w.constant(weights.decoded()), w.constant(omf::Tensor::of_floats(bias.shape(), values))};
+    return {in(Layer::kInput), w.constant(weights.decoded()),
+            w.constant(real_bias(slot(Layer::kInput).type, weights, bias))};
   }
 
   template <class Table>
@@ -89,26 +133,25 @@ struct OperatorWriter {
   }
 
   Id operator()(const Conv2d& op) const {
-    TensorType sums;
     const bool depthwise = op.groups == result.channels() && op.groups == slot(0).type.channels();
-    const std::vector<Id> inputs = layer_inputs(op.groups == 1 || depthwise, sums);
-    return w.add(Operator::Convolution, inputs, sums, convolution<ConvolutionT>(op));
+    const bool has_integer_kernel = op.groups == 1 || depthwise;
+    const TensorType sums = has_integer_kernel ? sum_type() : floats;
+    return w.add(Operator::Convolution, layer_inputs(sums), sums, convolution<ConvolutionT>(op));
   }
 
   Id operator()(const ConvTranspose2d& op) const {
     if (op.groups > 1 || op.rows.pad_before < 0 || op.cols.pad_before < 0) refuse(" with groups or negative padding");
-    TensorType sums;
-    std::vector<Id> inputs = layer_inputs(false, sums);
-    inputs[1] =
-        w.constant(transposed(slot(Layer::kWeights).constant.decoded(), {3, 1, 2, 0}));  // It has input channels first.
+    std::vector<Id> inputs = layer_inputs(floats);
+    // Its weights have the input channels first.
+    inputs[1] = w.constant(transposed(slot(Layer::kWeights).constant.decoded(), {3, 1, 2, 0}));
     auto table = convolution<TransposedConvolutionT>(op);
     table.output_pads = {std::max<int64_t>(-op.rows.pad_after, 0), std::max<int64_t>(-op.cols.pad_after, 0)};
-    return w.add(Operator::TransposedConvolution, inputs, sums, table);
+    return w.add(Operator::TransposedConvolution, inputs, floats, table);
   }
 
   Id operator()(const FullyConnected& op) const {
-    TensorType sums;
-    std::vector<Id> inputs = layer_inputs(true, sums);
+    const TensorType sums = sum_type();
+    std::vector<Id> inputs = layer_inputs(sums);
     const int64_t rows = result.elements() / result.channels();
     inputs[0] = reshape(inputs[0], {rows, slot(0).type.channels()});
     FullConnectionT table;
@@ -130,61 +173,86 @@ struct OperatorWriter {
   Id operator()(const Cast& op) const {
     const Id x = in(0);
     if (op.to != DType::kFloat32 && op.to != DType::kInt32 && op.to != DType::kInt64) refuse(" to this type");
-    return type_code(op.to) == type_code(slot(0).type.dtype)
-               ? x
-               : w.add(Operator::Cast, {x, w.ints({type_code(op.to)})}, floats);
+    if (element_type(op.to) == element_type(slot(0).type.dtype)) return x;
+    return w.add(Operator::Cast, {x, w.ints({static_cast<int64_t>(element_type(op.to))})}, floats);
   }
 
   Id operator()(const Binary& op) const {
-    constexpr std::array kArithmetic{Operator::Add, Operator::Sub, Operator::Mul, Operator::Div};
-    if (!result.is_real() || op.kind > BinaryKind::kPRelu) refuse(result.is_real() ? "" : " on integers");
+    if (!result.is_real()) refuse(" on integers");
     const Id a = in(0);
     const Id b = in(1);
-    if (op.kind <= BinaryKind::kDiv)
-      return arithmetic(kArithmetic.at(static_cast<size_t>(op.kind)), a, b, op.activation);
-    if (op.kind != BinaryKind::kPRelu)
-      return w.add(op.kind == BinaryKind::kMin ? Operator::Minimum : Operator::Maximum, {a, b}, floats);
-    if (slot(1).type.shape != Shape{result.channels()}) refuse(" with slopes that are not per channel");
-    return w.add(Operator::PRelu, {a, b}, floats);
+    switch (op.kind) {
+      case BinaryKind::kAdd:
+        return arithmetic(Operator::Add, a, b, op.activation);
+      case BinaryKind::kSub:
+        return arithmetic(Operator::Sub, a, b, op.activation);
+      case BinaryKind::kMul:
+        return arithmetic(Operator::Mul, a, b, op.activation);
+      case BinaryKind::kDiv:
+        return arithmetic(Operator::Div, a, b, op.activation);
+      case BinaryKind::kMin:
+        return w.add(Operator::Minimum, {a, b}, floats);
+      case BinaryKind::kMax:
+        return w.add(Operator::Maximum, {a, b}, floats);
+      case BinaryKind::kPRelu:
+        if (slot(1).type.shape != Shape{result.channels()}) refuse(" with slopes that are not per channel");
+        return w.add(Operator::PRelu, {a, b}, floats);
+      default:
+        refuse();
+    }
   }
 
-  Id activate(int8_t kind, Id x, float alpha = 0, float lowest = 0, float highest = 0) const {
-    ActivationT table;
-    std::tie(table.kind, table.alpha, table.lowest, table.highest) = std::tuple{kind, alpha, lowest, highest};
-    table.approximate = std::get<Unary>(operation.op).function.kind == UnaryKind::kGeluTanh;
+  Id activate(ActivationKind kind, Id x, ActivationT table = {}) const {
+    table.kind = kind;
     return w.add(Operator::Activation, {x}, floats, table);
   }
 
+  Id clip(const omf::Activation& function, Id x) const {
+    if (as_fused(function)) return activate(fused(function), x);
+    ActivationT table;
+    table.lowest = std::max(function.alpha, -FLT_MAX);
+    table.highest = std::min(function.beta, FLT_MAX);
+    return activate(ActivationKind::HardTanh, x, table);
+  }
+
+  /// Its own is clip(x / 6 + 1 / 2, 0, 1), so for another slope or offset the input is mapped first.
+  Id hard_sigmoid(float slope, float offset, Id x) const {
+    if (slope != 1.0F / 6 || offset != 0.5F) {
+      const Id scaled = arithmetic(Operator::Mul, x, scalar(6 * slope));
+      x = arithmetic(Operator::Add, scaled, scalar(6 * offset - 3));
+    }
+    return activate(ActivationKind::HardSigmoid, x);
+  }
+
   Id operator()(const Unary& op) const {
-    const auto [kind, alpha, beta] = op.function;
+    const omf::Activation& function = op.function;
     const Id x = in(0);
-    switch (kind) {
+    ActivationT table;
+    switch (function.kind) {
       case UnaryKind::kIdentity:
         return x;
       case UnaryKind::kClip:
-        return fused_activation_code(op.function) > 0
-                   ? activate(fused(op.function), x)
-                   : activate(/*HardTanh*/ 16, x, 0, std::max(alpha, -FLT_MAX), std::min(beta, FLT_MAX));
-      case UnaryKind::kHardSigmoid:  // Its own has a slope of 1/6.
-        return activate(
-            13, alpha == 1.0F / 6 && beta == 0.5F
-                    ? x
-                    : arithmetic(Operator::Add, arithmetic(Operator::Mul, x, scalar(6 * alpha)), scalar(6 * beta - 3)));
-      case UnaryKind::kSigmoid:
-        return activate(2, x);
+        return clip(function, x);
+      case UnaryKind::kHardSigmoid:
+        return hard_sigmoid(function.alpha, function.beta, x);
       case UnaryKind::kElu:
-        return activate(4, x, alpha);
+        table.alpha = function.alpha;
+        return activate(ActivationKind::Elu, x, table);
       case UnaryKind::kLeakyRelu:
-        return activate(5, x, alpha);
-      case UnaryKind::kTanh:
-        return activate(10, x);
-      case UnaryKind::kHardSwish:
-        return activate(12, x);
-      case UnaryKind::kSilu:
-        return activate(18, x);
+        table.alpha = function.alpha;
+        return activate(ActivationKind::LeakyRelu, x, table);
       case UnaryKind::kGelu:
       case UnaryKind::kGeluTanh:
-        return activate(19, x);
+        table.approximate = function.kind == UnaryKind::kGeluTanh;
+        return activate(ActivationKind::Gelu, x, table);
+      case UnaryKind::kSigmoid:
+        return activate(ActivationKind::Sigmoid, x);
+      case UnaryKind::kTanh:
+        return activate(ActivationKind::Tanh, x);
+      case UnaryKind::kHardSwish:
+        return activate(ActivationKind::HardSwish, x);
+      case UnaryKind::kSilu:
+        return activate(ActivationKind::Swish, x);
       case UnaryKind::kErf:
         return w.add(Operator::Erf, {x}, floats);
       case UnaryKind::kSqrt:
@@ -232,12 +300,16 @@ struct OperatorWriter {
   }
 
   Id reduce(ReduceKind kind, Id x, const AxisRange& range) const {
-    constexpr std::array<int8_t, 5> kModes{4, 0, 1, 2, 3};
-    Shape axes = iota(range.count);
+    Shape axes;
     Shape shape = w.type(x).shape;
-    for (int64_t& axis : axes) shape[axis += range.first] = 1;
+    for (int64_t axis = range.first; axis < range.first + range.count; ++axis) {
+      axes.push_back(axis);
+      shape[axis] = 1;
+    }
     ReduceT table;
-    std::tie(table.keep_dims, table.mode, table.factor) = std::tuple{true, kModes.at(static_cast<size_t>(kind)), 1.0F};
+    table.keep_dims = true;
+    table.mode = reduce_mode(kind);
+    table.factor = 1;
     return w.add(Operator::Reduce, {x, w.ints(axes)}, floats.with_shape(shape), table);
   }
   Id operator()(const omf::Reduce& op) const { return reduce(op.kind, in(0), op.axes); }
@@ -260,16 +332,16 @@ struct OperatorWriter {
   }
 
   Id operator()(const omf::Resize& op) const {
-    constexpr std::array<int8_t, 3> kCoordinates{2, 0, 1};
+    const std::optional<CoordinateMode> coordinates = coordinate_mode(op.coordinates);
+    const bool is_plain_linear = op.interpolation == Interpolation::kLinear && !op.antialias;
+    if (!is_plain_linear || !coordinates || !scale_follows_from_sizes(op, slot(0).type.shape)) refuse(" in this mode");
+    // It resizes pictures, so the axis becomes the height of one that is a single column wide.
     const AxisSplit split(slot(0).type.shape, op.axis);
-    if (op.interpolation != Interpolation::kLinear || op.antialias ||
-        op.coordinates == Coordinates::kHalfPixelSymmetric ||
-        static_cast<float>(op.size) / static_cast<float>(split.length) != op.scale) {
-      refuse(" in this mode");
-    }
     ResizeT table;
-    std::tie(table.format, table.height, table.width) = std::tuple{kNhwc, op.size, int64_t{1}};
-    table.coordinates = kCoordinates.at(static_cast<size_t>(op.coordinates));
+    table.format = Format::Nhwc;
+    table.height = op.size;
+    table.width = 1;
+    table.coordinates = *coordinates;
     const Id column = reshape(in(0), {split.outer, split.length, 1, split.inner});
     return reshape(w.add(Operator::Resize, {column}, floats.with_shape({split.outer, op.size, 1, split.inner}), table),
                    result.shape);

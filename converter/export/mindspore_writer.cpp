@@ -1,35 +1,41 @@
 #include "converter/export/mindspore_writer.h"
 
-#include <array>
 #include <numeric>
 
+#include "converter/export/formats.h"
+
 namespace omf::ms {
-namespace {
 
-constexpr int kConstant = 0, kComputed = 2;
-constexpr int kFullyQuantized = 5;
-
-}  // namespace
-
-int type_code(DType dtype) {
-  constexpr std::array kCodes{43, 42, 32, 37, 34, 34, 30};
-  return kCodes.at(static_cast<size_t>(dtype));
+ElementType element_type(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32:
+      return ElementType::Float32;
+    case DType::kFloat16:
+      return ElementType::Float16;
+    case DType::kInt8:
+      return ElementType::Int8;
+    case DType::kUint8:
+      return ElementType::Uint8;
+    case DType::kBool:
+      return ElementType::Bool;
+    case DType::kInt32:
+    case DType::kInt64:
+      return ElementType::Int32;
+  }
+  internal_error("unknown element type");
 }
 
 Writer::Id Writer::add_tensor(const TensorType& type) {
   TensorT& tensor = *model_.tensors.emplace_back(std::make_unique<TensorT>());
-  const Storage storage = type.encoding.storage;
-  tensor.role = kComputed;
-  tensor.type = type_code(storage == Storage::kPlain         ? type.dtype
-                          : storage == Storage::kAccumulator ? DType::kInt32
-                                                             : DType::kInt8);
+  tensor.role = Role::Computed;
+  tensor.type = type.is_quantized() ? ElementType::Int8 : element_type(type.stored_dtype());
   tensor.dims.assign(type.shape.begin(), type.shape.end());
-  tensor.format = kNhwc;
+  tensor.format = Format::Nhwc;
   tensor.name = cat(label_, "/tensor", types_.size());
   for (const float scale : type.encoding.scales) {
     QuantParamT& parameters = *tensor.quantization.emplace_back(std::make_unique<QuantParamT>());
     parameters.scale = scale;
-    parameters.zero_point = type.is_quantized() ? type.encoding.zero_point - 128 : 0;
+    parameters.zero_point = type.is_quantized() ? type.encoding.zero_point - kInt8LevelShift : 0;
     parameters.narrow_range = !type.is_quantized();
     parameters.initialized = true;
   }
@@ -57,7 +63,7 @@ Writer::Id Writer::constant(const omf::Tensor& tensor) {
                                  ? omf::Tensor::of_ints(tensor.shape(), tensor.to_ints(), DType::kInt32)
                                  : tensor;
   const Id id = add_tensor(stored.type());
-  model_.tensors.back()->role = kConstant;
+  model_.tensors.back()->role = Role::Constant;
   model_.tensors.back()->data.assign(stored.data<uint8_t>(), stored.data<uint8_t>() + stored.type().bytes());
   return id;
 }
@@ -65,7 +71,7 @@ Writer::Id Writer::constant(const omf::Tensor& tensor) {
 Writer::Id Writer::add_node(OperatorUnion op, const std::vector<Id>& inputs, const TensorType& result) {
   NodeT& node = *model_.nodes.emplace_back(std::make_unique<NodeT>());
   node.name = cat(label_, "/node", model_.nodes.size());
-  if (result.is_quantized() && op.type != Operator::QuantCast) node.quantization = kFullyQuantized;
+  if (result.is_quantized() && op.type != Operator::QuantCast) node.quantization = Quantization::Full;
   node.primitive = std::make_unique<PrimitiveT>();
   node.primitive->value = std::move(op);
   node.inputs = inputs;
@@ -76,11 +82,14 @@ Writer::Id Writer::add_node(OperatorUnion op, const std::vector<Id>& inputs, con
 Writer::Id Writer::encoded(Id id, const Encoding& encoding) {
   if (type(id).encoding == encoding) return id;
   const auto cast = [&](Id from, const Encoding& to) {
-    const auto code = [](const Encoding& of) { return type_code(of.plain() ? DType::kFloat32 : DType::kInt8); };
+    const auto code = [](const Encoding& of) {
+      return static_cast<int64_t>(of.plain() ? ElementType::Float32 : ElementType::Int8);
+    };
     QuantCastT table;
     table.from = code(type(from).encoding);
     table.to = code(to);
-    return add(Operator::QuantCast, {from}, {DType::kFloat32, type(from).shape, to}, table);
+    return add(Operator::QuantCast, {from}, {.dtype = DType::kFloat32, .shape = type(from).shape, .encoding = to},
+               table);
   };
   if (type(id).is_quantized() && !dequantized_.contains(id)) dequantized_[id] = cast(id, {});
   const Id floats = type(id).is_quantized() ? dequantized_[id] : id;
@@ -98,9 +107,12 @@ std::string Writer::finish() {
   std::iota(main.tensors.begin(), main.tensors.end(), 0);
   model_.version = "MindSpore Lite 2.0.0";  // The loader takes anything below 1.3.0 for an older format.
 
+  // FlatBuffers aborts beyond 2 GiB, and its buffer grows by half at a time.
+  constexpr int64_t kMostBytes = INT32_MAX / 2;
+  constexpr int64_t kBytesPerDescription = 256;
   int64_t bytes = 0;
-  for (const auto& tensor : model_.tensors) bytes += std::ssize(tensor->data) + 256;
-  require(bytes < INT32_MAX / 2, "the model is too large for a .ms file; quantize it");
+  for (const auto& tensor : model_.tensors) bytes += std::ssize(tensor->data) + kBytesPerDescription;
+  require(bytes < kMostBytes, "the model is too large for a .ms file; quantize it");
   flatbuffers::FlatBufferBuilder builder;
   FinishModelBuffer(builder, Model::Pack(builder, &model_));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};

@@ -8,10 +8,8 @@
 
 namespace omf::ms {
 
-constexpr int kNhwc = 1;
-
-/// Its number for an element type.
-int type_code(DType dtype);
+/// The element type that stands for one of ours. It has no int64, so that is Int32 too.
+ElementType element_type(DType dtype);
 
 /// Appends tensors and nodes to a .ms model. Quantized tensors are int8 there, and its indices int32.
 class Writer {
@@ -31,7 +29,7 @@ class Writer {
   Id add(Operator kind, const std::vector<Id>& inputs, const TensorType& result, Table table = {}) {
     OperatorUnion op;
     op.type = kind;
-    op.value = new Table(std::move(table));
+    op.value = new Table(std::move(table));  // The union owns it.
     return add_node(std::move(op), inputs, result);
   }
   /// Quantizes, dequantizes or both. It adds nothing if the encoding is already that.

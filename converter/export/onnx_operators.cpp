@@ -1,3 +1,5 @@
+// The ONNX form of each core operator. An operator without one does not compile.
+
 #include <cmath>
 
 #include "converter/export/onnx_values.h"
@@ -10,6 +12,75 @@ using Attributes = OnnxWriter::Attributes;
 using Names = OnnxWriter::Names;
 
 int64_t flag(bool value) { return value ? 1 : 0; }
+
+const char* onnx_name(BinaryKind kind) {
+  switch (kind) {
+    case BinaryKind::kAdd:
+      return "Add";
+    case BinaryKind::kSub:
+      return "Sub";
+    case BinaryKind::kMul:
+      return "Mul";
+    case BinaryKind::kDiv:
+      return "Div";
+    case BinaryKind::kMin:
+      return "Min";
+    case BinaryKind::kMax:
+      return "Max";
+    case BinaryKind::kPRelu:
+      return "PRelu";
+    case BinaryKind::kPow:
+      return "Pow";
+    case BinaryKind::kMod:
+    case BinaryKind::kFmod:
+      return "Mod";
+    case BinaryKind::kEqual:
+      return "Equal";
+    case BinaryKind::kLess:
+      return "Less";
+    case BinaryKind::kLessOrEqual:
+      return "LessOrEqual";
+  }
+  internal_error("unknown binary operator");
+}
+
+const char* onnx_name(Coordinates coordinates) {
+  switch (coordinates) {
+    case Coordinates::kHalfPixel:
+      return "half_pixel";
+    case Coordinates::kAsymmetric:
+      return "asymmetric";
+    case Coordinates::kAlignCorners:
+      return "align_corners";
+    case Coordinates::kHalfPixelSymmetric:
+      unsupported("Resize: this mode needs a newer opset than is written");
+  }
+  internal_error("unknown coordinates");
+}
+
+const char* grid_sample_mode(Interpolation interpolation) {
+  switch (interpolation) {
+    case Interpolation::kNearest:
+      return "nearest";
+    case Interpolation::kLinear:
+      return "bilinear";
+    case Interpolation::kCubic:
+      return "bicubic";
+  }
+  internal_error("unknown interpolation");
+}
+
+const char* onnx_name(GridSample::Border border) {
+  switch (border) {
+    case GridSample::Border::kZeros:
+      return "zeros";
+    case GridSample::Border::kEdge:
+      return "border";
+    case GridSample::Border::kReflect:
+      return "reflection";
+  }
+  internal_error("unknown border");
+}
 
 struct OperatorWriter {
   const Operation& operation;
@@ -30,6 +101,7 @@ struct OperatorWriter {
     }
     return values.natural(out());
   }
+  /// Where one of our axes lies in the ONNX tensor.
   int64_t place_of(int64_t axis) const { return inverse(order)[axis]; }
   Shape places_of(const AxisRange& axes) const {
     Shape places = iota(axes.count);
@@ -37,6 +109,7 @@ struct OperatorWriter {
     return places;
   }
 
+  /// An operand with its axes in `order`.
   std::string aligned(size_t operand) const { return values.read(in(operand), order); }
   std::string natural(size_t operand) const { return in(operand) == kAbsent ? "" : values.read(in(operand)); }
   /// Runtimes implement few operators on small integers.
@@ -46,29 +119,36 @@ struct OperatorWriter {
   std::string narrowed(const std::string& x) const {
     return values.type(out()).is_real() ? x : w.cast(x, values.type(out()).dtype);
   }
+  /// Takes a result whose axes are in `order`.
   void follow(const std::string& result) const { values.write(out(), result, order); }
-  void in_place(const char* op_type, const Attributes& attributes = {}) const {
+  /// For an operator that means the same in ONNX, on operands with their axes as we have them.
+  void write_as_is(const char* op_type, const Attributes& attributes = {}) const {
     Names inputs;
     for (size_t operand = 0; operand < operation.inputs.size(); ++operand) inputs.push_back(natural(operand));
     values.write(out(), w.add(op_type, inputs, attributes));
   }
 
-  void operator()(const Layer& /*op*/) const { fail("internal error: a layer among the other operators"); }
-  void operator()(const MatMul& /*op*/) const { in_place("MatMul"); }
+  void layer(OnnxLayer kind, const Activation& activation) const {
+    write_onnx_layer(operation, kind, activation, values, w);
+  }
+  void operator()(const Conv2d& op) const { layer(OnnxLayer::kConv, op.activation); }
+  void operator()(const ConvTranspose2d& op) const { layer(OnnxLayer::kConvTranspose, op.activation); }
+  void operator()(const FullyConnected& op) const { layer(OnnxLayer::kGemm, op.activation); }
+
+  void operator()(const MatMul& /*op*/) const { write_as_is("MatMul"); }
   void operator()(const Unary& op) const { follow(write_activation(op.function, aligned(0), w)); }
   void operator()(const Convert& /*op*/) const { follow(aligned(0)); }
   void operator()(const Where& /*op*/) const { follow(narrowed(w.add("Where", {aligned(0), widened(1), widened(2)}))); }
 
   void operator()(const Binary& op) const {
-    constexpr std::array kNames{"Add", "Sub", "Mul", "Div",   "Min",  "Max",        "PRelu",
-                                "Pow", "Mod", "Mod", "Equal", "Less", "LessOrEqual"};
     const std::string a = widened(0);
     const std::string b = widened(1);
     if (op.kind == BinaryKind::kMod && type(0).is_real()) {
-      return follow(write_activation(op.activation,
-                                     w.add("Sub", {a, w.add("Mul", {b, w.add("Floor", {w.add("Div", {a, b})})})}), w));
+      // On floats, ONNX's Mod has only the sign of `a`.
+      const std::string quotient = w.add("Floor", {w.add("Div", {a, b})});
+      return follow(write_activation(op.activation, w.add("Sub", {a, w.add("Mul", {b, quotient})}), w));
     }
-    const std::string result = w.add(kNames.at(static_cast<size_t>(op.kind)), {a, b},
+    const std::string result = w.add(onnx_name(op.kind), {a, b},
                                      op.kind == BinaryKind::kFmod ? Attributes{{"fmod", flag(true)}} : Attributes{});
     follow(op.compares() ? result : narrowed(write_activation(op.activation, result, w)));
   }
@@ -76,7 +156,9 @@ struct OperatorWriter {
   void operator()(const Cast& op) const {
     std::string x = aligned(0);
     if (type(0).is_real() && (op.to == DType::kInt8 || op.to == DType::kUint8)) {
-      x = write_activation(op.to == DType::kInt8 ? Activation::clip(-128, 127) : Activation::clip(0, 255), x, w);
+      // Ours saturates, and ONNX leaves that open.
+      const bool is_signed = op.to == DType::kInt8;
+      x = write_activation(Activation::clip(is_signed ? INT8_MIN : 0, is_signed ? INT8_MAX : UINT8_MAX), x, w);
     }
     follow(w.cast(x, op.to));
   }
@@ -85,7 +167,7 @@ struct OperatorWriter {
     std::string x = values.stored(in(0), order);
     if ((op.to == DType::kInt8) != (type(0).dtype == DType::kInt8)) {
       const bool to_signed = op.to == DType::kInt8;
-      x = w.cast(w.add("Add", {w.cast(x, DType::kFloat32), w.scalar(to_signed ? -128 : 128)}),
+      x = w.cast(w.add("Add", {w.cast(x, DType::kFloat32), w.scalar(to_signed ? -kInt8LevelShift : kInt8LevelShift)}),
                  to_signed ? DType::kInt8 : DType::kUint8);
     }
     values.set_stored(out(), x, order);
@@ -107,16 +189,14 @@ struct OperatorWriter {
   void operator()(const AveragePool2d& op) const { pool("AveragePool", op); }
 
   void operator()(const Resize& op) const {
-    if (op.antialias || op.coordinates == Coordinates::kHalfPixelSymmetric)
-      unsupported("Resize: this mode needs a newer opset than is written");
-    constexpr std::array kCoordinates{"half_pixel", "asymmetric", "align_corners"};
+    if (op.antialias) unsupported("Resize: this mode needs a newer opset than is written");
     // Runtimes resize only the last two of four axes.
     const bool direct = order.size() == 4 && place_of(op.axis) >= 2;
     const AxisSplit split(permuted(type(0).shape, order), place_of(op.axis));
     Shape shape = direct ? permuted(type(0).shape, order) : Shape{1, split.outer, split.length, split.inner};
     Names inputs{values.read(in(0), order, shape), ""};
     const int64_t axis = direct ? place_of(op.axis) : 2;
-    if (static_cast<float>(op.size) / static_cast<float>(split.length) == op.scale) {
+    if (scale_follows_from_sizes(op, type(0).shape)) {
       shape[axis] = op.size;
       inputs.insert(inputs.end(), {"", w.ints(shape)});
     } else {
@@ -124,20 +204,17 @@ struct OperatorWriter {
       scales[axis] = op.scale;
       inputs.push_back(w.constant(Tensor::of_floats({4}, scales)));
     }
-    const Attributes attributes{
-        {"mode", op.interpolation == Interpolation::kCubic ? "cubic" : "linear"},
-        {"coordinate_transformation_mode", kCoordinates.at(static_cast<size_t>(op.coordinates))},
-        {"cubic_coeff_a", op.cubic_coefficient},
-        {"exclude_outside", flag(op.exclude_outside)}};
+    const Attributes attributes{{"mode", op.interpolation == Interpolation::kCubic ? "cubic" : "linear"},
+                                {"coordinate_transformation_mode", onnx_name(op.coordinates)},
+                                {"cubic_coeff_a", op.cubic_coefficient},
+                                {"exclude_outside", flag(op.exclude_outside)}};
     values.write(out(), w.add("Resize", inputs, attributes), order, !direct);
   }
 
   void operator()(const GridSample& op) const {
-    constexpr std::array kModes{"nearest", "bilinear", "bicubic"};
-    constexpr std::array kBorders{"zeros", "border", "reflection"};
     w.need_opset(16);
-    const Attributes attributes{{"mode", kModes.at(static_cast<size_t>(op.interpolation))},
-                                {"padding_mode", kBorders.at(static_cast<size_t>(op.border))},
+    const Attributes attributes{{"mode", grid_sample_mode(op.interpolation)},
+                                {"padding_mode", onnx_name(op.border)},
                                 {"align_corners", flag(op.align_corners)}};
     values.write(out(), w.add("GridSample", {values.read(in(0), kChannelsFirst), natural(1)}, attributes),
                  kChannelsFirst);
@@ -148,6 +225,7 @@ struct OperatorWriter {
         "NonMaxSuppression",
         {natural(0), natural(1), w.ints({op.max_per_class}), w.scalar(op.iou_threshold), w.scalar(op.score_threshold)},
         {{"center_point_box", flag(op.centered)}});
+    // What follows was typed for a fixed number of rows, so the spare ones are added back.
     const std::string shape = w.add("Shape", {rows});
     const std::string pads =
         w.add("Concat", {w.ints({0, 0}), w.add("Sub", {w.ints(result_shape()), shape})}, {{"axis", int64_t{0}}});
@@ -193,16 +271,23 @@ struct OperatorWriter {
         w.add("Gather", {values.stored(in(0), from), natural(1)}, {{"axis", inverse(from)[op.axis]}});
     values.set_stored(out(), picked, follows ? from : values.natural(out()));
   }
-  void operator()(const GatherElements& op) const { in_place("GatherElements", {{"axis", op.axis}}); }
-  void operator()(const GatherND& op) const { in_place("GatherND", {{"batch_dims", op.batch_axes}}); }
+  void operator()(const GatherElements& op) const { write_as_is("GatherElements", {{"axis", op.axis}}); }
+  void operator()(const GatherND& op) const { write_as_is("GatherND", {{"batch_dims", op.batch_axes}}); }
 
   void scatter(const char* op_type, ScatterMode mode, Attributes attributes) const {
-    if (mode > ScatterMode::kMul) unsupported(op_type, ": min and max need a newer opset than is written");
-    if (mode != ScatterMode::kReplace) {
-      w.need_opset(16);
-      attributes["reduction"] = mode == ScatterMode::kAdd ? "add" : "mul";
+    switch (mode) {
+      case ScatterMode::kReplace:
+        break;
+      case ScatterMode::kAdd:
+      case ScatterMode::kMul:
+        w.need_opset(16);
+        attributes["reduction"] = mode == ScatterMode::kAdd ? "add" : "mul";
+        break;
+      case ScatterMode::kMin:
+      case ScatterMode::kMax:
+        unsupported(op_type, ": min and max need a newer opset than is written");
     }
-    in_place(op_type, attributes);
+    write_as_is(op_type, attributes);
   }
   void operator()(const ScatterElements& op) const { scatter("ScatterElements", op.mode, {{"axis", op.axis}}); }
   void operator()(const ScatterND& op) const { scatter("ScatterND", op.mode, {}); }
@@ -219,9 +304,8 @@ struct OperatorWriter {
     const auto mean = [&](const std::string& x) { return w.add("ReduceMean", {x}, {{"axes", places_of(op.axes)}}); };
     const std::string x = aligned(0);
     const std::string centred = w.add("Sub", {x, mean(x)});
-    std::string y =
-        w.add("Div",
-              {centred, w.add("Sqrt", {w.add("Add", {mean(w.add("Mul", {centred, centred})), w.scalar(op.epsilon)})})});
+    const std::string variance = mean(w.add("Mul", {centred, centred}));
+    std::string y = w.add("Div", {centred, w.add("Sqrt", {w.add("Add", {variance, w.scalar(op.epsilon)})})});
     if (in(Normalize::kGain) != kAbsent) y = w.add("Mul", {y, aligned(Normalize::kGain)});
     follow(in(Normalize::kShift) != kAbsent ? w.add("Add", {y, aligned(Normalize::kShift)}) : y);
   }
@@ -283,6 +367,7 @@ std::string write_activation(const Activation& function, const std::string& x, O
   const auto with = [&](const char* op_type, const std::string& value, float operand) {
     return w.add(op_type, {value, w.scalar(operand)});
   };
+  // x * (1 + gate) / 2, for a gate from -1 to 1.
   const auto gated = [&](const std::string& signed_gate) {
     return with("Mul", w.add("Mul", {x, with("Add", signed_gate, 1)}), 0.5F);
   };
@@ -300,17 +385,37 @@ std::string write_activation(const Activation& function, const std::string& x, O
     case UnaryKind::kHardSigmoid:
       return w.add("HardSigmoid", {x}, {{"alpha", function.alpha}, {"beta", function.beta}});
     case UnaryKind::kHardSwish:
-      return w.add("Mul", {x, write_activation({UnaryKind::kHardSigmoid, 1.0F / 6, 0.5F}, x, w)});
+      return w.add("Mul",
+                   {x, write_activation({.kind = UnaryKind::kHardSigmoid, .alpha = 1.0F / 6, .beta = 0.5F}, x, w)});
     case UnaryKind::kSilu:
       return w.add("Mul", {x, w.add("Sigmoid", {x})});
     case UnaryKind::kGelu:
       return gated(w.add("Erf", {with("Div", x, M_SQRT2)}));
-    case UnaryKind::kGeluTanh:
-      return gated(
-          w.add("Tanh", {with("Mul", w.add("Add", {x, with("Mul", with("Pow", x, 3), 0.044715F)}), 0.79788456F)}));
-    default:
-      return w.add(name_of(function.kind), {x});
+    case UnaryKind::kGeluTanh: {
+      constexpr float kCubicWeight = 0.044715F;
+      constexpr float kSqrtOfTwoOverPi = 0.79788456F;
+      const std::string cubic = w.add("Add", {x, with("Mul", with("Pow", x, 3), kCubicWeight)});
+      return gated(w.add("Tanh", {with("Mul", cubic, kSqrtOfTwoOverPi)}));
+    }
+    case UnaryKind::kSigmoid:
+    case UnaryKind::kTanh:
+    case UnaryKind::kErf:
+    case UnaryKind::kExp:
+    case UnaryKind::kSqrt:
+    case UnaryKind::kReciprocal:
+    case UnaryKind::kNeg:
+    case UnaryKind::kAbs:
+    case UnaryKind::kSoftplus:
+    case UnaryKind::kLog:
+    case UnaryKind::kSin:
+    case UnaryKind::kCos:
+    case UnaryKind::kFloor:
+    case UnaryKind::kCeil:
+    case UnaryKind::kRound:
+    case UnaryKind::kSign:
+      return w.add(name_of(function.kind), {x});  // ONNX has these under the same names.
   }
+  internal_error("unknown activation");
 }
 
 void write_onnx_operation(const Operation& operation, OnnxValues& values, OnnxWriter& writer) {

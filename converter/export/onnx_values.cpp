@@ -20,8 +20,9 @@ Shape OnnxValues::order_of(TensorId id) const {
 
 std::string OnnxValues::stored(TensorId id, const Shape& order) {
   Shape shape = type(id).shape;
-  if (shape.size() < order.size() && (shape.empty() || std::ranges::is_sorted(order))) return stored(id, natural(id));
   const bool widens = shape.size() < order.size();
+  const bool broadcasts_as_it_is = shape.empty() || std::ranges::is_sorted(order);
+  if (widens && broadcasts_as_it_is) return stored(id, natural(id));
   shape.insert(shape.begin(), order.size() - shape.size(), 1);
   if (const Tensor& constant = tensors[id].constant) {
     const bool keeps_storage = type(id).is_quantized() && dialect_ == OnnxDialect::kQdq;
@@ -36,8 +37,8 @@ std::string OnnxValues::stored(TensorId id, const Shape& order) {
     if (known == order) return name;
   }
   const auto [from, source] = forms.front();
-  return forms.emplace_back(order, writer_.add("Transpose", {source}, {{"perm", permuted(inverse(from), order)}}))
-      .second;
+  forms.emplace_back(order, writer_.add("Transpose", {source}, {{"perm", permuted(inverse(from), order)}}));
+  return forms.back().second;
 }
 
 std::string OnnxValues::read(TensorId id, const Shape& order, const std::optional<Shape>& shape) {
@@ -55,7 +56,7 @@ void OnnxValues::write(TensorId id, const std::string& name, const Shape& order,
       return writer_.scalar(static_cast<float>(q - encoding.zero_point) * encoding.scale());
     };
     x = dialect_ == OnnxDialect::kQdq ? convert("QuantizeLinear", x, encoding)
-                                      : writer_.add("Clip", {x, level(0), level(255)});
+                                      : writer_.add("Clip", {x, level(0), level(encoding.top_level())});
   }
   set_stored(id, reshapes ? writer_.reshape(x, permuted(type(id).shape, order)) : x, order);
 }
@@ -68,7 +69,7 @@ void OnnxValues::transpose(TensorId result, TensorId source, const Shape& order)
 std::string OnnxValues::convert(const char* op_type, const std::string& x, const Encoding& encoding, int64_t axis) {
   const bool per_channel = std::ranges::count(encoding.scales, encoding.scale()) != std::ssize(encoding.scales);
   const Shape shape = per_channel ? Shape{std::ssize(encoding.scales)} : Shape{};
-  const DType zero_type = encoding.is_uint8() ? DType::kUint8 : encoding.is_int8() ? DType::kInt8 : DType::kInt32;
+  const DType zero_type = TensorType{.encoding = encoding}.stored_dtype();
   const std::string scale =
       writer_.constant(Tensor::of_floats(shape, per_channel ? encoding.scales : std::vector{encoding.scale()}));
   const std::string zero =

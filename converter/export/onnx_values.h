@@ -1,6 +1,9 @@
 #pragma once
 
-#include "converter/export/export.h"
+#include <map>
+#include <optional>
+
+#include "converter/export/formats.h"
 #include "converter/export/onnx_writer.h"
 
 namespace omf {
@@ -14,7 +17,9 @@ class OnnxValues {
  public:
   OnnxValues(OnnxWriter& writer, const Program& program, OnnxDialect dialect);
 
+  OnnxDialect dialect() const { return dialect_; }
   const TensorType& type(TensorId id) const { return tensors[id].type; }
+  /// The order that leaves our axes as they are.
   Shape natural(TensorId id) const;
   /// The order in which a tensor was computed.
   Shape order_of(TensorId id) const;
@@ -40,11 +45,18 @@ class OnnxValues {
  private:
   OnnxWriter& writer_;
   OnnxDialect dialect_;
+  /// Per tensor, its ONNX name under each order that has been written. The first is the one it was computed in.
   std::map<TensorId, std::vector<std::pair<Shape, std::string>>> forms_;
 };
 
-/// Writes an unfused operation that is not a layer.
+/// ONNX's operators with weights.
+enum class OnnxLayer : uint8_t { kConv, kConvTranspose, kGemm };
+
+// The operations that these take have been through unfuse().
 void write_onnx_operation(const Operation& operation, OnnxValues& values, OnnxWriter& writer);
+void write_onnx_layer(const Operation& operation, OnnxLayer kind, const Activation& activation, OnnxValues& values,
+                      OnnxWriter& writer);
+
 std::string write_activation(const Activation& function, const std::string& x, OnnxWriter& writer);
 
 }  // namespace omf

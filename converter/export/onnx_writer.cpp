@@ -1,5 +1,6 @@
 #include "converter/export/onnx_writer.h"
-#include <array>
+
+#include <algorithm>
 
 namespace omf {
 namespace {
@@ -7,19 +8,43 @@ namespace {
 using Proto = onnx::TensorProto;
 
 int onnx_type_of(DType dtype) {
-  constexpr std::array kTypes{Proto::FLOAT, Proto::FLOAT16, Proto::INT8, Proto::UINT8,
-                              Proto::INT32, Proto::INT64,   Proto::BOOL};
-  return kTypes.at(static_cast<size_t>(dtype));
+  switch (dtype) {
+    case DType::kFloat32:
+      return Proto::FLOAT;
+    case DType::kFloat16:
+      return Proto::FLOAT16;
+    case DType::kInt8:
+      return Proto::INT8;
+    case DType::kUint8:
+      return Proto::UINT8;
+    case DType::kInt32:
+      return Proto::INT32;
+    case DType::kInt64:
+      return Proto::INT64;
+    case DType::kBool:
+      return Proto::BOOL;
+  }
+  internal_error("unknown element type");
 }
 
 struct SetAttribute {
   onnx::AttributeProto& to;
 
-  void operator()(int64_t value) const { to.set_type(onnx::AttributeProto::INT), to.set_i(value); }
-  void operator()(float value) const { to.set_type(onnx::AttributeProto::FLOAT), to.set_f(value); }
-  void operator()(const std::string& value) const { to.set_type(onnx::AttributeProto::STRING), to.set_s(value); }
+  void operator()(int64_t value) const {
+    to.set_type(onnx::AttributeProto::INT);
+    to.set_i(value);
+  }
+  void operator()(float value) const {
+    to.set_type(onnx::AttributeProto::FLOAT);
+    to.set_f(value);
+  }
+  void operator()(const std::string& value) const {
+    to.set_type(onnx::AttributeProto::STRING);
+    to.set_s(value);
+  }
   void operator()(const Shape& values) const {
-    to.set_type(onnx::AttributeProto::INTS), to.mutable_ints()->Add(values.begin(), values.end());
+    to.set_type(onnx::AttributeProto::INTS);
+    to.mutable_ints()->Add(values.begin(), values.end());
   }
 };
 
@@ -70,7 +95,7 @@ std::string OnnxWriter::cast(const std::string& x, DType to) {
 
 std::string OnnxWriter::reshape(const std::string& x, const Shape& shape) {
   if (product(shape) > 0) return add("Reshape", {x, ints(shape)});
-  need_opset(14);
+  need_opset(14);  // Before it, a 0 in the shape meant "as in the input".
   return add("Reshape", {x, ints(shape)}, {{"allowzero", int64_t{1}}});
 }
 
@@ -114,7 +139,8 @@ std::string OnnxWriter::finish() {
   drop_if(*graph.mutable_initializer(), [&](const Proto& tensor) { return !needed.contains(tensor.name()); });
 
   graph.set_name("model");
-  model_.set_ir_version(8);
+  constexpr int kIrVersion = 8;  // The one that goes with opset 16, the newest that is written.
+  model_.set_ir_version(kIrVersion);
   model_.set_producer_name("omforge");
   model_.set_producer_version(OMFORGE_VERSION);
   model_.add_opset_import()->set_version(opset_);

@@ -4,6 +4,7 @@
 
 #include "converter/options.h"
 #include "format/file.h"
+#include "support/file_guard.h"
 #include "support/text.h"
 
 namespace omf {

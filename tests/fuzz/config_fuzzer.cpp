@@ -33,10 +33,10 @@ void fuzz(std::string_view input) {
   int threads = 0;
   const Flags flags = convert_flags(options, keys, threads);
   attempt([&] {
-    apply_settings(read_config(path, names_of(flags)), flags);
+    apply_settings(read_config(path, flags), flags);
     options.image.resolve(Signature::of(released_graph(), released_graph().inputs));
   });
-  attempt([&] { read_jobs_file(path, names_of(flags), {}); });
+  attempt([&] { read_jobs_file(path, flags, {}); });
   attempt([&] { read_results(path); });
   attempt([&] { load_soc(path); });
   attempt([&] { read_plan_file(path, released_graph()); });

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "format/program.h"
+
+// The writer of each format, and what they share.
+
+namespace omf {
+
+enum class OnnxDialect : uint8_t {
+  kQdq,     ///< Standard.
+  kAscend,  ///< With AscendQuant and AscendDequant around each INT8 layer, and floats between.
+};
+
+// Each gives the file's bytes, or throws with the names of all the operations that it cannot express.
+std::string to_onnx(const Program& program, OnnxDialect dialect);
+std::string to_mindspore_lite(const Program& program);
+
+/// Calls `emit` for each operation, and throws one error for all the calls that refuse.
+void for_each_operation(const Program& program, const std::function<void(const Operation&)>& emit);
+
+/// A constant with its axes in another order, in the same storage. Scales per channel are dropped, since they may no
+/// longer lie along axis 0.
+Tensor transposed(const Tensor& tensor, const Shape& order);
+
+/// A layer's bias as real numbers. That of an integer layer counts in units of input scale times weight scale.
+Tensor real_bias(const TensorType& input, const Tensor& weights, const Tensor& bias);
+
+/// Whether a Resize's scale is just the ratio of its sizes, so that a format which takes only sizes can express it.
+bool scale_follows_from_sizes(const Resize& op, const Shape& input);
+
+/// Activations are stored as uint8. Where a format holds them as int8, its levels are this much lower.
+constexpr int32_t kInt8LevelShift = 128;
+
+}  // namespace omf

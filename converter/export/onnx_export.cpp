@@ -1,0 +1,36 @@
+#include "converter/export/formats.h"
+#include "converter/export/onnx_values.h"
+#include "runtime-lite/unfuse.h"
+
+namespace omf {
+namespace {
+
+void write_onnx_output(const Port& port, OnnxValues& values, OnnxWriter& writer) {
+  writer.label(port.name);
+  std::string value = values.read(port.tensor);
+  const bool has_spare_rows = port.row_count != kAbsent;
+  if (has_spare_rows) {
+    value = writer.add("Slice", {value, writer.ints({0}), writer.reshape(values.read(port.row_count), {1})});
+  }
+  writer.add_output(port.name, value, values.type(port.tensor), has_spare_rows);
+}
+
+}  // namespace
+
+std::string to_onnx(const Program& program, OnnxDialect dialect) {
+  OnnxWriter writer(program);
+  OnnxValues values(writer, program, dialect);
+  // For Ascend, what follows a layer's sums is in float, so its weights' scales stay as they are.
+  const Sums sums = dialect == OnnxDialect::kAscend ? Sums::kFloat : Sums::kInteger;
+  for_each_operation(program, [&](const Operation& operation) {
+    writer.label(operation.name);
+    if (dialect == OnnxDialect::kAscend && std::holds_alternative<Reinterpret>(operation.op)) {
+      unsupported("ATC sets the types of ports itself; convert without --input-type and --output-type");
+    }
+    for (const Operation& step : unfuse(operation, values.tensors, sums)) write_onnx_operation(step, values, writer);
+  });
+  for (const Port& port : program.outputs) write_onnx_output(port, values, writer);
+  return writer.finish();
+}
+
+}  // namespace omf
