@@ -1,46 +1,43 @@
 #pragma once
 
+#include <vector>
+
 #include "calibration/statistics/range_rules.h"
-#include "optimizer/soc.h"
-#include "quantizer/equalize.h"
-#include "quantizer/sites.h"
+#include "quantizer/constraints.h"
+#include "quantizer/gains.h"
+#include "quantizer/groups.h"
 
 namespace omf {
 
-/// What is decided before any measurement.
-struct Constraints {
-  Soc soc;
-  std::vector<std::string> keep_float;  ///< Globs, as for --cpu-nodes.
-
-  /// Why a layer has to stay in float, if it has to.
-  std::string against_int8(const Node& layer) const;
-};
-
-/// An equalized float graph, and what calibration has learnt about it.
-struct Analysis {
-  Graph graph;
-  ChannelGains gains;
-  Statistics statistics;
-  std::vector<Site> sites;
-  std::vector<Histogram> histograms;  ///< Per site. Empty until count_values().
-
-  Analysis(const Graph& original, const Statistics& original_statistics, Equalization how_much, const Soc& soc);
+/// An equalized float graph and what calibration has learnt about it, from which a plan follows for any range rule.
+class Analysis {
+ public:
+  /// `statistics` are those of `original`, the graph before equalization.
+  Analysis(const Graph& original, const Statistics& statistics, Equalization equalization, const Soc& soc);
 
   /// The second pass over the samples, which every rule but MinMax needs.
-  void count_values(const SampleSet& samples, const Workers& workers);
+  void fill_histograms(const SampleSet& samples, const Workers& workers);
 
-  Range range(size_t site, RangeRule rule) const {
-    return histograms.empty() ? sites[site].observed : choose_range(histograms[site], rule);
-  }
+  const Graph& graph() const { return graph_; }
+  const Statistics& original_statistics() const { return original_statistics_; }
+  Equalization equalization() const { return equalization_; }
+  const std::vector<QuantizationGroup>& groups() const { return groups_; }
 
-  /// Everything in INT8 under one rule, except what the constraints and the guards keep in float.
+  /// The range that a rule gives to one of groups().
+  Range range(size_t group, RangeRule rule) const;
+
+  /// Everything in INT8 under one rule, except what the constraints and the guards keep in float. No weights are
+  /// fitted.
   QuantPlan plan(RangeRule rule, const Constraints& constraints) const;
+
+ private:
+  Statistics original_statistics_;
+  Equalization equalization_;
+  ChannelGains gains_;
+  Graph graph_;
+  Statistics statistics_;
+  std::vector<QuantizationGroup> groups_;
+  std::vector<Histogram> histograms_;  ///< Per group.
 };
-
-/// The step of a layer's input under the plan, or 0 if the layer is float. `names` is from tensor_names().
-float input_scale(const QuantPlan& plan, const Node& layer, const std::vector<std::string>& names);
-
-/// Rounds the weights that the plan has not fitted yet to their nearest levels, so that trials can share them.
-void round_remaining_weights(const Graph& graph, QuantPlan& plan);
 
 }  // namespace omf

@@ -1,116 +1,190 @@
 #include "quantizer/channel_classes.h"
 
+#include <algorithm>
 #include <span>
+
+#include "calibration/statistics/statistics.h"
 
 namespace omf {
 
-ChannelClasses::ChannelClasses(const Graph& graph) : graph_(graph), first_(graph.values.size(), kPinned) {
-  constexpr int64_t kMostChannels = 1 << 16;
-  size_t items = kPinned + 1;
+bool are_all_one(const Gains& gains) {
+  return std::ranges::all_of(gains, [](float gain) { return gain == 1; });
+}
+
+ChannelClasses::ChannelClasses(const Graph& graph) : graph_(graph), first_item_(graph.values.size(), kFixed) {
+  size_t items = kFixed + 1;
   for (const Node& node : graph.nodes) {
     const TensorType& type = graph.type(node.output());
-    if (!type.is_real() || type.is_quantized() || type.elements() == 0 || type.channels() > kMostChannels) continue;
-    first_[node.output()] = items;
+    const bool holds_floats = type.is_real() && !type.is_quantized() && type.elements() > 0;
+    if (!holds_floats || type.channels() > TensorStats::kMostChannels) continue;
+    first_item_[node.output()] = items;
     items += type.channels();
   }
   sets_ = DisjointSets(items);
-  for (const Port& port : graph.outputs) pin(port.tensor);
+
+  for (const Port& port : graph.outputs) fix(port.tensor);
   for (const Node& node : graph.nodes) {
     if (node.is_layer()) {
-      constrain_layer(node);
-    } else if (applies_gains(graph, node)) {
-      for (const ValueId id : node.inputs) pin(id);
-    } else if (keeps_channels(node)) {
-      tie(node.output(), node.inputs[0]);
-    } else if (!(node.as<Binary>() != nullptr ? follow_binary(node, *node.as<Binary>()) : follow_selection(node))) {
-      for (const ValueId id : node.inputs) pin(id);
-      pin(node.output());
+      add_layer(node);
+    } else if (can_apply_gains(graph, node)) {
+      fix_inputs(node);
+    } else if (!follow_same_channels(node) && !follow_binary(node) && !follow_picked_channels(node) &&
+               !follow_concat(node)) {
+      fix_inputs(node);
+      fix(node.output());
     }
   }
 }
 
-bool ChannelClasses::applies_gains(const Graph& graph, const Node& node) {
-  if (node.as<Normalize>() != nullptr)
-    return std::ranges::all_of(std::span(node.inputs).subspan(1),
-                               [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; });
-  return node.is(BinaryKind::kAdd) && graph.constant(node.inputs[1]) != nullptr &&
-         graph.type(node.inputs[1]).elements() == graph.type(node.output()).channels();
+bool ChannelClasses::can_apply_gains(const Graph& graph, const Node& node) {
+  if (node.as<Normalize>() != nullptr) {
+    const auto is_editable = [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; };
+    return std::ranges::all_of(std::span(node.inputs).subspan(Normalize::kGain), is_editable);
+  }
+  if (!node.is(BinaryKind::kAdd)) return false;
+  const Tensor* offset = graph.constant(node.inputs[1]);
+  return offset != nullptr && offset->elements() == graph.type(node.output()).channels();
 }
 
-void ChannelClasses::pin(ValueId id) {
-  if (id == kAbsent || first_[id] == kPinned) return;
-  for (int64_t c = 0; c < graph_.type(id).channels(); ++c) sets_.unite(of(id, c), kPinned);
+size_t ChannelClasses::of(ValueId id, int64_t channel) {
+  return is_scalable(id) ? sets_.find(first_item_[id] + channel) : kFixed;
 }
 
-template <class SourceOf>
-void ChannelClasses::tie(ValueId result, ValueId source, SourceOf source_of) {
-  if (first_[result] == kPinned) return pin(source);
-  for (int64_t c = 0; c < graph_.type(result).channels(); ++c) sets_.unite(of(result, c), of(source, source_of(c)));
+std::vector<Gains> ChannelClasses::gains_by_value(const Gains& by_class) {
+  std::vector<Gains> by_value(graph_.values.size());
+  for (const Node& node : graph_.nodes) {
+    const ValueId id = node.output();
+    if (!is_scalable(id)) continue;
+    Gains gains(graph_.type(id).channels());
+    for (int64_t channel = 0; channel < std::ssize(gains); ++channel) gains[channel] = by_class[of(id, channel)];
+    if (!are_all_one(gains)) by_value[id] = std::move(gains);
+  }
+  return by_value;
+}
+
+void ChannelClasses::fix(ValueId id) {
+  if (!is_scalable(id)) return;
+  for (int64_t channel = 0; channel < graph_.type(id).channels(); ++channel) sets_.unite(of(id, channel), kFixed);
+}
+
+void ChannelClasses::fix_inputs(const Node& node) {
+  for (const ValueId id : node.inputs) fix(id);
+}
+
+void ChannelClasses::tie(ValueId result, ValueId source, const std::function<int64_t(int64_t)>& source_channel) {
+  if (!is_scalable(result)) {
+    fix(source);
+    return;
+  }
+  for (int64_t channel = 0; channel < graph_.type(result).channels(); ++channel) {
+    sets_.unite(of(result, channel), of(source, source_channel(channel)));
+  }
 }
 
 void ChannelClasses::tie(ValueId result, ValueId source) {
-  tie(result, source, [one = graph_.type(source).channels() == 1](int64_t c) { return one ? 0 : c; });
+  const bool is_broadcast = graph_.type(source).channels() == 1;
+  tie(result, source, [&](int64_t channel) { return is_broadcast ? 0 : channel; });
 }
 
-void ChannelClasses::constrain_layer(const Node& node) {
-  const bool editable = graph_.type(node.inputs[Layer::kWeights]).encoding.plain();
-  if (!editable) pin(node.inputs[Layer::kInput]);
-  if (!editable || !as_layer(node.op)->activation.commutes_with_scaling()) pin(node.input(Layer::kResidual));
+void ChannelClasses::add_layer(const Node& node) {
+  const bool has_float_weights = graph_.type(node.inputs[Layer::kWeights]).encoding.plain();
+  if (!has_float_weights) fix(node.inputs[Layer::kInput]);
+  // The gain of a residual goes through the activation before it can be undone.
+  if (!has_float_weights || !node.fused_activation().commutes_with_scaling()) fix(node.input(Layer::kResidual));
 }
 
-bool ChannelClasses::keeps_channels(const Node& node) const {
+/// Operators whose every channel is computed from the same channel of one operand, and grows with it.
+bool ChannelClasses::follow_same_channels(const Node& node) {
+  if (graph_.value_rule(node) == ValueRule::kComputed) return false;
+  // Any other values that end up in the result, such as padding, are not scaled, so they have to be zero.
+  for (size_t operand = 1; operand < node.inputs.size(); ++operand) {
+    if (node.role(operand) == OperandRole::kIndices) continue;
+    const Tensor* value = graph_.constant(node.inputs[operand]);
+    if (node.role(operand) == OperandRole::kData || value == nullptr || value->to_floats().front() != 0) return false;
+  }
   const TensorType& input = graph_.type(node.inputs[0]);
-  const int64_t last = input.rank() - 1;
-  if (input.channels() != graph_.type(node.output()).channels() || last < 0) return false;
-  if (const auto* unary = node.as<Unary>()) return unary->function.commutes_with_scaling();
-  if (const auto* transpose = node.as<Transpose>()) return transpose->order.back() == last;
-  if (const auto* resize = node.as<Resize>()) return resize->axis != last;
-  if (const auto* gather = node.as<Gather>()) return gather->axis != last;
-  if (const auto* reduce = node.as<Reduce>())
-    return reduce->kind != ReduceKind::kProd && reduce->axes.first + reduce->axes.count <= last;
-  if (node.as<Pad>() != nullptr) {
-    const Tensor* value = graph_.constant(node.inputs[1]);
-    return value != nullptr && value->to_floats().front() == 0;
-  }
-  return node.as<Reshape>() != nullptr || node.as<MaxPool2d>() != nullptr || node.as<AveragePool2d>() != nullptr;
-}
-
-bool ChannelClasses::follow_binary(const Node& node, const Binary& op) {
-  using enum BinaryKind;
-  if (!op.activation.commutes_with_scaling()) return false;
-  if (op.kind == kAdd || op.kind == kSub || op.kind == kMin || op.kind == kMax) {
-    for (const ValueId id : node.inputs) tie(node.output(), id);
-    return true;
-  }
-  if (op.kind != kMul && op.kind != kDiv && op.kind != kPRelu) return false;
-  // The scale rides on the features, not on their gate.
-  const size_t carrier =
-      op.kind == kMul && graph_.type(node.inputs[1]).elements() > graph_.type(node.inputs[0]).elements() ? 1 : 0;
-  tie(node.output(), node.inputs[carrier]);
-  pin(node.inputs[1 - carrier]);
+  const TensorType& result = graph_.type(node.output());
+  if (input.rank() == 0) return false;
+  const bool keeps_last_axis =
+      result.rank() == 0 ? input.channels() == 1 : graph_.source_axis(node, 0, result.rank() - 1) == input.rank() - 1;
+  if (!keeps_last_axis) return false;
+  tie(node.output(), node.inputs[0]);
   return true;
 }
 
-bool ChannelClasses::follow_selection(const Node& node) {
+bool ChannelClasses::follow_binary(const Node& node) {
+  const auto* binary = node.as<Binary>();
+  if (binary == nullptr || !binary->activation.commutes_with_scaling()) return false;
+  const ValueId a = node.inputs[0];
+  const ValueId b = node.inputs[1];
+  const auto scale_only = [&](ValueId scaled, ValueId other) {
+    tie(node.output(), scaled);
+    fix(other);
+  };
+  switch (binary->kind) {
+    case BinaryKind::kAdd:
+    case BinaryKind::kSub:
+    case BinaryKind::kMin:
+    case BinaryKind::kMax:
+      tie(node.output(), a);
+      tie(node.output(), b);
+      return true;
+    case BinaryKind::kMul:
+      // Either would do. The gain goes on the features, and not on the few factors that weigh them.
+      if (graph_.type(b).elements() > graph_.type(a).elements()) {
+        scale_only(b, a);
+      } else {
+        scale_only(a, b);
+      }
+      return true;
+    case BinaryKind::kDiv:
+    case BinaryKind::kPRelu:
+      scale_only(a, b);
+      return true;
+    case BinaryKind::kPow:
+    case BinaryKind::kMod:
+    case BinaryKind::kFmod:
+    case BinaryKind::kEqual:
+    case BinaryKind::kLess:
+    case BinaryKind::kLessOrEqual:
+      return false;
+  }
+  internal_error("unknown kind of Binary");
+}
+
+/// A Slice, or a Gather with constant indices along the channels, as in a channel shuffle.
+bool ChannelClasses::follow_picked_channels(const Node& node) {
   const ValueId result = node.output();
   const ValueId source = node.inputs[0];
-  const int64_t last = graph_.type(source).rank() - 1;
-  if (first_[result] == kPinned || last < 0) return false;
+  const TensorType& type = graph_.type(source);
+  if (!is_scalable(result) || type.rank() == 0) return false;
   if (const auto* slice = node.as<Slice>()) {
-    tie(result, source, [&](int64_t c) { return slice->starts.back() + c * slice->steps.back(); });
+    tie(result, source, [&](int64_t channel) { return slice->starts.back() + channel * slice->steps.back(); });
     return true;
   }
-  if (node.as<Gather>() != nullptr && node.as<Gather>()->axis == last && graph_.constant(node.inputs[1]) != nullptr &&
-      graph_.type(node.inputs[1]).rank() == 1) {
-    const Shape picks = graph_.constant(node.inputs[1])->to_ints();
-    tie(result, source, [&](int64_t c) { return picks[c] < 0 ? picks[c] + graph_.type(source).channels() : picks[c]; });
-    return true;
-  }
-  if (node.as<Concat>() == nullptr) return false;
+  const auto* gather = node.as<Gather>();
+  if (gather == nullptr || gather->axis != type.rank() - 1) return false;
+  const Tensor* indices = graph_.constant(node.inputs[1]);
+  if (indices == nullptr || indices->type().rank() != 1) return false;
+  const std::vector<int64_t> picked = indices->to_ints();
+  tie(result, source, [&](int64_t channel) {
+    const bool counts_from_end = picked[channel] < 0;
+    return counts_from_end ? picked[channel] + type.channels() : picked[channel];
+  });
+  return true;
+}
+
+bool ChannelClasses::follow_concat(const Node& node) {
+  const auto* concat = node.as<Concat>();
+  const ValueId result = node.output();
+  if (concat == nullptr || !is_scalable(result)) return false;
+  const bool joins_channels = concat->axis == graph_.type(result).rank() - 1;
   int64_t offset = 0;
   for (const ValueId part : node.inputs) {
-    for (int64_t c = 0; c < graph_.type(part).channels(); ++c) sets_.unite(of(result, offset + c), of(part, c));
-    if (node.as<Concat>()->axis == last) offset += graph_.type(part).channels();
+    const int64_t channels = graph_.type(part).channels();
+    for (int64_t channel = 0; channel < channels; ++channel)
+      sets_.unite(of(result, offset + channel), of(part, channel));
+    if (joins_channels) offset += channels;
   }
   return true;
 }

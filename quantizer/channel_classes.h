@@ -1,38 +1,60 @@
 #pragma once
 
+#include <functional>
+#include <vector>
+
 #include "optimizer/graph.h"
 #include "quantizer/disjoint_sets.h"
 
 namespace omf {
 
-/// Groups the channels of all tensors by what has to be scaled together. Between layers, scaling passes unchanged
-/// through pools, sums, concatenations and the like; a layer can apply or undo any scale; everything else pins it.
+/// Positive factors, one per channel or per class of channels.
+using Gains = std::vector<float>;
+
+bool are_all_one(const Gains& gains);
+
+/// Sorts the channels of all tensors into classes that can only be scaled together.
+///
+/// A layer can put any gain on its result and undo any gain of its input. Between layers, a gain passes unchanged
+/// through pools, sums, concatenations and the like, which ties the channels on both sides into one class. Any other
+/// operator, and a model's input or output, needs the true values, which fixes the gain of its channels at 1.
 class ChannelClasses {
  public:
   /// The class of the channels that may not be scaled.
-  static constexpr size_t kPinned = 0;
+  static constexpr size_t kFixed = 0;
 
-  /// Whether the node, though not a layer, can put any scale on its result: a normalization or a constant offset.
-  static bool applies_gains(const Graph& graph, const Node& node);
+  /// Whether a node that is no layer can put any gain on its result: a normalization, or the sum with a constant
+  /// offset.
+  static bool can_apply_gains(const Graph& graph, const Node& node);
 
+  /// `graph` must outlive this.
   explicit ChannelClasses(const Graph& graph);
 
+  /// Every class has a lower number than this.
   size_t count() const { return sets_.size(); }
-  size_t of(ValueId id, int64_t channel) { return first_[id] == kPinned ? kPinned : sets_.find(first_[id] + channel); }
+  size_t of(ValueId id, int64_t channel);
+
+  /// Per value, the gain of each of its channels, or none if they are all 1.
+  std::vector<Gains> gains_by_value(const Gains& by_class);
 
  private:
-  void pin(ValueId id);
-  /// Channel c of `result` is channel source_of(c) of `source`.
-  template <class SourceOf>
-  void tie(ValueId result, ValueId source, SourceOf source_of);
+  bool is_scalable(ValueId id) const { return id != kAbsent && first_item_[id] != kFixed; }
+  void fix(ValueId id);
+  void fix_inputs(const Node& node);
+  /// Channel c of `result` has the gain of channel source_channel(c) of `source`.
+  void tie(ValueId result, ValueId source, const std::function<int64_t(int64_t)>& source_channel);
+  /// The same where each channel comes from its own, or all from the only one.
   void tie(ValueId result, ValueId source);
-  void constrain_layer(const Node& node);
-  bool follow_binary(const Node& node, const Binary& op);
-  bool follow_selection(const Node& node);
-  bool keeps_channels(const Node& node) const;
+
+  void add_layer(const Node& node);
+  // Each of these returns false, and does nothing, unless it can follow gains through the node.
+  bool follow_same_channels(const Node& node);
+  bool follow_binary(const Node& node);
+  bool follow_picked_channels(const Node& node);
+  bool follow_concat(const Node& node);
 
   const Graph& graph_;
-  std::vector<size_t> first_;  ///< Per value, the item of its first channel.
+  std::vector<size_t> first_item_;  ///< Per value, the item of `sets_` that stands for its first channel, or kFixed.
   DisjointSets sets_;
 };
 

@@ -2,18 +2,9 @@
 
 #include "quantizer/plan.h"
 
-/// One scale per tensor starves its narrow channels. Equalization widens them in the layer that computes them and
-/// narrows the weights that read them, which changes nothing in float.
+/// A tensor has one scale, so its narrow channels get only a few of the levels. Equalization multiplies such a channel
+/// by a gain in the layer that computes it, and divides the weights that read it. In float that changes nothing.
 namespace omf {
-
-enum class Equalization : uint8_t {
-  kGuard,  ///< Only where one scale cannot serve.
-  kFull,   ///< Wherever the predicted noise falls.
-};
-
-/// Without `after_activations`, a gain is only used where it can be folded into weights.
-ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equalization how_much,
-                          bool after_activations = true);
 
 /// The same function, with the named tensors multiplied by their gains. Throws if the gains are not ones that the graph
 /// can carry.

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
+
 #include "calibration/statistics/histogram.h"
 #include "quantizer/plan.h"
 

@@ -1,35 +1,47 @@
 #pragma once
 
 #include <map>
+#include <string>
+#include <vector>
 
 #include "calibration/statistics/statistics.h"
+#include "quantizer/precision.h"
 
 namespace omf {
 
+/// The coarsest weights. With fewer than their 15 levels, a layer needs training to stay of use.
 constexpr int kFewestWeightBits = 4;
-constexpr int kInt8Bits = 8;
-constexpr int kHalfBits = 16;
-constexpr int kFloatBits = 32;
 
+/// How an activation is quantized.
 struct TensorPlan {
-  Range range;          ///< What the 256 levels cover.
-  Range observed;       ///< On the calibration samples.
-  std::string rule;     ///< How the range was chosen.
-  bool stored = false;  ///< Every reader gets the quantized form. Otherwise only INT8 layers do.
+  Range range;       ///< What its levels cover.
+  Range observed;    ///< On the calibration samples.
+  std::string rule;  ///< How the range was chosen.
+  /// Whether the node that computes it writes it in 8 bits, so that every reader gets rounded values. Otherwise it is
+  /// written in float, and integer layers read a quantized copy.
+  bool quantized_by_producer = false;
 };
 
+/// How a layer is quantized.
 struct LayerPlan {
-  bool int8 = true;             ///< Runs on the integer kernels. Otherwise its activations are float.
-  int weight_bits = kInt8Bits;  ///< 4 to 8 are stored as INT8, 16 as FP16 and 32 as they are.
-  std::string reason;           ///< Why it is float.
-  bool per_tensor = false;      ///< The target has one weight scale for all its channels.
+  Precision precision = Precision::integer();
+  std::string float_reason;         ///< Why it computes in float, if it does.
+  bool per_tensor_weights = false;  ///< The target has one weight scale for all its channels.
 
   // Fitted to the calibration samples, and fitted again when a plan is read from a file.
-  Tensor weights;  ///< At `weight_bits`. If unset, each weight is rounded to its nearest level.
+  Tensor weights;  ///< In the format of `precision`. If unset, each weight is rounded to its nearest level.
   std::vector<float> bias_correction;
+
+  /// A layer in float has FP16 weights unless there is a reason for others: they lose next to nothing, at half the
+  /// size.
+  static LayerPlan in_float(std::string reason, NumberFormat weight_format = NumberFormat::fp16()) {
+    return {.precision = Precision::floating(weight_format), .float_reason = std::move(reason)};
+  }
+
+  bool is_integer() const { return precision.is_integer(); }
 };
 
-/// Per tensor, the factor by which each channel is multiplied.
+/// Per tensor, the factor by which equalization multiplies each channel.
 using ChannelGains = std::map<std::string, std::vector<float>>;
 
 /// Every decision that turns a float graph into a quantized one. It is keyed by names, so that it fits the same model
@@ -38,25 +50,27 @@ struct QuantPlan {
   ChannelGains gains;
   std::map<std::string, TensorPlan> tensors;  ///< Ranges are those after equalization.
   std::map<std::string, LayerPlan> layers;
-  bool compensated_rounding = false, bias_correction = false;
-  bool stores_tensors = true;   ///< Otherwise the target has floats between its layers.
+  bool compensated_rounding = false;
+  bool bias_correction = false;
   bool skips_outliers = false;  ///< Nothing was fitted to the outlying_samples().
 
-  void keep_float(const std::string& layer, const std::string& reason, int weight_bits) {
-    layers[layer] = {false, weight_bits, reason};
-  }
-
+  /// Null for a tensor that has no range.
+  const TensorPlan* find_tensor(const std::string& name) const;
+  /// The step of a layer's input, or 0 if the layer computes in float. `names` is from tensor_names().
+  float input_step(const Node& layer, const std::vector<std::string>& names) const;
   /// For a layer that has ended up in float: why. Empty if the plan does not name it.
-  std::string float_reason(const std::string& layer) const {
-    if (!layers.contains(layer)) return "";
-    return layers.at(layer).int8 ? "its weights or sums do not fit integers" : layers.at(layer).reason;
-  }
+  std::string float_reason(const std::string& layer) const;
+  /// Whether the plan names the node as a layer that computes in float.
+  bool keeps_in_float(const Node& node) const;
 };
 
 /// Quantizes an equalized graph. Layers that the plan does not name stay as they are.
 Graph apply_plan(Graph graph, const QuantPlan& plan);
 
-/// The share of multiply-accumulates that the plan leaves in float.
+/// Rounds to their nearest levels the weights that the plan has not fitted yet, so that trials can share them.
+void round_remaining_weights(const Graph& graph, QuantPlan& plan);
+
+/// The share of all multiply-accumulates that are done in float under the plan.
 double float_share(const Graph& graph, const QuantPlan& plan);
 
 }  // namespace omf

@@ -1,17 +1,19 @@
 #include "quantizer/plan_file.h"
 
-#include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "calibration/runner.h"
 #include "format/keys.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
 
-using Json = nlohmann::ordered_json;
+/// Keeps the order of the graph. Its numbers are floats, so each is written with the fewest digits that read back the
+/// same.
+using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t, uint64_t, float>;
+
 constexpr int kPlanVersion = 1;
 
 /// Covers each layer's name and the signs of its weights: enough to tell a retrained model, and blind to the last bits
@@ -28,29 +30,59 @@ std::string fingerprint(const Graph& graph) {
   return to_hex(crypto::view(crypto::sha256(description)));
 }
 
-/// The shortest decimal that reads back as the same float.
-double readable(float value) {
-  std::array<char, 32> text{};
-  std::to_chars(text.data(), text.data() + text.size() - 1, value);
-  return std::strtod(text.data(), nullptr);
+/// The names of the float tensors, in the order in which they are computed.
+std::vector<std::string> float_tensor_names(const Graph& graph) {
+  const std::vector<std::string> names = tensor_names(graph);
+  std::vector<std::string> in_order;
+  const auto add = [&](ValueId id) {
+    if (graph.type(id).is_real()) in_order.push_back(names[id]);
+  };
+  for (const Port& port : graph.inputs) add(port.tensor);
+  for (const Node& node : graph.nodes) std::ranges::for_each(node.outputs, add);
+  return in_order;
 }
 
-Json to_json(const Range& range) { return {readable(range.low), readable(range.high)}; }
-
-Range read_range(const Json& pair) {
-  require(pair.is_array() && pair.size() == 2, "a range is [low, high]");
-  const Range range{pair[0], pair[1]};
-  require(std::isfinite(range.width()) && range.width() >= 0, "a range must be finite, with its low end first");
-  return range;
+std::vector<std::string> layer_names(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes) {
+    if (node.is_layer()) names.push_back(node.name);
+  }
+  return names;
 }
 
-/// One entry per line, which suits both editors and diffs.
-std::string section(const char* key, const std::vector<std::pair<std::string, Json>>& entries) {
-  const auto text = [](const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); };
-  std::vector<std::string> lines;
-  lines.reserve(entries.size());
-  for (const auto& [name, value] : entries) lines.push_back(cat("\n    ", text(name), ": ", text(value)));
-  return cat("  \"", key, "\": {", join(lines, ","), "\n  }");
+Json json_of(const Range& range) { return {range.low, range.high}; }
+
+Json json_of(const TensorPlan& tensor) {
+  return {{"range", json_of(tensor.range)},
+          {"stored", tensor.quantized_by_producer},
+          {"rule", tensor.rule},
+          {"observed", json_of(tensor.observed)}};
+}
+
+Json json_of(const LayerPlan& layer) {
+  Json entry{{"precision", layer.is_integer() ? "int8" : "float"}, {"weight_bits", layer.precision.weights.bits}};
+  if (!layer.is_integer()) entry["reason"] = layer.float_reason;
+  return entry;
+}
+
+/// Indented JSON, but with each entry of a section on one line, which suits editors and diffs.
+std::string with_one_entry_per_line(const Json& file) {
+  constexpr int kIndent = 2;
+  constexpr size_t kEntryIndent = size_t{2} * kIndent;
+  const std::string indented = file.dump(kIndent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  std::string text;
+  for (const std::string& line : split_lines(indented)) {
+    const size_t indent = line.find_first_not_of(' ');
+    const bool closes_entry = indent == kEntryIndent && line[indent] != '"';
+    if (indent > kEntryIndent || closes_entry) {
+      if (text.ends_with(',')) text += ' ';
+      text += line.substr(indent);
+    } else {
+      if (!text.empty()) text += '\n';
+      text += line;
+    }
+  }
+  return text + '\n';
 }
 
 void check_keys(const Json& object, const std::vector<std::string>& known, const char* what) {
@@ -61,103 +93,160 @@ void check_keys(const Json& object, const std::vector<std::string>& known, const
   }
 }
 
-LayerPlan read_layer(const Json& entry) {
+/// Gives read(object[key]). Any error names the key.
+template <class Read>
+auto read_field(const Json& object, const std::string& key, Read read) {
+  require(object.contains(key), "\"", key, "\" is missing");
+  return with_context(cat("\"", key, "\""), [&] { return read(object.at(key)); });
+}
+
+template <class Value, class Read>
+Value read_field_or(const Json& object, const std::string& key, Value fallback, Read read) {
+  return object.contains(key) ? read_field(object, key, read) : fallback;
+}
+
+void expect(bool is_right, const char* wanted, const Json& found) {
+  if (!is_right)
+    fail("expected ", wanted, ", found ", found.is_primitive() ? found.dump() : cat("an ", found.type_name()));
+}
+
+bool as_flag(const Json& value) {
+  expect(value.is_boolean(), "true or false", value);
+  return value.get<bool>();
+}
+
+std::string as_text(const Json& value) {
+  expect(value.is_string(), "text in quotes", value);
+  return value.get<std::string>();
+}
+
+float as_number(const Json& value) {
+  expect(value.is_number(), "a number", value);
+  return value.get<float>();
+}
+
+std::vector<float> as_numbers(const Json& list) {
+  expect(list.is_array(), "a list of numbers", list);
+  std::vector<float> numbers(list.size());
+  std::transform(list.begin(), list.end(), numbers.begin(), as_number);
+  return numbers;
+}
+
+Range as_range(const Json& pair) {
+  const std::vector<float> ends = as_numbers(pair);
+  require(ends.size() == 2, "a range is [low, high]");
+  const Range range{.low = ends[0], .high = ends[1]};
+  require(std::isfinite(range.width()) && range.width() >= 0, "a range must be finite, with its low end first");
+  return range;
+}
+
+/// In the file, the number of bits also tells the kind of number.
+NumberFormat as_weight_format(const Json& value) {
+  const float bits = as_number(value);
+  for (int width = kFewestWeightBits; width <= NumberFormat::int8().bits; ++width) {
+    if (bits == static_cast<float>(width)) return NumberFormat::integer(width);
+  }
+  for (const NumberFormat format : {NumberFormat::fp16(), NumberFormat::fp32()}) {
+    if (bits == static_cast<float>(format.bits)) return format;
+  }
+  fail("it must be 4 to 8, or for a float layer 16 or 32");
+}
+
+LayerPlan as_layer_plan(const Json& entry) {
   check_keys(entry, {"precision", "weight_bits", "reason"}, "key");
-  LayerPlan layer{entry.at("precision") == "int8", entry.at("weight_bits"), entry.value("reason", "")};
-  require(layer.int8 || entry["precision"] == "float", R"(precision must be "int8" or "float")");
-  const int bits = layer.weight_bits;
-  require(
-      (bits >= kFewestWeightBits && bits <= kInt8Bits) || (!layer.int8 && (bits == kHalfBits || bits == kFloatBits)),
-      "weight_bits must be 4 to 8, or for a float layer 16 or 32");
-  layer.reason = layer.int8 ? "" : layer.reason.empty() ? "set in the parameter file" : layer.reason;
-  return layer;
+  const std::string precision = read_field(entry, "precision", as_text);
+  const NumberFormat weights = read_field(entry, "weight_bits", as_weight_format);
+  if (precision == "float") {
+    const std::string reason = read_field_or(entry, "reason", std::string(), as_text);
+    return LayerPlan::in_float(reason.empty() ? "set in the parameter file" : reason, weights);
+  }
+  require(precision == "int8", R"(precision must be "int8" or "float")");
+  require(weights.is_integer(), "weight_bits must be 4 to 8 for an INT8 layer");
+  return {.precision = Precision::integer(weights)};
 }
 
-TensorPlan read_tensor(const Json& entry) {
+TensorPlan as_tensor_plan(const Json& entry) {
   check_keys(entry, {"range", "observed", "rule", "stored"}, "key");
-  return {read_range(entry.at("range")), read_range(entry.value("observed", entry["range"])),
-          entry.value("rule", "file"), entry.value("stored", false)};
+  const Range range = read_field(entry, "range", as_range);
+  return {.range = range,
+          .observed = read_field_or(entry, "observed", range, as_range),
+          .rule = read_field_or(entry, "rule", std::string("file"), as_text),
+          .quantized_by_producer = read_field_or(entry, "stored", false, as_flag)};
 }
 
-QuantPlan read_plan(const Json& file, const Graph& graph) {
-  check_keys(
-      file,
-      {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors", "gains"},
-      "key");
-  require(file.at("version") == kPlanVersion, "it was written by a newer omforge");
-  require(file.at("graph") == fingerprint(graph),
-          "it belongs to another model, or to other weights; calibrate this one and save its parameters");
-  const std::vector<std::string> names = tensor_names(graph);
-  std::vector<std::string> tensors;
-  std::vector<std::string> layers;
-  for (ValueId id = 0; id < std::ssize(names); ++id) {
-    if (!names[id].empty() && graph.type(id).is_real()) tensors.push_back(names[id]);
-  }
-  for (const Node& node : graph.nodes) {
-    if (node.is_layer()) layers.push_back(node.name);
-  }
-  check_keys(file.at("layers"), layers, "layer");
-  check_keys(file.at("tensors"), tensors, "tensor");
-  check_keys(file.at("gains"), tensors, "tensor");
+/// Reads an object that has an entry for some of `names`, each of which is a `what`.
+template <class Entry>
+std::map<std::string, Entry> read_section(const Json& file, const char* key, const std::vector<std::string>& names,
+                                          const char* what, Entry (*read)(const Json&)) {
+  return read_field(file, key, [&](const Json& section) {
+    check_keys(section, names, what);
+    std::map<std::string, Entry> entries;
+    for (const auto& item : section.items()) {
+      entries[item.key()] = with_context(item.key(), [&] { return read(item.value()); });
+    }
+    return entries;
+  });
+}
 
-  QuantPlan plan{.compensated_rounding = file.value("compensated_rounding", false),
-                 .bias_correction = file.value("bias_correction", false),
-                 .skips_outliers = file.value("skips_outliers", false)};
-  for (const auto& item : file["gains"].items()) plan.gains[item.key()] = item.value().get<std::vector<float>>();
-  for (const auto& item : file["tensors"].items())
-    plan.tensors[item.key()] = with_context(item.key(), [&] { return read_tensor(item.value()); });
-  for (const auto& item : file["layers"].items())
-    plan.layers[item.key()] = with_context(item.key(), [&] { return read_layer(item.value()); });
+void check_complete(const QuantPlan& plan, const Graph& graph) {
+  const std::vector<std::string> names = tensor_names(graph);
   for (const Node& node : graph.nodes) {
     if (!node.is_layer()) continue;
     require(plan.layers.contains(node.name), "layer '", node.name, "' is missing");
     const std::string& input = names[node.inputs[Layer::kInput]];
-    require(!plan.layers[node.name].int8 || plan.tensors.contains(input), "INT8 layer '", node.name,
+    require(plan.keeps_in_float(node) || plan.tensors.contains(input), "INT8 layer '", node.name,
             "' needs a range for '", input, "'");
   }
+}
+
+QuantPlan read_plan(const Json& file, const Graph& graph) {
+  expect(file.is_object(), "an object", file);
+  require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
+  check_keys(
+      file,
+      {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors", "gains"},
+      "key");
+  require(read_field(file, "graph", as_text) == fingerprint(graph),
+          "it belongs to another model, or to other weights; calibrate this one and save its parameters");
+
+  const std::vector<std::string> tensors = float_tensor_names(graph);
+  QuantPlan plan{.gains = read_section(file, "gains", tensors, "tensor", as_numbers),
+                 .tensors = read_section(file, "tensors", tensors, "tensor", as_tensor_plan),
+                 .layers = read_section(file, "layers", layer_names(graph), "layer", as_layer_plan),
+                 .compensated_rounding = read_field_or(file, "compensated_rounding", false, as_flag),
+                 .bias_correction = read_field_or(file, "bias_correction", false, as_flag),
+                 .skips_outliers = read_field_or(file, "skips_outliers", false, as_flag)};
+  check_complete(plan, graph);
   return plan;
 }
 
 }  // namespace
 
 std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
-  std::vector<std::pair<std::string, Json>> layers;
-  std::vector<std::pair<std::string, Json>> tensors;
-  std::vector<std::pair<std::string, Json>> gains;
-  const auto add_tensor = [&](const std::string& name) {
-    if (const auto found = plan.tensors.find(name); found != plan.tensors.end()) {
-      const auto& [range, observed, rule, stored] = found->second;
-      tensors.emplace_back(
-          name, Json{{"range", to_json(range)}, {"stored", stored}, {"rule", rule}, {"observed", to_json(observed)}});
-    }
-    if (!plan.gains.contains(name)) return;
-    Json& factors = gains.emplace_back(name, Json::array()).second;
-    for (const float gain : plan.gains.at(name)) factors.push_back(readable(gain));
-  };
-  const std::vector<std::string> names = tensor_names(graph);
-  for (const Port& port : graph.inputs) add_tensor(port.name);
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.outputs) add_tensor(names[id]);
-    if (!node.is_layer()) continue;
-    const LayerPlan& layer = plan.layers.at(node.name);
-    Json& entry = layers
-                      .emplace_back(node.name, Json{{"precision", layer.int8 ? "int8" : "float"},
-                                                    {"weight_bits", layer.weight_bits}})
-                      .second;
-    if (!layer.int8) entry["reason"] = layer.reason;
+  Json layers = Json::object();
+  for (const std::string& name : layer_names(graph)) layers[name] = json_of(plan.layers.at(name));
+  Json tensors = Json::object();
+  Json gains = Json::object();
+  for (const std::string& name : float_tensor_names(graph)) {
+    if (plan.tensors.contains(name)) tensors[name] = json_of(plan.tensors.at(name));
+    if (plan.gains.contains(name)) gains[name] = plan.gains.at(name);
   }
-  return cat("{\n  \"version\": ", kPlanVersion, ",\n  \"graph\": \"", fingerprint(graph),
-             "\",\n  \"compensated_rounding\": ", Json(plan.compensated_rounding).dump(),
-             ",\n  \"bias_correction\": ", Json(plan.bias_correction).dump(),
-             ",\n  \"skips_outliers\": ", Json(plan.skips_outliers).dump(), ",\n", section("layers", layers), ",\n",
-             section("tensors", tensors), ",\n", section("gains", gains), "\n}\n");
+  const Json file{{"version", kPlanVersion},
+                  {"graph", fingerprint(graph)},
+                  {"compensated_rounding", plan.compensated_rounding},
+                  {"bias_correction", plan.bias_correction},
+                  {"skips_outliers", plan.skips_outliers},
+                  {"layers", layers},
+                  {"tensors", tensors},
+                  {"gains", gains}};
+  return with_one_entry_per_line(file);
 }
 
 QuantPlan read_plan_file(const std::string& path, const Graph& graph) {
   const std::string text = read_text_file(path);
   return with_context(path, [&] {
     try {
-      return read_plan(Json::parse(text, nullptr, true, true), graph);
+      return read_plan(Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true), graph);
     } catch (const Json::exception& error) {
       fail(error.what());
     }

@@ -1,8 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
+#include <vector>
 
-#include "quantizer/analysis.h"
+#include "calibration/statistics/range_rules.h"
+#include "quantizer/constraints.h"
+#include "quantizer/equalize.h"
+#include "quantizer/plan.h"
+#include "quantizer/recipe/budget.h"
 
 namespace omf {
 
@@ -15,9 +22,10 @@ struct QuantizeOptions {
   SampleSet gate_samples;  ///< Those on which `min_cosine` will be judged.
   std::optional<int64_t> max_bytes;
   std::function<int64_t(const QuantPlan&)> file_bytes;  ///< The size of the container that a plan gives.
+  RecipeBudget budget;
 };
 
-/// The state of the recipe after one of its steps.
+/// What one step of the recipe proposed.
 struct RecipeStep {
   std::string name;
   double cosine;       ///< The worst output's mean, on calibration samples that were held back.

@@ -1,26 +1,29 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+#include <optional>
+
 #include "calibration/samples/samples.h"
 #include "optimizer/graph.h"
-#include "support/cache.h"
 
 namespace omf {
 
 /// The cache entry for one pass of a graph over some samples. It is named by what the graph computes, so jobs share it
-/// whatever their SoC, range rule or gates. Without a cache it holds nothing.
+/// whatever their SoC, range rule or gates. If the samples name no cache, nothing is found and nothing is saved.
 class CachedPass {
  public:
-  /// `question` says what the pass measures.
-  CachedPass(const Cache* cache, const Packer& question, const Graph& graph, const SampleSet& samples);
+  /// `question` says what the pass measures. The samples must outlive this.
+  CachedPass(const nlohmann::json& question, const Graph& graph, const SampleSet& samples);
 
-  std::optional<std::string> find() const { return cache_ == nullptr ? std::nullopt : cache_->find(inputs_); }
-  void store(const Packer& answer) const;
+  std::optional<nlohmann::json> load() const;
+  /// `make_answer` is called only if there is a cache.
+  void save(const std::function<nlohmann::json()>& make_answer) const;
 
  private:
-  const Cache* cache_;
   const SampleSet& samples_;
+  const Cache* cache_;
   crypto::Digest sample_digest_{};
-  std::string inputs_;
+  nlohmann::json key_;
 };
 
 }  // namespace omf

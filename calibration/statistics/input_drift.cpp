@@ -1,19 +1,42 @@
 #include "calibration/statistics/input_drift.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "calibration/statistics/statistics.h"
 
 namespace omf {
 namespace {
 
-constexpr size_t kFewSamples = 8;
+/// With fewer, ranges are mostly chance.
+constexpr size_t kFewestCalibrationSamples = 8;
+/// Enough for the mean and range of an input, and few enough to read a second time.
 constexpr size_t kSamplesCompared = 32;
+/// Without evaluation samples, all that is asked is whether an input is constant.
+constexpr size_t kSamplesToSeeChange = 2;
+constexpr size_t kColors = 3;
 
 struct InputSummary {
-  TensorStats whole;
-  std::array<double, 3> color_means{};  ///< Zero unless the input has three channels.
+  TensorStats values;                         ///< All as one channel.
+  std::array<double, kColors> color_means{};  ///< Zero unless the input is a picture in color.
+
+  double deviation() const { return std::sqrt(values.variance(0)); }
+  /// How much redder than blue the pictures are, if they are RGB.
+  double tint() const { return color_means.front() - color_means.back(); }
 };
+
+void add_color_means(const TensorType& type, std::span<const float> values, size_t samples, InputSummary& summary) {
+  if (type.rank() != 4) return;
+  const bool is_nchw = type.shape[1] == kColors;
+  const bool is_nhwc = type.shape[3] == kColors;
+  if (!is_nchw && !is_nhwc) return;
+  const size_t values_per_run = is_nchw ? product(type.shape, 2) : 1;
+  const double weight = kColors / static_cast<double>(values.size() * samples);
+  for (size_t index = 0; index < values.size(); ++index) {
+    summary.color_means[index / values_per_run % kColors] += values[index] * weight;
+  }
+}
 
 std::vector<InputSummary> summarize(const SampleSet& samples, const Types& types) {
   std::vector<InputSummary> summaries(types.size());
@@ -23,33 +46,34 @@ std::vector<InputSummary> summarize(const SampleSet& samples, const Types& types
       const TensorType& type = types[input];
       if (!type.is_real() || type.elements() == 0) continue;
       const std::span values(tensors[input].data<float>(), type.elements());
-      summaries[input].whole.merge(TensorStats::of(values, 1));
-      if (type.rank() != 4 || (type.shape[1] != 3 && type.shape[3] != 3)) continue;
-      const size_t run = type.shape[1] == 3 ? product(type.shape, 2) : 1;
-      const double weight = 3.0 / static_cast<double>(values.size() * samples.size());
-      for (size_t index = 0; index < values.size(); ++index)
-        summaries[input].color_means[index / run % 3] += values[index] * weight;
+      summaries[input].values.merge(TensorStats::of(values, 1));
+      add_color_means(type, values, samples.size(), summaries[input]);
     }
   }
   return summaries;
 }
 
-const char* drift(const InputSummary& calibrated, const InputSummary& evaluated) {
-  const Range expected = calibrated.whole.range();
-  const Range found = evaluated.whole.range();
-  const double deviation = std::sqrt(calibrated.whole.variance(0));
-  if (expected.merged(found).width() > 2 * expected.width() || found.width() < expected.width() / 8 ||
-      std::fabs(evaluated.whole.mean(0) - calibrated.whole.mean(0)) > 1.5 * deviation) {
-    return "lie far from the calibration samples; check that both had the same mean and std";
-  }
-  // How much redder than blue each set is.
-  const double tint = calibrated.color_means[0] - calibrated.color_means[2];
-  const double other_tint = evaluated.color_means[0] - evaluated.color_means[2];
-  const bool mirrored = tint * other_tint < 0 && std::min(std::fabs(tint), std::fabs(other_tint)) > 0.15 * deviation;
-  return mirrored ? "have the opposite tint of the calibration samples; check for RGB against BGR" : nullptr;
+/// The limits are wide: two sets from one source stay well within them, and a forgotten mean or std goes far beyond.
+bool lie_far_apart(const InputSummary& calibrated, const InputSummary& evaluated) {
+  constexpr float kMostWidening = 2;
+  constexpr float kMostNarrowing = 8;
+  constexpr double kMostDeviationsBetweenMeans = 1.5;
+  const Range expected = calibrated.values.range();
+  const Range found = evaluated.values.range();
+  const bool much_wider = expected.merged(found).width() > kMostWidening * expected.width();
+  const bool much_narrower = found.width() < expected.width() / kMostNarrowing;
+  const double shift = std::fabs(evaluated.values.mean(0) - calibrated.values.mean(0));
+  return much_wider || much_narrower || shift > kMostDeviationsBetweenMeans * calibrated.deviation();
 }
 
-bool all_alike(const SampleSet& samples) {
+bool have_opposite_tints(const InputSummary& calibrated, const InputSummary& evaluated) {
+  // A fainter tint, in deviations, may have either sign by chance.
+  constexpr double kFaintestTint = 0.15;
+  const double fainter = std::min(std::fabs(calibrated.tint()), std::fabs(evaluated.tint()));
+  return calibrated.tint() * evaluated.tint() < 0 && fainter > kFaintestTint * calibrated.deviation();
+}
+
+bool are_all_the_same(const SampleSet& samples) {
   const auto content = [](const Tensor& tensor) { return tensor.bytes().view(); };
   const std::vector<Tensor> first = samples.load(0);
   for (size_t sample = 1; sample < samples.size(); ++sample) {
@@ -63,21 +87,32 @@ bool all_alike(const SampleSet& samples) {
 std::vector<std::string> sample_warnings(const Signature& inputs, const SampleSet& calibration,
                                          const SampleSet& evaluation) {
   std::vector<std::string> warnings;
-  if (calibration.size() < kFewSamples)
+  if (calibration.size() < kFewestCalibrationSamples) {
     warnings.push_back(
         cat("only ", calibration.size(), " calibration sample(s); give 32 or more that stand for real use"));
-  if (all_alike(calibration.spread(kSamplesCompared)))
+  }
+  if (are_all_the_same(calibration.spread(kSamplesCompared))) {
     warnings.emplace_back("the calibration samples are all the same; give varied ones");
-  const auto calibrated = summarize(calibration.spread(evaluation.empty() ? 2 : kSamplesCompared), inputs.types);
-  const auto evaluated = summarize(evaluation.spread(kSamplesCompared), inputs.types);
+  }
+
+  const size_t samples_read = evaluation.empty() ? kSamplesToSeeChange : kSamplesCompared;
+  const std::vector<InputSummary> calibrated = summarize(calibration.spread(samples_read), inputs.types);
+  const std::vector<InputSummary> evaluated = summarize(evaluation.spread(kSamplesCompared), inputs.types);
   for (size_t input = 0; input < calibrated.size(); ++input) {
-    const TensorStats& seen = calibrated[input].whole;
+    const std::string& name = inputs.names[input];
+    const TensorStats& seen = calibrated[input].values;
     if (seen.rows == 0) continue;
-    if (seen.low[0] == seen.high[0]) {
-      warnings.push_back(
-          cat("input '", inputs.names[input], "' is constant in the calibration samples that were checked"));
-    } else if (const char* problem = evaluation.empty() ? nullptr : drift(calibrated[input], evaluated[input])) {
-      warnings.push_back(cat("the evaluation samples of input '", inputs.names[input], "' ", problem));
+    if (seen.is_constant(0)) {
+      warnings.push_back(cat("input '", name, "' is constant in the calibration samples that were checked"));
+      continue;
+    }
+    if (evaluation.empty()) continue;
+    if (lie_far_apart(calibrated[input], evaluated[input])) {
+      warnings.push_back(cat("the evaluation samples of input '", name,
+                             "' lie far from the calibration samples; check that both had the same mean and std"));
+    } else if (have_opposite_tints(calibrated[input], evaluated[input])) {
+      warnings.push_back(cat("the evaluation samples of input '", name,
+                             "' have the opposite tint of the calibration samples; check for RGB against BGR"));
     }
   }
   return warnings;

@@ -1,47 +1,79 @@
 #include "calibration/statistics/statistics.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "calibration/runner.h"
 #include "calibration/statistics/cached_pass.h"
 
 namespace omf {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorStats, low, high, sums, squares, rows, finite)
+
 namespace {
 
-constexpr int64_t kMostChannels = 1 << 16;
+/// Vector routines may read this many floats past the end of an array.
 constexpr int64_t kSlackFloats = kSlackBytes / sizeof(float);
 
 TensorStats empty_stats(int64_t channels, int64_t rows) {
-  return {std::vector(channels, kInfinity), std::vector(channels, -kInfinity), std::vector<double>(channels),
-          std::vector<double>(channels), rows};
+  return {.low = std::vector(channels, kInfinity),
+          .high = std::vector(channels, -kInfinity),
+          .sums = std::vector<double>(channels),
+          .squares = std::vector<double>(channels),
+          .rows = rows};
 }
 
-TensorStats finite_values_of(std::span<const float> values, int64_t channels) {
+/// The slow way, value by value and in double precision, which copes with any value.
+TensorStats summarize_finite_values(std::span<const float> values, int64_t channels) {
   TensorStats stats = empty_stats(channels, std::ssize(values) / channels);
   for (size_t index = 0; index < values.size(); ++index) {
     const float value = values[index];
-    const size_t c = index % channels;
-    stats.finite &= std::isfinite(value);
-    if (!std::isfinite(value)) continue;
-    stats.low[c] = std::min(stats.low[c], value);
-    stats.high[c] = std::max(stats.high[c], value);
-    stats.sums[c] += value;
-    stats.squares[c] += static_cast<double>(value) * value;
+    if (!std::isfinite(value)) {
+      stats.finite = false;
+      continue;
+    }
+    const size_t channel = index % channels;
+    stats.low[channel] = std::min(stats.low[channel], value);
+    stats.high[channel] = std::max(stats.high[channel], value);
+    stats.sums[channel] += value;
+    stats.squares[channel] += static_cast<double>(value) * value;
   }
   return stats;
 }
 
-/// Per value.
-std::vector<TensorStats> measure_values(const Graph& graph, const SampleSet& samples, const Workers& workers,
-                                        const OutputSink& sink, const std::function<bool(ValueId)>& wanted) {
+/// The extremes and moments of each column of a matrix, from the vector routine.
+struct ColumnMoments {
+  std::vector<float> low, high, sums, squares;
+
+  ColumnMoments(std::span<const float> values, int64_t columns)
+      : low(columns + kSlackFloats, kInfinity),
+        high(columns + kSlackFloats, -kInfinity),
+        sums(columns + kSlackFloats),
+        squares(columns + kSlackFloats) {
+    const auto add_rows = [&](const float* first, int64_t rows) {
+      simd::preferred().moments(first, rows, columns, low.data(), high.data(), sums.data(), squares.data());
+    };
+    // The routine reads whole vectors, so the last rows go in as a copy that has room behind it.
+    const int64_t rows_in_place = std::max<int64_t>(std::ssize(values) - kSlackFloats, 0) / columns;
+    const std::span<const float> last_rows = values.subspan(rows_in_place * columns);
+    std::vector<float> padded(last_rows.size() + kSlackFloats);
+    std::ranges::copy(last_rows, padded.begin());
+    add_rows(values.data(), rows_in_place);
+    add_rows(padded.data(), std::ssize(last_rows) / columns);
+  }
+};
+
+/// Indexed by ValueId. Those that were not measured have no rows.
+std::vector<TensorStats> measure_values(const std::function<bool(ValueId)>& is_wanted, const Graph& graph,
+                                        const SampleSet& samples, const Workers& workers, const OutputSink& sink) {
   GraphRunner runner(graph, workers.threads);
   std::vector<TensorStats> totals(graph.values.size());
   workers.in_order("measuring ranges", samples.size(), [&](size_t sample, int thread) {
     std::vector<std::pair<ValueId, TensorStats>> seen;
     std::vector<Tensor> outputs = runner.run(samples, sample, thread, [&](ValueId id, const uint8_t* data) {
       const TensorType& type = graph.type(id);
-      if (!type.is_real() || type.is_quantized() || type.elements() == 0 || (wanted && !wanted(id))) return;
-      seen.emplace_back(id, TensorStats::of(as_floats(data, type), type.channels()));
+      const bool holds_floats = type.is_real() && !type.is_quantized() && type.elements() > 0;
+      if (holds_floats && is_wanted(id)) seen.emplace_back(id, TensorStats::of(as_floats(data, type), type.channels()));
     });
     if (sink) sink(sample, std::move(outputs));
     return [&totals, parts = std::move(seen)] {
@@ -51,85 +83,82 @@ std::vector<TensorStats> measure_values(const Graph& graph, const SampleSet& sam
   return totals;
 }
 
+Statistics by_name(const Graph& graph, std::vector<TensorStats> by_value) {
+  Statistics statistics;
+  const std::vector<std::string> names = tensor_names(graph);
+  for (size_t id = 0; id < by_value.size(); ++id) {
+    if (by_value[id].rows > 0) statistics[names[id]] = std::move(by_value[id]);
+  }
+  return statistics;
+}
+
 }  // namespace
 
 TensorStats TensorStats::of(std::span<const float> values, int64_t channels) {
+  // Rows of fewer channels than this would leave the vectors half empty, so several are taken as one.
+  constexpr int64_t kNarrowRow = 64;
+  constexpr int64_t kMostRowsJoined = 16;
   if (channels > kMostChannels) channels = 1;
   const int64_t rows = std::ssize(values) / channels;
-  // Narrow rows are taken several at a time, to fill the vectors.
-  const int64_t width = channels < 64 ? channels * std::gcd<int64_t>(rows, 16) : channels;
-  const int64_t stride = width + kSlackFloats;
-  std::vector<float> lanes(4 * stride);
-  float* low = lanes.data();
-  float* high = std::fill_n(low, stride, kInfinity);
-  float* sums = std::fill_n(high, stride, -kInfinity);
-  float* squares = sums + stride;
-  // The routine reads whole vectors, so the last rows go in as a copy with room behind it.
-  const int64_t in_place = std::max<int64_t>(std::ssize(values) - kSlackFloats, 0) / width;
-  const std::span<const float> rest = values.subspan(in_place * width);
-  std::vector<float> padded(rest.size() + kSlackFloats);
-  std::ranges::copy(rest, padded.begin());
-  simd::preferred().moments(values.data(), in_place, width, low, high, sums, squares);
-  simd::preferred().moments(padded.data(), std::ssize(rest) / width, width, low, high, sums, squares);
+  const int64_t rows_joined = channels < kNarrowRow ? std::gcd(rows, kMostRowsJoined) : 1;
+  const ColumnMoments columns(values, rows_joined * channels);
 
   TensorStats stats = empty_stats(channels, rows);
-  for (int64_t lane = 0, c = 0; lane < width; ++lane, c = c + 1 == channels ? 0 : c + 1) {
-    if (!std::isfinite(squares[lane])) return finite_values_of(values, channels);
-    stats.low[c] = std::min(stats.low[c], low[lane]);
-    stats.high[c] = std::max(stats.high[c], high[lane]);
-    stats.sums[c] += sums[lane];
-    stats.squares[c] += squares[lane];
+  for (int64_t row = 0; row < rows_joined; ++row) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const int64_t column = row * channels + channel;
+      if (!std::isfinite(columns.squares[column])) return summarize_finite_values(values, channels);
+      stats.low[channel] = std::min(stats.low[channel], columns.low[column]);
+      stats.high[channel] = std::max(stats.high[channel], columns.high[column]);
+      stats.sums[channel] += columns.sums[column];
+      stats.squares[channel] += columns.squares[column];
+    }
   }
   return stats;
 }
 
 void TensorStats::merge(const TensorStats& other) {
   if (rows == 0) *this = empty_stats(std::ssize(other.low), 0);
-  for (size_t c = 0; c < channels(); ++c) {
-    low[c] = std::min(low[c], other.low[c]);
-    high[c] = std::max(high[c], other.high[c]);
-    sums[c] += other.sums[c];
-    squares[c] += other.squares[c];
+  for (size_t channel = 0; channel < channels(); ++channel) {
+    low[channel] = std::min(low[channel], other.low[channel]);
+    high[channel] = std::max(high[channel], other.high[channel]);
+    sums[channel] += other.sums[channel];
+    squares[channel] += other.squares[channel];
   }
   rows += other.rows;
-  finite &= other.finite;
+  finite = finite && other.finite;
 }
 
 void TensorStats::scale(std::span<const float> factors) {
-  for (size_t c = 0; c < channels(); ++c) {
-    low[c] *= factors[c];
-    high[c] *= factors[c];
-    sums[c] *= factors[c];
-    squares[c] *= static_cast<double>(factors[c]) * factors[c];
+  for (size_t channel = 0; channel < channels(); ++channel) {
+    const float factor = factors[channel];
+    low[channel] *= factor;
+    high[channel] *= factor;
+    sums[channel] *= factor;
+    squares[channel] *= static_cast<double>(factor) * factor;
   }
 }
 
 Range TensorStats::range() const {
   Range whole;
-  for (size_t c = 0; c < channels(); ++c) whole = whole.merged(range(c));
+  for (size_t channel = 0; channel < channels(); ++channel) whole = whole.merged(range(channel));
   return whole;
 }
 
 Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers,
-                              const OutputSink& sink, const std::function<bool(ValueId)>& wanted) {
-  const CachedPass pass(wanted ? nullptr : workers.cache, Packer().add("ranges"), graph, samples);
-  std::vector<TensorStats> totals(graph.values.size());
-  if (const auto known = pass.find()) {
-    Unpacker answer(*known);
-    for (auto& [low, high, sums, squares, rows, finite] : totals) answer.read(low, high, sums, squares, rows, finite);
-  } else {
-    totals = measure_values(graph, samples, workers, sink, wanted);
-    Packer answer;
-    for (const auto& [low, high, sums, squares, rows, finite] : totals)
-      answer.add(low, high, sums, squares, rows, finite);
-    pass.store(answer);
-  }
-  Statistics statistics;
-  const std::vector<std::string> names = tensor_names(graph);
-  for (size_t id = 0; id < totals.size(); ++id) {
-    if (totals[id].rows > 0) statistics[names[id]] = std::move(totals[id]);
-  }
-  return statistics;
+                              const OutputSink& sink) {
+  const CachedPass pass("ranges", graph, samples);
+  if (const auto answer = pass.load()) return by_name(graph, answer->get<std::vector<TensorStats>>());
+
+  std::vector<TensorStats> by_value =
+      measure_values([](ValueId /*id*/) { return true; }, graph, samples, workers, sink);
+  pass.save([&] { return nlohmann::json(by_value); });
+  return by_name(graph, std::move(by_value));
+}
+
+Statistics collect_statistics_of(const std::function<bool(ValueId)>& is_wanted, const Graph& graph,
+                                 const SampleSet& samples, const Workers& workers) {
+  return by_name(graph, measure_values(is_wanted, graph, samples, workers, {}));
 }
 
 }  // namespace omf

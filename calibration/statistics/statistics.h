@@ -1,7 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <map>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "calibration/samples/samples.h"
 #include "optimizer/graph.h"
@@ -14,26 +18,33 @@ struct Range {
 
   float width() const { return high - low; }
   float magnitude() const { return std::max(-low, high); }
-  Range merged(const Range& other) const { return {std::min(low, other.low), std::max(high, other.high)}; }
+  Range merged(const Range& other) const {
+    return {.low = std::min(low, other.low), .high = std::max(high, other.high)};
+  }
+  /// Quantization has to represent zero exactly, since that is what padding holds.
+  Range with_zero() const { return Range{}.merged(*this); }
 };
 
-/// The extremes and first two moments of a tensor's finite values, per index of its last axis.
+/// The extremes and the first two moments of a tensor's finite values, per channel: per index of its last axis.
 struct TensorStats {
+  /// A tensor with a longer last axis is summarized as one channel.
+  static constexpr int64_t kMostChannels = 1 << 16;
+
   std::vector<float> low, high;
   std::vector<double> sums, squares;
-  int64_t rows = 0;
-  bool finite = true;
+  int64_t rows = 0;    ///< How many values each channel has had.
+  bool finite = true;  ///< Whether every value was.
 
-  /// A tensor with a very long last axis is kept as one channel.
   static TensorStats of(std::span<const float> values, int64_t channels);
   void merge(const TensorStats& other);
   /// Gives the statistics that the tensor would have if each channel were multiplied by a positive factor.
   void scale(std::span<const float> factors);
 
   size_t channels() const { return low.size(); }
-  /// Ranges include zero, which quantization has to represent exactly.
-  Range range(size_t channel) const { return Range{}.merged({low[channel], high[channel]}); }
+  /// Of one channel, and of all. Both include zero.
+  Range range(size_t channel) const { return Range{.low = low[channel], .high = high[channel]}.with_zero(); }
   Range range() const;
+  bool is_constant(size_t channel) const { return low[channel] == high[channel]; }
   double mean(size_t channel) const { return sums[channel] / static_cast<double>(rows); }
   double mean_square(size_t channel) const { return squares[channel] / static_cast<double>(rows); }
   double variance(size_t channel) const { return std::max(0.0, mean_square(channel) - mean(channel) * mean(channel)); }
@@ -45,9 +56,13 @@ using Statistics = std::map<std::string, TensorStats>;
 /// Receives the outputs of each sample, by its index, from any thread.
 using OutputSink = std::function<void(size_t, std::vector<Tensor>)>;
 
-/// Runs a float graph on the samples and summarizes every float tensor that has elements, or those that `wanted` picks.
-/// `sink` hears nothing if the answer is in the cache.
+/// Runs a float graph on the samples and summarizes every float tensor that has elements. `sink` hears nothing if the
+/// answer is in the cache of the samples.
 Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers,
-                              const OutputSink& sink = {}, const std::function<bool(ValueId)>& wanted = {});
+                              const OutputSink& sink = {});
+
+/// The same for just the values that `is_wanted` picks. It does not use the cache.
+Statistics collect_statistics_of(const std::function<bool(ValueId)>& is_wanted, const Graph& graph,
+                                 const SampleSet& samples, const Workers& workers);
 
 }  // namespace omf

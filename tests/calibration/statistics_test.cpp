@@ -83,18 +83,6 @@ TEST_CASE("Cosine and SQNR follow their definitions, also at the edges", "[calib
   CHECK(between({1e30F, 1e30F}, {2e30F, 2e30F}).cosine == Approx(1));
 }
 
-TEST_CASE("Class scores give agreement, hits and the worst sample", "[calibration]") {
-  const Tensor reference = Tensor::of_floats({1, 6}, {6, 5, 4, 3, 2, 1});
-  OutputAccuracy accuracy;
-  accuracy.add("same", OutputAccuracy::observe(reference, reference, 0));
-  accuracy.add("reversed", OutputAccuracy::observe(Tensor::of_floats({1, 6}, {1, 2, 3, 4, 5, 6}), reference, 0));
-  CHECK(accuracy.top1_agreement() == 0.5);
-  CHECK(accuracy.hits()->first.top1 == 1);
-  CHECK(accuracy.hits()->second.top5 == 0.5);
-  CHECK(accuracy.worst().front().name == "reversed");
-  CHECK(accuracy.largest_error() == 5);
-}
-
 TEST_CASE("Samples that cannot stand for real use are warned of", "[calibration]") {
   Random random(1);
   Graph graph;

@@ -1,13 +1,16 @@
-#include "calibration/statistics/outliers.h"
 #include "format/container.h"
 #include "helpers/allocations.h"
 #include "helpers/catch.h"
 #include "helpers/graphs.h"
 #include "helpers/random_graph.h"
+#include "optimizer/legalize.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"
+#include "optimizer/placement.h"
+#include "optimizer/storage.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/equalize.h"
+#include "quantizer/gains.h"
 #include "quantizer/rounding.h"
 #include "runtime-lite/session.h"
 
@@ -15,6 +18,12 @@ namespace omf::test {
 namespace {
 
 const Activation kRelu = Activation::relu();
+
+const RecipeStep& step_named(const Quantization& result, const std::string& name) {
+  const auto step = std::ranges::find(result.steps, name, &RecipeStep::name);
+  REQUIRE(step != result.steps.end());
+  return *step;
+}
 
 class RecipeFixture {
  protected:
@@ -35,7 +44,7 @@ class RecipeFixture {
   }
   QuantPlan coarse_plan(const SampleSet& samples) const {
     QuantPlan plan = quantize(graph, samples, {cpu, RangeRule::kMinMax}).result.plan;
-    for (auto& [name, layer] : plan.layers) layer = {.weight_bits = 4};
+    for (auto& [name, layer] : plan.layers) layer = {.precision = Precision::integer(NumberFormat::integer(4))};
     return plan;
   }
   double loss(const QuantPlan& plan) {
@@ -85,19 +94,72 @@ TEST_CASE_METHOD(RecipeFixture, "The sensitive layer is the one that stays in fl
   optimize(graph);
   const TestSamples samples = smooth_samples(24);
   const QuantPlan plan = quantize(graph, samples.set, {cpu}).result.plan;
-  CHECK_FALSE(plan.layers.at("sensitive").int8);
+  CHECK_FALSE(plan.layers.at("sensitive").is_integer());
   CHECK(float_share(graph, plan) < 0.01);
   CHECK(loss(plan) < 0.2 * loss(quantize(graph, samples.set, {cpu, RangeRule::kMinMax}).result.plan));
 }
 
 TEST_CASE_METHOD(RecipeFixture, "A rare sample far beyond the others does not set the ranges", "[quantizer]") {
   add_block();
-  const TestSamples samples(
-      graph, 30, [&](int sample) { return std::vector{random.floats(graph.shape(x), 0, sample == 7 ? 60 : 2)}; });
-  const SampleSet outliers = outlying_samples(graph, samples.set, {});
-  REQUIRE(outliers.size() == 1);
-  CHECK(outliers.name(0) == "1007.npz");
-  CHECK(outlying_samples(graph, smooth_samples(30).set, {}).empty());
+  // A few pixels of one sample are so large that, if they were covered, all the others would share two levels.
+  const TestSamples samples(graph, 30, [&](int sample) {
+    std::vector<float> values = random.floats(graph.shape(x), 0, 2).to_floats();
+    if (sample == 7) std::fill_n(values.begin(), 160, 1000);
+    return std::vector{Tensor::of_floats(graph.shape(x), values)};
+  });
+  const Quantization result = quantize(graph, samples.set, {cpu}).result;
+  REQUIRE(result.skipped.size() == 1);
+  CHECK(result.skipped.name(0) == samples.set.name(7));
+  CHECK(step_named(result, "outlying samples").kept);
+  CHECK(result.plan.skips_outliers);
+  CHECK(result.plan.tensors.at("x").range.high <= 2);
+  CHECK(quantize(graph, samples.set, {cpu, RangeRule::kMinMax}).result.plan.tensors.at("x").range.high == 1000);
+  CHECK(quantize(graph, smooth_samples(30).set, {cpu}).result.skipped.empty());
+}
+
+TEST_CASE_METHOD(RecipeFixture, "Without a gate, the budget caps the share in float", "[quantizer]") {
+  for (int layer = 0; layer < 10; ++layer) build.output(build.conv(x, 16, 3));
+  optimize(graph);
+  const double cap = GENERATE(0.0, 0.19, 0.45);
+  // No plan with a layer in INT8 meets this target, so only the cap can end the search.
+  const RecipeBudget budget{.target_loss = 1e-9, .max_float_share = cap, .negligible_loss = 0};
+  const QuantPlan plan = quantize(graph, smooth_samples(16).set, {.constraints = cpu, .budget = budget}).result.plan;
+  CHECK(float_share(graph, plan) == Approx(std::floor(cap * 10) / 10));
+}
+
+TEST_CASE_METHOD(RecipeFixture, "A size limit takes bits from the weights, and keeps the NPU's one weight scale",
+                 "[quantizer]") {
+  build.output(build.named("dense").dense(build.reshape(x, {1, 12 * 12 * 16}), 32));
+  optimize(graph);
+  const Soc soc = load_soc("npu310");
+  place_by_rules(graph, soc, {});
+  const auto bits = [](const QuantPlan& plan) { return plan.layers.at("dense").precision.weights.bits; };
+  const Quantized small =
+      quantize(graph, smooth_samples(16).set, {.constraints = {soc}, .max_bytes = 6, .file_bytes = bits});
+  CHECK(bits(small.result.plan) == 6);
+  const Node& layer = *std::ranges::find_if(small.graph.nodes, &Node::is_layer);
+  REQUIRE(soc.needs_per_tensor_weights(layer));
+  REQUIRE(small.graph.is_integer_layer(layer));
+  const Tensor& weights = *small.graph.constant(layer.inputs[Layer::kWeights]);
+  const std::vector<float>& scales = weights.type().encoding.scales;
+  CHECK(std::ranges::min(scales) == std::ranges::max(scales));
+  CHECK(largest_magnitude(weights) == Approx(31 * scales.front()));
+}
+
+TEST_CASE_METHOD(RecipeFixture, "What the recipe leaves on an NPU is still legal there", "[quantizer]") {
+  add_block();
+  const Soc soc = load_soc(GENERATE("npu310", "kirin", "nnrt"));
+  INFO(soc.name);
+  legalize(graph, soc);
+  place_by_rules(graph, soc, {});
+  const Graph quantized = quantize(graph, smooth_samples(16).set, {{soc}}).graph;
+  int layers_on_npu = 0;
+  for (const Node& node : quantized.nodes) {
+    if (!node.is_layer() || !node.placement.on_npu()) continue;
+    ++layers_on_npu;
+    CHECK(soc.objections(quantized, node).empty());
+  }
+  CHECK(layers_on_npu == 4);
 }
 
 TEST_CASE_METHOD(RecipeFixture, "The result does not depend on the number of threads", "[quantizer]") {
@@ -118,12 +180,14 @@ TEST_CASE("Random graphs are unchanged by equalization, accurate in INT8, and ru
   const TestSamples samples(graph, 16, [&](int) { return random_inputs(graph, random); });
   const std::vector<Tensor> inputs = samples.set.load(0);
 
-  const ChannelGains gains = choose_gains(graph, collect_statistics(graph, samples.set, {}), Equalization::kFull);
+  const ChannelGains gains =
+      choose_gains(graph, collect_statistics(graph, samples.set, {}), Equalization::kEverywhere, load_soc("cpu"));
   CHECK_CLOSE(run_graph(equalize(graph, gains), inputs).front(), run_graph(graph, inputs).front(), 1e-4);
 
   const auto rule = seed % 2 == 0 ? std::optional(RangeRule::kMinMax) : std::nullopt;
   const Graph quantized = quantize(graph, samples.set, {{load_soc("cpu")}, rule}).graph;
-  CHECK(cosine_on(samples.set, quantized, graph) > 0.99);
+  const TestSamples unseen(graph, 8, [&](int) { return random_inputs(graph, random); });
+  CHECK(cosine_on(unseen.set, quantized, graph) > 0.99);
 
   const Executable executable(lower(quantized).program);
   Session session(executable, 2);

@@ -1,0 +1,18 @@
+#include "quantizer/recipe/sample_split.h"
+
+#include <algorithm>
+
+namespace omf {
+
+SampleSplit split_samples(const SampleSet& samples) {
+  // With fewer, just one or two would be held back, and they would be missed in the fitting.
+  constexpr size_t kFewestToSplit = 8;
+  constexpr size_t kHeldBackPercent = 30;
+  // Every proposal is run on all of them, and this many tell better from worse.
+  constexpr size_t kMostHeldBack = 48;
+  if (samples.size() < kFewestToSplit) return {.fitting = samples, .held_back = samples};
+  const SampleSet held_back = samples.spread(std::min(kMostHeldBack, samples.size() * kHeldBackPercent / 100));
+  return {.fitting = samples.without(held_back), .held_back = held_back};
+}
+
+}  // namespace omf

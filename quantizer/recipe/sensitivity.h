@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "quantizer/plan.h"
+
+/// The sensitivity of a part of a graph is the loss when that part alone is quantized. Measuring one is a trial.
+namespace omf {
+
+/// The loss, summed over the outputs, of each of many plans that change little of `graph`. Only what follows a change
+/// is run again.
+std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const SampleSet& samples,
+                                 const Workers& workers);
+
+/// `wanted`, or fewer for a very large graph, since each trial holds a copy of much of it.
+size_t affordable_trials(const Graph& graph, size_t wanted);
+
+/// Gives each layer a trial of its own or, if there are too many for that, shares one among neighbours.
+std::vector<std::vector<const Node*>> share_out_trials(const Graph& graph, const std::vector<const Node*>& layers);
+
+/// A rough measure of the time that a node takes in float, in multiply-accumulates.
+double float_effort(const Graph& graph, const Node& node);
+double float_effort(const Graph& graph);
+
+}  // namespace omf

@@ -1,0 +1,43 @@
+// The steps that fit weights and biases to the samples.
+
+#include "quantizer/bias_correction.h"
+#include "quantizer/recipe/steps.h"
+
+namespace omf {
+namespace {
+
+void fit_cleared_weights(Candidate& candidate) {
+  if (candidate.plan.compensated_rounding) candidate.rounding->fit(candidate.plan);
+  round_remaining_weights(candidate.analysis->graph(), candidate.plan);
+}
+
+}  // namespace
+
+void fit_again(const RecipeContext& context, Candidate& candidate) {
+  fit_cleared_weights(candidate);
+  if (candidate.plan.bias_correction) {
+    correct_biases(candidate.analysis->graph(), candidate.plan, candidate.fitting, context.workers);
+  }
+}
+
+std::optional<Proposal> propose_compensated_rounding(const RecipeContext& context, const Candidate& best) {
+  if (best.plan.compensated_rounding) return std::nullopt;
+  Candidate changed = best;
+  if (changed.rounding == nullptr) {
+    changed.rounding = std::make_shared<CompensatedRounding>(best.analysis->graph(), best.fitting, context.workers);
+  }
+  changed.plan.compensated_rounding = true;
+  for (auto& [name, layer] : changed.plan.layers) layer.weights = {};
+  fit_again(context, changed);
+  return Proposal{.candidate = std::move(changed)};
+}
+
+std::optional<Proposal> propose_bias_correction(const RecipeContext& context, const Candidate& best) {
+  if (best.plan.bias_correction) return std::nullopt;
+  Candidate changed = best;
+  changed.plan.bias_correction = true;
+  fit_again(context, changed);
+  return Proposal{.candidate = std::move(changed)};
+}
+
+}  // namespace omf
