@@ -1,10 +1,15 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
+pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
 
 omforge_component(omforge_calibration STANDARD 20 SOURCES
   runner.cpp)
+add_subdirectory(labels)
 add_subdirectory(metrics)
 add_subdirectory(samples)
 add_subdirectory(statistics)
-target_link_libraries(omforge_calibration PUBLIC omforge_optimizer PRIVATE JPEG::JPEG PNG::PNG PkgConfig::ZIP)
+add_subdirectory(tasks)
+target_link_libraries(omforge_calibration PUBLIC omforge_optimizer
+  PRIVATE JPEG::JPEG PNG::PNG PkgConfig::TIFF PkgConfig::WEBP PkgConfig::ZIP)

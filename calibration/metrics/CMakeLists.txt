@@ -1,2 +1,2 @@
 omforge_sources(omforge_calibration
-  evaluator.cpp mean_loss.cpp metrics.cpp predictor.cpp)
+  evaluator.cpp fidelity.cpp intervals.cpp mean_loss.cpp metrics.cpp output_traits.cpp predictor.cpp spread.cpp)

@@ -1,37 +1,50 @@
 #include "calibration/metrics/metrics.h"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
 #include "format/error.h"
 
 namespace omf {
+namespace {
+
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+
+}  // namespace
+
+Difference difference(std::span<const float> actual, std::span<const float> reference) {
+  Difference result;
+  double dot = 0;
+  double own_energy = 0;
+  for (size_t index = 0; index < actual.size(); ++index) {
+    const double a = actual[index];
+    const double b = reference[index];
+    dot += a * b;
+    own_energy += a * a;
+    result.signal += b * b;
+    const bool are_alike = a == b || (std::isnan(a) && std::isnan(b));
+    const double error = are_alike ? 0 : std::fabs(a - b);
+    result.noise += error * error;
+    result.largest = std::max(result.largest, error);
+  }
+  if (std::isnan(result.noise)) result.noise = result.largest = kUnbounded;
+  const double norms = std::sqrt(own_energy) * std::sqrt(result.signal);
+  if (result.noise != 0) result.cosine = std::isfinite(norms) && norms > 0 ? std::min(1.0, dot / norms) : 0;
+  return result;
+}
 
 Difference difference(const Tensor& actual, const Tensor& reference) {
-  constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-  if (actual.shape() != reference.shape()) return {0, 0, kUnbounded, kUnbounded};
+  if (actual.shape() != reference.shape()) return {.cosine = 0, .noise = kUnbounded, .largest = kUnbounded};
+  // Plain FP32 is not copied.
   const auto plain = [](const Tensor& tensor) {
     return tensor.type().is_real() ? tensor.decoded() : Tensor::of_floats(tensor.shape(), tensor.to_floats());
   };
   const Tensor first = plain(actual);
   const Tensor second = plain(reference);
-  Difference result;
-  double dot = 0;
-  double own = 0;
-  for (int64_t index = 0, count = first.elements(); index < count; ++index) {
-    const double a = first.data<float>()[index];
-    const double b = second.data<float>()[index];
-    dot += a * b;
-    own += a * a;
-    result.signal += b * b;
-    const double error = a == b || (std::isnan(a) && std::isnan(b)) ? 0 : std::fabs(a - b);
-    result.noise += error * error;
-    result.largest = std::max(result.largest, error);
-  }
-  if (std::isnan(result.noise)) result.noise = result.largest = kUnbounded;
-  const double norms = std::sqrt(own) * std::sqrt(result.signal);
-  if (result.noise != 0) result.cosine = std::isfinite(norms) && norms > 0 ? std::min(1.0, dot / norms) : 0;
-  return result;
+  return difference(std::span(first.data<float>(), first.elements()),
+                    std::span(second.data<float>(), second.elements()));
 }
 
 double decibels(double signal, double noise) {
@@ -42,24 +55,29 @@ double decibels(double signal, double noise) {
 }
 
 bool holds_class_scores(const TensorType& type) {
-  const bool real = type.is_real() || type.dtype == DType::kFloat16;
-  return real && type.rank() >= 2 && type.shape[0] > 0 && type.shape[1] >= 2 && type.shape[1] == product(type.shape, 1);
+  if (!holds_floats(type) || type.rank() < 2) return false;
+  return type.shape[0] > 0 && type.shape[1] >= 2 && type.shape[1] == product(type.shape, 1);
+}
+
+std::vector<int64_t> top_classes(std::span<const float> scores, int64_t count) {
+  const auto rank = [&](int64_t index) {
+    return std::pair(std::isnan(scores[index]) ? std::numeric_limits<float>::infinity() : -scores[index], index);
+  };
+  std::vector<int64_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  count = std::min(count, std::ssize(order));
+  std::ranges::partial_sort(order, order.begin() + count, {}, rank);
+  order.resize(count);
+  return order;
 }
 
 std::vector<int64_t> top_classes(const Tensor& scores, int64_t row, int64_t count) {
   const int64_t classes = scores.shape()[1];
+  const DType dtype = scores.type().dtype;
   std::vector<float> values(classes);
-  cast_elements(scores.type().dtype, scores.decoded().data<uint8_t>() + row * classes * size_of(scores.type().dtype),
-                DType::kFloat32, values.data(), classes);
-  std::ranges::replace_if(
-      values, [](float value) { return std::isnan(value); }, -std::numeric_limits<float>::infinity());
-  std::vector<int64_t> order(classes);
-  std::iota(order.begin(), order.end(), 0);
-  count = std::min(count, classes);
-  std::partial_sort(order.begin(), order.begin() + count, order.end(),
-                    [&](int64_t a, int64_t b) { return values[a] != values[b] ? values[a] > values[b] : a < b; });
-  order.resize(count);
-  return order;
+  cast_elements(dtype, scores.decoded().data<uint8_t>() + row * classes * size_of(dtype), DType::kFloat32,
+                values.data(), classes);
+  return top_classes(values, count);
 }
 
 OutputAccuracy::Observation OutputAccuracy::observe(const Tensor& actual, const Tensor& reference,
@@ -67,14 +85,17 @@ OutputAccuracy::Observation OutputAccuracy::observe(const Tensor& actual, const 
   Observation observation{difference(actual, reference)};
   if (!holds_class_scores(reference.type()) || actual.shape() != reference.shape()) return observation;
   observation.rows = reference.shape()[0];
+  const std::vector<float> scores = actual.to_floats();
   for (int64_t row = 0; row < observation.rows; ++row) {
-    observation.rows_agreeing += top_classes(actual, row, 1) == top_classes(reference, row, 1) ? 1 : 0;
+    const std::vector<int64_t> best = top_classes(actual, row, 1);
+    const bool has_an_answer = !std::isnan(scores[row * reference.shape()[1] + best.front()]);
+    observation.rows_agreeing += has_an_answer && best == top_classes(reference, row, 1) ? 1 : 0;
   }
   if (!label) return observation;
   require(*label < reference.shape()[1], "label ", *label, " is beyond the model's ", reference.shape()[1],
           " classes; labels count from 0");
-  const auto hits = [&](const Tensor& scores) {
-    const std::vector<int64_t> best = top_classes(scores, 0, 5);
+  const auto hits = [&](const Tensor& output) {
+    const std::vector<int64_t> best = top_classes(output, 0, 5);
     return Hits{best.front() == *label ? 1.0 : 0.0, static_cast<double>(std::ranges::count(best, *label))};
   };
   observation.hits = {hits(reference), hits(actual)};
@@ -83,7 +104,9 @@ OutputAccuracy::Observation OutputAccuracy::observe(const Tensor& actual, const 
 
 Workers::Merge OutputAccuracy::observe(const Outcome& outcome) {
   std::optional<int64_t> label;
-  if (is_labelled_ && outcome.samples.has_labels()) label = outcome.samples.label(outcome.index);
+  if (is_labelled_ && outcome.samples.has_labels()) {
+    if (const auto* found = std::get_if<int64_t>(&outcome.samples.label(outcome.index))) label = *found;
+  }
   const Observation observation = observe(outcome.candidate[output_], outcome.reference[output_], label);
   return [this, observation, name = outcome.samples.name(outcome.index)] { add(name, observation); };
 }

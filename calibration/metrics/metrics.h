@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "calibration/metrics/metric.h"
@@ -17,13 +18,19 @@ struct Difference {
 };
 
 Difference difference(const Tensor& actual, const Tensor& reference);
+/// Of equally many values.
+Difference difference(std::span<const float> actual, std::span<const float> reference);
 
 /// Signal to quantization noise in decibels, kept within +-200 so that it is always a number.
 double decibels(double signal, double noise);
 
+/// Whether the type holds real numbers, in any precision.
+inline bool holds_floats(const TensorType& type) { return type.is_real() || type.dtype == DType::kFloat16; }
 /// Whether the type is that of class scores: [batch, classes], with any axes of length 1 around the classes.
 bool holds_class_scores(const TensorType& type);
-/// The indices of the `count` highest scores of one row of such a tensor, best first.
+/// The indices of the `count` highest scores, best first. The first of equal scores wins, and NaN is lowest.
+std::vector<int64_t> top_classes(std::span<const float> scores, int64_t count);
+/// The same for one row of a tensor of class scores.
 std::vector<int64_t> top_classes(const Tensor& scores, int64_t row, int64_t count);
 
 /// Shares of the labelled samples whose class is the first, or among the first five.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "calibration/samples/input_grid.h"
 #include "format/error.h"
 #include "format/limits.h"
 #include "support/text.h"
@@ -78,6 +79,24 @@ std::vector<Tensor> extract_sample(const std::vector<StoredArray>& arrays, const
     reject_nan(tensors.back(), signature.names[input]);
   }
   return tensors;
+}
+
+bool holds_raw_pixels(const StoredArray& array, const TensorType& input, const Preprocessing& steps) {
+  const auto are_all = [](const std::vector<float>& values, float wanted) {
+    return std::ranges::count(values, wanted) == std::ssize(values);
+  };
+  const bool normalizes = !are_all(steps.mean, 0) || !are_all(steps.deviation, 1);
+  const bool takes_floats = input.is_real() || input.dtype == DType::kFloat16;
+  return array.kind == 'u' && array.element_bytes == 1 && takes_floats && normalizes;
+}
+
+Tensor normalize_pixels(const Tensor& pixels, const Preprocessing& steps) {
+  check_image_input(steps, pixels.type());
+  const InputGrid grid(steps, pixels.type());
+  std::vector<float> values = pixels.to_floats();
+  for (int64_t index = 0; index < std::ssize(values); ++index)
+    values[index] = grid.normalize(values[index], grid.channel_at(index));
+  return encode_for_port(Tensor::of_floats(pixels.shape(), values), {}, pixels.type().dtype);
 }
 
 }  // namespace omf

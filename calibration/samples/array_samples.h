@@ -20,4 +20,9 @@ int64_t count_samples(const std::vector<StoredArray>& arrays, const Signature& s
 std::vector<Tensor> extract_sample(const std::vector<StoredArray>& arrays, const Signature& signature, int64_t position,
                                    int64_t count);
 
+/// Whether the array holds uint8 pixels for a float input whose pictures `steps` normalizes.
+bool holds_raw_pixels(const StoredArray& array, const TensorType& input, const Preprocessing& steps);
+/// Such pixels as the model's input. They keep their size, layout and order of channels.
+Tensor normalize_pixels(const Tensor& pixels, const Preprocessing& steps);
+
 }  // namespace omf

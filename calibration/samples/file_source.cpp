@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <nlohmann/json.hpp>
+#include <set>
 
 #include "calibration/samples/array_samples.h"
-#include "calibration/samples/image.h"
 #include "calibration/samples/npz.h"
+#include "calibration/samples/text_rows.h"
 #include "format/file.h"
 #include "support/cache.h"
 #include "support/text.h"
@@ -16,132 +18,262 @@ namespace {
 
 using FileKind = SampleFile::Kind;
 
+struct FileEntry {
+  SampleFile file;
+  int64_t position = 0;
+  int64_t samples_in_file = 1;
+
+  bool is_picture() const { return file.kind == FileKind::kPicture; }
+  bool is_in_stack() const { return samples_in_file > 1; }
+  std::string subscript() const { return is_in_stack() ? cat("[", position, "]") : ""; }
+  std::string stem() const { return is_in_stack() ? cat(file.stem, "_", position) : file.stem; }
+};
+
+/// The arrays of a file that is no picture, in the order of the inputs.
+std::vector<StoredArray> read_arrays(const SampleFile& file, const Signature& signature, bool shapes_only) {
+  const Bytes bytes = read_file(file.path);
+  if (file.kind == FileKind::kNpz) return arrays_by_input(parse_npz(bytes, shapes_only), signature);
+  return {file.kind == FileKind::kNpy ? parse_npy(bytes) : raw_array(bytes, signature.types[0].dtype)};
+}
+
+/// Throws if the file does not fit the signature.
+int64_t count_samples_in(const SampleFile& file, const Signature& signature,
+                         const std::optional<Preprocessing>& preprocessing) {
+  const auto& [names, types] = signature;
+  require(names.size() == 1 || file.kind == FileKind::kNpz, "the model needs ", names.size(), " tensors (", join(names),
+          "); give .npz files keyed by those names");
+  if (file.kind == FileKind::kPicture) {
+    require(preprocessing.has_value(),
+            "the model has no image preprocessing; give .npy samples, or convert it with --mean and --std");
+    check_image_input(*preprocessing, types[0]);
+    return 1;
+  }
+  if (file.kind != FileKind::kRaw) return count_samples(read_arrays(file, signature, true), signature);
+  const auto size = static_cast<int64_t>(read_file(file.path).size());
+  const int64_t sample_bytes = types[0].bytes();
+  require(size > 0 && sample_bytes > 0 && size % sample_bytes == 0, "it has ", size, " bytes, but input '", names[0],
+          "' is ", to_string(types[0]), ", which takes ", sample_bytes);
+  return size / sample_bytes;
+}
+
 /// The samples in pictures and array files, for a model with one signature.
 class FileSource final : public SampleSource {
  public:
-  FileSource(Signature signature, std::optional<Preprocessing> preprocessing)
-      : signature_(std::move(signature)), preprocessing_(std::move(preprocessing)) {}
-
-  /// Throws if the file does not fit the signature.
-  int64_t count_samples_in(const SampleFile& file) const {
-    const auto& [names, types] = signature_;
-    if (file.kind == FileKind::kNpz)
-      return count_samples(arrays_by_input(parse_npz(read_file(file.path), true), signature_), signature_);
-    require(names.size() == 1, "the model needs ", names.size(), " tensors (", join(names),
-            "); give .npz files keyed by those names");
-    if (file.kind == FileKind::kNpy) return count_samples({parse_npy(read_file(file.path))}, signature_);
-    if (file.kind == FileKind::kRaw) {
-      const auto size = static_cast<int64_t>(read_file(file.path).size());
-      const int64_t sample_bytes = types[0].bytes();
-      require(size > 0 && sample_bytes > 0 && size % sample_bytes == 0, "it has ", size, " bytes, but input '",
-              names[0], "' is ", to_string(types[0]), ", which takes ", sample_bytes);
-      return size / sample_bytes;
-    }
-    require(preprocessing_.has_value(),
-            "the model has no image preprocessing; give .npy samples, or convert it with --mean and --std");
-    check_image_input(*preprocessing_, types[0]);
-    return 1;
-  }
-
-  void add(const SampleFile& file) {
-    const int64_t count = count_samples_in(file);
-    for (int64_t position = 0; position < count; ++position) entries_.push_back({file, position, count});
-  }
+  FileSource(Signature signature, std::optional<Preprocessing> preprocessing, std::vector<FileEntry> entries,
+             std::vector<SampleNote> notes)
+      : signature_(std::move(signature)),
+        preprocessing_(std::move(preprocessing)),
+        entries_(std::move(entries)),
+        notes_(std::move(notes)) {}
 
   size_t size() const override { return entries_.size(); }
   std::string name(size_t index) const override { return entries_[index].file.name + entries_[index].subscript(); }
-  bool is_picture(size_t index) const override { return entries_[index].file.kind == FileKind::kPicture; }
-
-  std::string stem(size_t index) const override {
-    const Entry& entry = entries_[index];
-    return entry.is_in_stack() ? cat(entry.file.stem, "_", entry.position) : entry.file.stem;
-  }
+  std::string stem(size_t index) const override { return entries_[index].stem(); }
+  bool is_picture(size_t index) const override { return entries_[index].is_picture(); }
 
   std::vector<Tensor> load(size_t index) const override {
-    const Entry& entry = entries_[index];
-    return with_context(entry.file.path + entry.subscript(), [&]() -> std::vector<Tensor> {
-      if (entry.file.kind != FileKind::kPicture)
-        return extract_sample(arrays_of(entry), signature_, entry.position, entry.samples_in_file);
-      return {preprocess(decode_image(read_file(entry.file.path)).view(), *preprocessing_, signature_.types[0])};
+    const FileEntry& entry = entries_[index];
+    if (entry.is_picture()) return {to_model_input(read_picture(entry), *preprocessing_, signature_.types[0])};
+    return with_context(entry.file.path + entry.subscript(), [&] {
+      const std::vector<StoredArray> arrays = arrays_of(entry);
+      std::vector<Tensor> tensors = extract_sample(arrays, signature_, entry.position, entry.samples_in_file);
+      if (are_raw_pixels(arrays)) tensors[0] = normalize_pixels(tensors[0], *preprocessing_);
+      return tensors;
     });
   }
 
+  std::optional<PlacedPicture> picture(size_t index) const override {
+    if (!is_picture(index)) return std::nullopt;
+    Image image = read_picture(entries_[index]);
+    const ImagePlacement placement = place_image(*preprocessing_, signature_.types[0], image.width, image.height);
+    return PlacedPicture{.image = std::move(image), .placement = placement};
+  }
+
+  std::shared_ptr<const SampleSource> with_preprocessing(const Preprocessing& steps) const override {
+    return std::make_shared<FileSource>(signature_, steps, entries_, notes_);
+  }
+
+  std::vector<SampleNote> notes() const override {
+    std::vector<SampleNote> notes = notes_;
+    if (const FileEntry* entry = find_file([&](const FileEntry& file) { return has_pixel_array(file); })) {
+      notes.push_back(
+          {.text = cat("arrays of uint8, such as ", printable_name(entry->file.name),
+                       ", are taken for pixels in the model's channel order, and normalized with --mean and --std")});
+    }
+    if (const FileEntry* entry = find_file(has_deep_picture)) {
+      notes.push_back(
+          {.text =
+               cat("16-bit pictures, such as ", printable_name(entry->file.name),
+                   ", are divided by 257, so --mean and --std are on the 0 to 255 scale. A float input keeps the "
+                   "fractions; the runtime's image functions take 8 bits, so let the app fill such an input itself")});
+    }
+    return notes;
+  }
+
   crypto::Digest digest(std::span<const size_t> indices) const override {
-    Packer inputs;
+    nlohmann::json inputs;
     std::map<std::string, crypto::Digest> file_digests;
     for (const size_t index : indices) {
-      const Entry& entry = entries_[index];
+      const FileEntry& entry = entries_[index];
       const std::string& path = entry.file.path;
       if (!file_digests.contains(path)) file_digests[path] = digest_of_file(path);
-      inputs.add(file_digests[path], entry.file.kind, entry.position);
+      inputs.push_back({file_digests[path], entry.file.kind, entry.position});
     }
-    if (std::ranges::any_of(indices, [&](size_t index) { return is_picture(index); })) {
+    if (preprocessing_) {
       // Naming every field makes a new one a compile error here.
-      const auto& [color, layout, fit, short_side, pad_value, mean, deviation] = preprocessing_.value();
-      inputs.add(color, layout, fit, short_side, pad_value, mean, deviation);
+      const auto& [color, layout, fit, short_side, pad_value, mean, deviation] = *preprocessing_;
+      inputs.push_back({color, layout, fit, short_side, pad_value, mean, deviation});
     }
-    return crypto::sha256(inputs.bytes());
+    return crypto::sha256(digest_of_value(inputs));
   }
 
  private:
-  struct Entry {
-    SampleFile file;
-    int64_t position;
-    int64_t samples_in_file;
+  /// The first sample of the first file that passes. A file that cannot be read is left for load() to report.
+  const FileEntry* find_file(const std::function<bool(const FileEntry&)>& passes) const {
+    for (const FileEntry& entry : entries_) {
+      try {
+        if (entry.position == 0 && passes(entry)) return &entry;
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    return nullptr;
+  }
 
-    bool is_in_stack() const { return samples_in_file > 1; }
-    std::string subscript() const { return is_in_stack() ? cat("[", position, "]") : ""; }
-  };
+  static bool has_deep_picture(const FileEntry& entry) {
+    return entry.is_picture() && has_deep_pixels(read_file(entry.file.path));
+  }
 
-  std::vector<StoredArray> arrays_of(const Entry& entry) const {
-    const std::string& path = entry.file.path;
-    if (entry.file.kind == FileKind::kNpy) return {parse_npy(read_file(path))};
-    if (entry.file.kind == FileKind::kRaw) return {raw_array(read_file(path), signature_.types[0].dtype)};
-    if (!entry.is_in_stack()) return arrays_by_input(parse_npz(read_file(path)), signature_);
+  bool has_pixel_array(const FileEntry& entry) const {
+    const bool may_be = !entry.is_picture() && preprocessing_ && signature_.types.size() == 1;
+    return may_be && are_raw_pixels(read_arrays(entry.file, signature_, true));
+  }
+
+  bool are_raw_pixels(const std::vector<StoredArray>& arrays) const {
+    return preprocessing_ && arrays.size() == 1 && holds_raw_pixels(arrays[0], signature_.types[0], *preprocessing_);
+  }
+
+  static Image decode_file(const SampleFile& file) {
+    return with_context(file.path, [&] { return decode_image(read_file(file.path)); });
+  }
+
+  /// At the first damaged picture all are tried, so that the user can mend them in one go.
+  Image read_picture(const FileEntry& entry) const {
+    try {
+      return decode_file(entry.file);
+    } catch (const Error&) {
+      const std::lock_guard lock(mutex_);
+      if (damaged_.empty()) damaged_ = find_damaged_pictures();
+      if (damaged_.size() <= 1) throw;
+      fail(damaged_.size(), " pictures cannot be read:", as_lines(damaged_));
+    }
+  }
+
+  std::vector<std::string> find_damaged_pictures() const {
+    std::vector<std::string> faults;
+    for (const FileEntry& entry : entries_) {
+      try {
+        if (entry.is_picture()) decode_file(entry.file);
+      } catch (const Error& error) {
+        faults.push_back(printable_name(error.what()));
+      }
+    }
+    return faults;
+  }
+
+  std::vector<StoredArray> arrays_of(const FileEntry& entry) const {
+    if (entry.file.kind != FileKind::kNpz || !entry.is_in_stack()) return read_arrays(entry.file, signature_, false);
     // An archive of many samples is unpacked once, not for each of them.
-    const std::lock_guard lock(unpacked_mutex_);
-    if (unpacked_path_ != path) unpacked_ = arrays_by_input(parse_npz(read_file(path)), signature_);
-    unpacked_path_ = path;
+    const std::lock_guard lock(mutex_);
+    if (unpacked_path_ != entry.file.path) unpacked_ = read_arrays(entry.file, signature_, false);
+    unpacked_path_ = entry.file.path;
     return unpacked_;
   }
 
   Signature signature_;
   std::optional<Preprocessing> preprocessing_;
-  std::vector<Entry> entries_;
+  std::vector<FileEntry> entries_;
+  std::vector<SampleNote> notes_;
 
-  mutable std::mutex unpacked_mutex_;
+  mutable std::mutex mutex_;  ///< Guards the rest.
   mutable std::string unpacked_path_;
   mutable std::vector<StoredArray> unpacked_;
+  mutable std::vector<std::string> damaged_;
 };
 
-using FileSources = std::vector<std::shared_ptr<FileSource>>;
+/// Deals files out to the signatures that they fit.
+class FileDealer {
+ public:
+  FileDealer(const std::vector<Signature>& signatures, const std::optional<Preprocessing>& preprocessing,
+             SampleSet::Pictures pictures)
+      : signatures_(signatures), preprocessing_(preprocessing), pictures_(pictures), entries_(signatures.size()) {}
 
-/// The signature that a picture has to be scaled and stretched the least for.
-size_t nearest_shape(const Image& image, const std::vector<Signature>& signatures, Preprocessing steps) {
-  steps.fit = Fit::kStretch;
-  const auto distortion = [&](const Signature& signature) {
-    const ImagePlacement place = place_image(steps, signature.types[0], image.width, image.height);
+  /// An array goes to the first signature that it fits, and a picture to all or to the nearest.
+  void deal(SampleFile file) {
+    const bool is_picture = file.kind == FileKind::kPicture;
+    std::vector<size_t> takers;
+    std::vector<std::string> misfits;
+    int64_t count = 0;
+    for (size_t index = 0; index < signatures_.size(); ++index) {
+      try {
+        count = count_samples_in(file, signatures_[index], preprocessing_);
+        takers.push_back(index);
+        if (!is_picture) break;
+      } catch (const Error& error) {
+        misfits.emplace_back(error.what());
+      }
+    }
+    require(!takers.empty(), join(misfits, "; or "));
+    if (takers.size() > 1 && pictures_ == SampleSet::Pictures::kToNearest) takers = {nearest_shape(file, takers)};
+
+    make_stems_unique(file, count);
+    for (int64_t position = 0; position < count; ++position) {
+      const FileEntry entry{.file = file, .position = position, .samples_in_file = count};
+      stems_.insert(entry.stem());
+      for (const size_t taker : takers) entries_[taker].push_back(entry);
+    }
+  }
+
+  std::vector<FileEntry> take_entries(size_t signature) { return std::move(entries_[signature]); }
+
+ private:
+  /// The signature that a picture has to be scaled and stretched the least for.
+  size_t nearest_shape(const SampleFile& file, const std::vector<size_t>& takers) const {
+    Image image;
+    try {
+      image = decode_image(read_file(file.path));
+    } catch (const Error&) {
+      return takers.front();  // Whose source will name all damaged pictures together.
+    }
+    Preprocessing steps = *preprocessing_;
+    steps.fit = Fit::kStretch;
     const auto change = [](int64_t from, int64_t to) {
       return std::fabs(std::log(static_cast<double>(to) / static_cast<double>(from)));
     };
-    return change(image.width, place.width) + change(image.height, place.height);
-  };
-  return std::ranges::min_element(signatures, {}, distortion) - signatures.begin();
-}
-
-/// A picture goes to every source that takes pictures, and an array to the first that it fits.
-void add_where_it_fits(const SampleFile& file, const FileSources& sources) {
-  std::vector<std::string> misfits;
-  for (const auto& source : sources) {
-    try {
-      source->add(file);
-      if (file.kind != FileKind::kPicture) return;
-    } catch (const Error& error) {
-      misfits.emplace_back(error.what());
-    }
+    return std::ranges::min(takers, {}, [&](size_t index) {
+      const ImagePlacement place = place_image(steps, signatures_[index].types[0], image.width, image.height);
+      return change(image.width, place.width) + change(image.height, place.height);
+    });
   }
-  require(misfits.size() < sources.size(), join(misfits, "; or "));
-}
+
+  /// The first sample of a stack s.npy would share the stem "s_0" with a file s_0.npy. The later file keeps its
+  /// extension.
+  void make_stems_unique(SampleFile& file, int64_t count) const {
+    const auto clashes = [&] {
+      FileEntry entry{.file = file, .samples_in_file = count};
+      while (entry.position < count && !stems_.contains(entry.stem())) ++entry.position;
+      return entry.position < count;
+    };
+    if (clashes()) file.stem = file.name;
+    while (clashes()) file.stem += "_";
+  }
+
+  const std::vector<Signature>& signatures_;
+  const std::optional<Preprocessing>& preprocessing_;
+  SampleSet::Pictures pictures_;
+  std::vector<std::vector<FileEntry>> entries_;  ///< Per signature.
+  std::set<std::string> stems_;
+};
 
 }  // namespace
 
@@ -149,22 +281,21 @@ std::vector<std::shared_ptr<const SampleSource>> open_file_sources(const std::st
                                                                    const std::vector<Signature>& signatures,
                                                                    const std::optional<Preprocessing>& preprocessing,
                                                                    SampleSet::Pictures pictures) {
-  FileSources sources;
-  sources.reserve(signatures.size());
-  for (const Signature& signature : signatures)
-    sources.push_back(std::make_shared<FileSource>(signature, preprocessing));
-  const bool picks_shape = pictures == SampleSet::Pictures::kToNearest && sources.size() > 1;
-  for (const SampleFile& file : find_sample_files(path)) {
-    with_context(file.path, [&] {
-      if (file.kind == FileKind::kPicture && picks_shape) {
-        for (const auto& source : sources) source->count_samples_in(file);
-        sources[nearest_shape(decode_image(read_file(file.path)), signatures, *preprocessing)]->add(file);
-      } else {
-        add_where_it_fits(file, sources);
-      }
-    });
+  const SampleFiles found = find_sample_files(path);
+  FileDealer dealer(signatures, preprocessing, pictures);
+  for (const SampleFile& file : found.files) with_context(file.path, [&] { dealer.deal(file); });
+
+  std::vector<SampleNote> notes;
+  if (!found.passed_over.empty()) {
+    const bool loses_pictures = found.passes_over_pictures();
+    notes.push_back({.text = cat("files that are no samples were passed over: ", found.describe_passed_over(),
+                                 loses_pictures ? "; convert such pictures to PNG or JPEG" : ""),
+                     .is_warning = loses_pictures});
   }
-  return {sources.begin(), sources.end()};
+  std::vector<std::shared_ptr<const SampleSource>> sources(signatures.size());
+  for (size_t index = 0; index < sources.size(); ++index)
+    sources[index] = std::make_shared<FileSource>(signatures[index], preprocessing, dealer.take_entries(index), notes);
+  return sources;
 }
 
 }  // namespace omf

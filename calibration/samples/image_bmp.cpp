@@ -2,7 +2,7 @@
 #include <bit>
 #include <cstring>
 
-#include "calibration/samples/image.h"
+#include "calibration/samples/image_formats.h"
 #include "format/error.h"
 
 namespace omf {

@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 using Fields = std::vector<std::string>;
 
-std::string trimmed(std::string text) {
+std::string without_blanks(std::string text) {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   for (size_t at = 0; (at = text.find(kNoBreakSpace, at)) != std::string::npos;)
     text.replace(at, kNoBreakSpace.size(), " ");
@@ -26,7 +26,7 @@ std::vector<std::string> lines_of(const std::string& path) {
   std::vector<std::string> lines;
   for (size_t start = 0; start < text.size();) {
     const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-    lines.push_back(trimmed(text.substr(start, end - start)));
+    lines.push_back(without_blanks(text.substr(start, end - start)));
     start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
   }
   return lines;
@@ -45,10 +45,11 @@ Fields fields_of(const std::string& line) {
       fields.back() += letter;
     }
   }
-  for (std::string& field : fields) field = trimmed(field);
+  for (std::string& field : fields) field = without_blanks(field);
   std::erase(fields, "");
   const size_t space = fields.size() == 1 ? fields[0].rfind(' ') : std::string::npos;
-  return space == std::string::npos ? fields : Fields{trimmed(fields[0].substr(0, space)), fields[0].substr(space + 1)};
+  return space == std::string::npos ? fields
+                                    : Fields{without_blanks(fields[0].substr(0, space)), fields[0].substr(space + 1)};
 }
 
 /// A whole number, also as spreadsheets write it: "3.0".
@@ -152,13 +153,6 @@ std::vector<int64_t> labels_from_list(const std::string& path, const SampleSet& 
 }
 
 }  // namespace
-
-std::vector<std::string> read_class_names(const std::string& path) {
-  std::vector<std::string> names = lines_of(path);
-  std::erase(names, "");
-  require(!names.empty(), path, " holds no class names; write one per line");
-  return names;
-}
 
 std::vector<int64_t> read_labels(const std::string& path, const SampleSet& samples,
                                  const std::vector<std::string>& class_names) {

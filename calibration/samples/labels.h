@@ -4,12 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "calibration/labels/read_labels.h"
 #include "calibration/samples/samples.h"
 
 namespace omf {
-
-/// One name per line, in the order of the classes.
-std::vector<std::string> read_class_names(const std::string& path);
 
 /// The true class of each sample. `path` is a list of file names and classes, or a folder, which means that each
 /// sample's subfolder is its class. A class is a number or one of `class_names`; without names, subfolders count in

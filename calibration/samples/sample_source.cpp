@@ -3,7 +3,6 @@
 #include <random>
 
 #include "format/error.h"
-#include "support/cache.h"
 
 namespace omf {
 namespace {
@@ -57,11 +56,14 @@ class MemorySource final : public SampleSource {
 }  // namespace
 
 crypto::Digest SampleSource::digest(std::span<const size_t> indices) const {
-  Packer content;
+  std::string digests;
   for (const size_t index : indices) {
-    for (const Tensor& tensor : load(index)) content.add(crypto::sha256(tensor.bytes().view()));
+    for (const Tensor& tensor : load(index)) {
+      const crypto::Digest digest = crypto::sha256(tensor.bytes().view());
+      digests.append(digest.begin(), digest.end());
+    }
   }
-  return crypto::sha256(content.bytes());
+  return crypto::sha256(digests);
 }
 
 std::shared_ptr<const SampleSource> synthetic_source(const Signature& signature, size_t count) {

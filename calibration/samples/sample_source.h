@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "calibration/samples/image.h"
 #include "format/crypto.h"
 #include "format/ports.h"
 
@@ -29,6 +31,17 @@ struct Signature {
   }
 };
 
+/// Something that the user should hear about how samples were found or are read.
+struct SampleNote {
+  std::string text;
+  bool is_warning = false;  ///< It is probably not what they meant.
+};
+
+struct PlacedPicture {
+  Image image;
+  ImagePlacement placement{};
+};
+
 /// Where samples come from: files, memory or seeded noise. A sample is one tensor for each input of a model. A source
 /// never changes, and any thread may call it. Other code sees it through a SampleSet.
 class SampleSource {
@@ -45,6 +58,13 @@ class SampleSource {
   /// Whether the samples are made up, so that nothing measured on them says how the model does on real data.
   virtual bool is_synthetic() const { return false; }
   virtual bool is_picture(size_t /*index*/) const { return false; }
+  /// Nothing unless is_picture().
+  virtual std::optional<PlacedPicture> picture(size_t /*index*/) const { return std::nullopt; }
+  /// The same samples, with pixels prepared in another way. Null for a source that prepares none.
+  virtual std::shared_ptr<const SampleSource> with_preprocessing(const Preprocessing& /*steps*/) const {
+    return nullptr;
+  }
+  virtual std::vector<SampleNote> notes() const { return {}; }
   /// Equal for selections that load the same tensors. Unless a source knows a quicker way, it is of the tensors.
   virtual crypto::Digest digest(std::span<const size_t> indices) const;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "calibration/samples/file_source.h"
@@ -25,9 +26,16 @@ std::vector<SampleSet> SampleSet::open(const std::string& path, const std::vecto
 }
 
 crypto::Digest SampleSet::digest_of(const std::string& path) {
-  Packer inputs;
-  for (const SampleFile& file : find_sample_files(path)) inputs.add(file.name, digest_of_file(file.path));
-  return crypto::sha256(inputs.bytes());
+  nlohmann::json files;
+  for (const SampleFile& file : find_sample_files(path).files) files.push_back({file.name, digest_of_file(file.path)});
+  return crypto::sha256(digest_of_value(files));
+}
+
+std::vector<std::string> SampleSet::files_of(const std::string& path) {
+  std::vector<std::string> paths;
+  if (is_sample_list(path)) paths.push_back(path);
+  for (const SampleFile& file : find_sample_files(path).files) paths.push_back(file.path);
+  return paths;
 }
 
 SampleSet SampleSet::synthetic(const Signature& signature, size_t count) {
@@ -38,12 +46,18 @@ bool SampleSet::has_pictures() const {
   return std::ranges::any_of(selected_, [&](size_t index) { return source_->is_picture(index); });
 }
 
-SampleSet SampleSet::with_labels(const std::vector<int64_t>& labels) const {
+SampleSet SampleSet::with_preprocessing(const Preprocessing& steps) const {
+  SampleSet changed = *this;
+  if (auto source = source_ ? source_->with_preprocessing(steps) : nullptr) changed.source_ = std::move(source);
+  return changed;
+}
+
+SampleSet SampleSet::with_labels(std::vector<Label> labels) const {
   ensure(labels.size() == size(), "each sample needs one label");
-  std::map<size_t, int64_t> by_source_index;
-  for (size_t index = 0; index < size(); ++index) by_source_index[selected_[index]] = labels[index];
+  std::map<size_t, Label> by_source_index;
+  for (size_t index = 0; index < size(); ++index) by_source_index[selected_[index]] = std::move(labels[index]);
   SampleSet labelled = *this;
-  labelled.labels_ = std::make_shared<const std::map<size_t, int64_t>>(std::move(by_source_index));
+  labelled.labels_ = std::make_shared<const std::map<size_t, Label>>(std::move(by_source_index));
   return labelled;
 }
 

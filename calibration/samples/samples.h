@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "calibration/labels/label.h"
 #include "calibration/samples/sample_source.h"
 
 namespace omf {
@@ -21,12 +22,14 @@ class SampleSet {
   /// Which of several input shapes a picture is resized to.
   enum class Pictures : uint8_t { kToAll, kToNearest };
 
-  /// Finds the samples in a file, or in a folder and its subfolders, in the order of their names. Gives one set per
+  /// Finds the samples in a file, a list file, or a folder and its subfolders; see docs/samples.md. Gives one set per
   /// signature; an array goes to the first that it fits. Pictures need `preprocessing`.
   static std::vector<SampleSet> open(const std::string& path, const std::vector<Signature>& signatures,
                                      const std::optional<Preprocessing>& preprocessing,
                                      Pictures pictures = Pictures::kToAll);
-  /// Of the names and content of the files that open() would find.
+  /// The files that open() would read, a list file among them.
+  static std::vector<std::string> files_of(const std::string& path);
+  /// Of the names and content of the samples' files.
   static crypto::Digest digest_of(const std::string& path);
   /// Seeded noise: floats from 0 to 1, and integers that are 0 or 1.
   static SampleSet synthetic(const Signature& signature, size_t count);
@@ -39,15 +42,24 @@ class SampleSet {
   std::string name(size_t index) const { return source_->name(selected_[index]); }
   /// The same without the extension, for naming a file of results. Unique within the set.
   std::string stem(size_t index) const { return source_->stem(selected_[index]); }
+  /// What the user should hear about how the samples were found and are read. Sets of one open() may repeat a note.
+  std::vector<SampleNote> notes() const { return source_ ? source_->notes() : std::vector<SampleNote>(); }
 
   /// One tensor per input. An error names the file.
   std::vector<Tensor> load(size_t index) const { return source_->load(selected_[index]); }
+  /// For a sample that is a picture: the picture, upright and at its own size, and where it lies in the input.
+  std::optional<PlacedPicture> picture(size_t index) const { return source_->picture(selected_[index]); }
+  /// The same samples, with their pictures and pixel arrays prepared in another way.
+  SampleSet with_preprocessing(const Preprocessing& steps) const;
 
   /// The same samples with one label each. Selections keep them.
-  SampleSet with_labels(const std::vector<int64_t>& labels) const;
+  SampleSet with_labels(std::vector<Label> labels) const;
+  SampleSet with_labels(const std::vector<int64_t>& labels) const {
+    return with_labels(std::vector<Label>(labels.begin(), labels.end()));
+  }
   bool has_labels() const { return labels_ != nullptr; }
   /// Needs has_labels().
-  int64_t label(size_t index) const { return labels_->at(selected_[index]); }
+  const Label& label(size_t index) const { return labels_->at(selected_[index]); }
 
   /// The same samples, with a cache for what is found out about them, such as ranges. Selections keep it.
   SampleSet with_cache(const Cache* cache) const;
@@ -67,8 +79,8 @@ class SampleSet {
   SampleSet selecting(std::vector<size_t> selected) const;
 
   std::shared_ptr<const SampleSource> source_;
-  std::vector<size_t> selected_;                             ///< Indices in the source, ascending.
-  std::shared_ptr<const std::map<size_t, int64_t>> labels_;  ///< By index in the source.
+  std::vector<size_t> selected_;                           ///< Indices in the source, ascending.
+  std::shared_ptr<const std::map<size_t, Label>> labels_;  ///< By index in the source.
   const Cache* cache_ = nullptr;
 };
 

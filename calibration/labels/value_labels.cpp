@@ -1,0 +1,113 @@
+// Lists that give each sample some numbers, keypoints or a text, and lists of pairs.
+
+#include <algorithm>
+
+#include "calibration/labels/readers.h"
+#include "calibration/tasks/layouts.h"
+#include "format/error.h"
+#include "support/text.h"
+
+namespace omf {
+namespace {
+
+const TensorType& labelled_type(const Task& task) { return task.model().outputs.types[task.output_index(0)]; }
+
+/// One label for every sample, from a row each.
+Labels label_each(const LabelTable& table, const SampleSet& samples, std::string_view advice,
+                  const std::function<Label(const LabelRow&)>& read) {
+  Labels labels(samples.size());
+  std::vector<std::string> lines(samples.size());
+  table.for_each_row([&](const LabelRow& row) {
+    require(lines[row.sample].empty() || lines[row.sample] == row.line, "this sample already has another label");
+    lines[row.sample] = row.line;
+    labels[row.sample] = read(row);
+  });
+  require_all_labelled(labels, table.path(), samples, advice);
+  return labels;
+}
+
+/// From the columns that the header calls labels, if they are `count`, and else from all after the file name.
+std::vector<double> numbers_of_row(const LabelRow& row, const LabelTable& table, int64_t count) {
+  std::vector<std::string> fields = row.fields_after();
+  const std::vector<size_t> columns = table.label_columns();
+  if (std::ssize(columns) == count && count > 0 && columns.back() < row.fields.size()) {
+    fields.clear();
+    for (const size_t column : columns) fields.push_back(row.fields[column]);
+  }
+  require(std::ssize(fields) == count, "it has ", fields.size(), " value(s) after the file name, but the model gives ",
+          count);
+  std::vector<double> numbers;
+  numbers.reserve(fields.size());
+  for (const std::string& field : fields) numbers.push_back(row.number(field));
+  return numbers;
+}
+
+/// A text may hold the separator without quotes, so only a header or a single field can bound it.
+std::string transcript_of_row(const LabelRow& row, const LabelTable& table) {
+  const auto column = table.find_column({"text", "transcript", "transcription", "words", "label"});
+  if (column && row.separator != ' ' && row.fields.size() == table.titles().size()) return row.fields[*column];
+  const std::vector<std::string> after = row.fields_after();
+  if (after.size() <= 1) return after.empty() ? "" : after.front();
+  const std::string& name = row.fields[row.sample_column];
+  const size_t name_end = std::min(row.line.find(name), row.line.size()) + name.size();
+  const size_t separator = row.line.find(row.separator, name_end);
+  return separator == std::string::npos ? join(after, " ") : trimmed(row.line.substr(separator + 1));
+}
+
+}  // namespace
+
+Labels read_number_list(const LabelTable& table, const SampleSet& samples, const Task& task) {
+  return label_each(table, samples, "write lines like \"house.jpg 12.5\"", [&](const LabelRow& row) {
+    return NumberLabels{.values = numbers_of_row(row, table, labelled_type(task).elements())};
+  });
+}
+
+Labels read_point_list(const LabelTable& table, const SampleSet& samples, const Task& task) {
+  const TensorType& type = labelled_type(task);
+  const auto rows = point_layout(type);
+  const int64_t count = rows ? rows->points : grid_layout(type, task.model().picture_size()).value().channels;
+  return label_each(table, samples, "write lines like \"face.jpg x1 y1 x2 y2\"", [&](const LabelRow& row) {
+    const std::vector<double> numbers = numbers_of_row(row, table, 2 * count);
+    PointLabels label;
+    for (size_t at = 0; at < numbers.size(); at += 2) {
+      const Keypoint point{.x = numbers[at], .y = numbers[at + 1]};
+      label.points.push_back(point.x < 0 && point.y < 0 ? std::nullopt : std::optional(point));
+    }
+    return label;
+  });
+}
+
+Labels read_transcript_list(const LabelTable& table, const SampleSet& samples, const Task& task) {
+  require(!task.class_names().empty(),
+          "transcripts need the model's characters; give them with --class-names, one per line");
+  return label_each(table, samples, "write lines of a file name, a tab and the text",
+                    [&](const LabelRow& row) { return Transcript{.text = transcript_of_row(row, table)}; });
+}
+
+Labels read_pair_list(const LabelTable& table, const SampleSet& samples) {
+  Labels labels(samples.size());
+  const auto pairs_of = [&](size_t sample) -> std::vector<PairLabels::Pair>& {
+    if (!std::holds_alternative<PairLabels>(labels[sample])) labels[sample] = PairLabels{};
+    return std::get<PairLabels>(labels[sample]).pairs;
+  };
+  std::set<bool> answers;
+  table.for_each_row([&](const LabelRow& row) {
+    std::vector<std::string> fields = row.fields_after();
+    // VoxCeleb's lists have the answer first.
+    if (fields.size() == 1 && row.fields_before().size() == 1) fields.push_back(row.fields_before().front());
+    const auto is_same = fields.size() >= 2 ? parse_yes_or_no(fields.back()) : std::nullopt;
+    require(is_same.has_value(),
+            "expected two file names, and 1 if they show the same or else 0, found: ", printable_name(row.line));
+    fields.pop_back();
+    const auto other = table.index().find(join(fields, " "));
+    if (!other) return;
+    pairs_of(*other);
+    pairs_of(row.sample).push_back({.other = samples.name(*other), .is_same = *is_same});
+    answers.insert(*is_same);
+  });
+  require(answers.size() == 2, table.path(),
+          " needs pairs of samples that show the same and pairs that do not; write lines like \"a.jpg b.jpg 1\"");
+  return labels;
+}
+
+}  // namespace omf
