@@ -66,7 +66,8 @@ bool Builder::worth_folding(const Node& node, const Types& results) {
   for (const TensorType& result : results) growth += result.decoded().bytes();
   // What would bloat the file is left for the device to compute.
   constexpr int64_t kAlwaysFolded = 1024;
-  if (growth > limits::kFoldGrowth || (growth > kAlwaysFolded && folded_growth_ > limits::kFoldTotal)) return false;
+  const bool budget_is_spent = growth > kAlwaysFolded && folded_growth_ > limits::kFoldTotal;
+  if (growth > limits::kFoldGrowth || budget_is_spent) return false;
   folded_growth_ += std::max<int64_t>(growth, 0);
   return true;
 }
@@ -116,7 +117,8 @@ ValueId Builder::slice(ValueId x, int64_t axis, int64_t start, int64_t count, in
   if (count == shape(x)[axis] && (step == 1 || count <= 1) && start == 0) return x;
   Slice op{Shape(rank(x), 0), Shape(rank(x), 1), shape(x)};
   const Node* inner = producer_of<Slice>(x);
-  if (inner != nullptr && inner->as<Slice>()->steps[axis] == 1 && shape(inner->inputs[0])[axis] == shape(x)[axis]) {
+  const bool inner_cuts_other_axes = inner != nullptr && graph_.source_axis(*inner, 0, axis) == axis;
+  if (inner_cuts_other_axes) {
     op = *inner->as<Slice>();
     x = inner->inputs[0];
   }

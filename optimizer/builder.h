@@ -6,8 +6,9 @@
 
 namespace omf {
 
-/// Appends nodes to a graph. Each is typed at once, and computed at once if its inputs are constant: shapes depend on
-/// folded values and folding depends on shapes, so the two have to go hand in hand.
+/// Appends nodes to a graph, and infers their types. A node whose inputs are all constant is computed on the spot and
+/// becomes a constant itself (constant folding). That cannot wait for a later pass: a model often computes a shape from
+/// constants, and the next node cannot be typed without it.
 class Builder {
  public:
   explicit Builder(Graph& graph) : graph_(graph) {}
@@ -28,7 +29,9 @@ class Builder {
   std::optional<float> scalar_value(ValueId id) const;
 
   /// Sets the name, origins and placement of the nodes that follow to those of `node`.
-  void attribute_to(const Node& node) { label_ = {{}, {}, {}, node.name, node.origins, node.placement}; }
+  void attribute_to(const Node& node) {
+    label_ = {.name = node.name, .origins = node.origins, .placement = node.placement};
+  }
 
   ValueId input(const std::string& name, const TensorType& type);
   ValueId constant(const Tensor& tensor) { return graph_.add_value({tensor.type(), tensor}); }
@@ -61,7 +64,7 @@ class Builder {
   int64_t position(ValueId id) const { return id >= 0 && id < std::ssize(positions_) ? positions_[id] : -1; }
 
   Graph& graph_;
-  Node label_;
+  Node label_;  ///< What attribute_to() has set.
 
  private:
   bool worth_folding(const Node& node, const Types& results);

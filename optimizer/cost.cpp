@@ -25,12 +25,17 @@ double CostModel::on_cpu(std::span<const size_t> nodes) const {
 }
 
 double CostModel::on_npu(std::span<const size_t> nodes) const {
-  std::map<ValueId, int> unread;
-  std::set<ValueId> crossing;
+  std::map<ValueId, int> unread;  // Per result, its readers outside the partition.
+  std::set<ValueId> crossing;     // What the partition reads from others.
   for (const size_t index : nodes) {
     for (const ValueId id : graph_.nodes[index].inputs) {
       if (id == kAbsent || graph_.constant(id) != nullptr) continue;
-      unread.contains(id) ? void(--unread[id]) : void(crossing.insert(id));
+      const bool is_computed_here = unread.contains(id);
+      if (is_computed_here) {
+        --unread[id];
+      } else {
+        crossing.insert(id);
+      }
     }
     for (const ValueId id : graph_.nodes[index].outputs) unread[id] = uses_[id];
   }

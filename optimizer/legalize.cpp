@@ -8,88 +8,117 @@
 namespace omf {
 namespace {
 
-using B = BinaryKind;
-using U = UnaryKind;
+/// Writes a function in operators that the NPU has. A step that it lacks gives kAbsent, and so does whatever is built
+/// on that, so a formula is written out plainly and checked once, at its end.
+class Decomposer {
+ public:
+  Decomposer(Rewriter& rw, const Soc& soc) : rw_(rw), soc_(soc) {}
 
-/// Builds only what the NPU has. Anything else gives kAbsent, and so does whatever is built on that.
-struct Speller {
-  Rewriter& rw;
-  const Soc& soc;
-
-  ValueId add(const Op& op, const std::vector<ValueId>& inputs) const {
-    return soc.operators.contains(name_of(op)) && std::ranges::count(inputs, kAbsent) == 0 ? rw.add(op, inputs)
-                                                                                           : kAbsent;
-  }
-  ValueId binary(B kind, ValueId a, ValueId b) const { return add(Binary{kind}, {a, b}); }
-  ValueId with(B kind, ValueId x, float value) const { return binary(kind, x, rw.scalar(value)); }
-  ValueId affine(ValueId x, float gain, float shift) const { return with(B::kAdd, with(B::kMul, x, gain), shift); }
-
-  ValueId apply(const Activation& function, ValueId x) const {
-    if (soc.supports(function)) return function.is_identity() ? x : add(Unary{function}, {x});
+  ValueId activation(const Activation& function, ValueId x) const {
+    using enum UnaryKind;
+    if (function.is_identity()) return x;
+    if (soc_.supports(function)) return emit(Unary{function}, {x});
     switch (function.kind) {
-      case U::kClip: {
-        const ValueId raised = std::isinf(function.alpha) ? x : with(B::kMax, x, function.alpha);
-        return std::isinf(function.beta) ? raised : with(B::kMin, raised, function.beta);
-      }
-      case U::kLeakyRelu:
-        return binary(function.alpha <= 1 ? B::kMax : B::kMin, x, with(B::kMul, x, function.alpha));
-      case U::kHardSigmoid:
-        return with(B::kMul, apply(Activation::clip(0, 6), affine(x, 6 * function.alpha, 6 * function.beta)), 1.0F / 6);
-      case U::kHardSwish:
-        return binary(B::kMul, x, apply({U::kHardSigmoid, 1.0F / 6, 0.5F}, x));
-      case U::kSilu:
-        return binary(B::kMul, x, apply({U::kSigmoid}, x));
-      case U::kGelu:
-        return binary(B::kMul, x, affine(apply({U::kErf}, with(B::kMul, x, M_SQRT1_2)), 0.5F, 0.5F));
-      case U::kGeluTanh: {
-        const ValueId inner = binary(B::kMul, x, affine(binary(B::kMul, x, x), 0.035677408F, 0.79788456F));
-        return binary(B::kMul, x, affine(apply({U::kTanh}, inner), 0.5F, 0.5F));
-      }
-      case U::kNeg:
-        return with(B::kMul, x, -1);
-      case U::kReciprocal:
-        return binary(B::kDiv, rw.scalar(1), x);
+      case kClip:
+        return clip(x, function.alpha, function.beta);
+      case kLeakyRelu:
+        return binary(function.alpha <= 1 ? BinaryKind::kMax : BinaryKind::kMin, x, times(x, function.alpha));
+      case kHardSigmoid:  // Through Relu6, the one clip that every NPU has.
+        return times(activation(Activation::clip(0, 6), affine(x, 6 * function.alpha, 6 * function.beta)), 1.0F / 6);
+      case kHardSwish:
+        return product(x, activation({kHardSigmoid, 1.0F / 6, 0.5F}, x));
+      case kSilu:
+        return product(x, activation({kSigmoid}, x));
+      case kGelu:
+        return product(x, affine(activation({kErf}, times(x, M_SQRT1_2)), 0.5F, 0.5F));
+      case kGeluTanh:
+        return gelu_tanh(x);
+      case kNeg:
+        return times(x, -1);
+      case kReciprocal:
+        return binary(BinaryKind::kDiv, rw_.scalar(1), x);
       default:
         return kAbsent;
     }
   }
 
-  ValueId normalize(const Node& node, const Normalize& op) const {
+  ValueId normalization(const Node& node, const Normalize& op) const {
     const Reduce mean{ReduceKind::kMean, op.axes};
-    const ValueId centred = binary(B::kSub, node.inputs[0], add(mean, {node.inputs[0]}));
-    ValueId x = binary(B::kDiv, centred,
-                       apply({U::kSqrt}, with(B::kAdd, add(mean, {binary(B::kMul, centred, centred)}), op.epsilon)));
-    if (node.input(Normalize::kGain) != kAbsent) x = binary(B::kMul, x, node.inputs[Normalize::kGain]);
-    return node.input(Normalize::kShift) != kAbsent ? binary(B::kAdd, x, node.inputs[Normalize::kShift]) : x;
+    const ValueId x = node.inputs[Normalize::kInput];
+    const ValueId centred = binary(BinaryKind::kSub, x, emit(mean, {x}));
+    const ValueId variance = emit(mean, {product(centred, centred)});
+    const ValueId deviation = activation({UnaryKind::kSqrt}, plus(variance, op.epsilon));
+    ValueId result = binary(BinaryKind::kDiv, centred, deviation);
+    if (node.input(Normalize::kGain) != kAbsent) result = product(result, node.inputs[Normalize::kGain]);
+    if (node.input(Normalize::kShift) != kAbsent)
+      result = binary(BinaryKind::kAdd, result, node.inputs[Normalize::kShift]);
+    return result;
   }
+
+ private:
+  ValueId emit(const Op& op, const std::vector<ValueId>& inputs) const {
+    const bool is_possible = soc_.operators.contains(name_of(op)) && std::ranges::count(inputs, kAbsent) == 0;
+    return is_possible ? rw_.add(op, inputs) : kAbsent;
+  }
+  ValueId binary(BinaryKind kind, ValueId a, ValueId b) const { return emit(Binary{kind}, {a, b}); }
+  ValueId product(ValueId a, ValueId b) const { return binary(BinaryKind::kMul, a, b); }
+  ValueId times(ValueId x, float factor) const { return product(x, rw_.scalar(factor)); }
+  ValueId plus(ValueId x, float offset) const { return binary(BinaryKind::kAdd, x, rw_.scalar(offset)); }
+  ValueId affine(ValueId x, float factor, float offset) const { return plus(times(x, factor), offset); }
+
+  ValueId clip(ValueId x, float lowest, float highest) const {
+    if (!std::isinf(lowest)) x = binary(BinaryKind::kMax, x, rw_.scalar(lowest));
+    if (!std::isinf(highest)) x = binary(BinaryKind::kMin, x, rw_.scalar(highest));
+    return x;
+  }
+
+  /// x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2
+  ValueId gelu_tanh(ValueId x) const {
+    constexpr float kLinear = 0.79788456F;  // sqrt(2 / pi)
+    constexpr float kCubic = 0.035677408F;  // 0.044715 times that
+    const ValueId inner = product(x, affine(product(x, x), kCubic, kLinear));
+    return product(x, affine(activation({UnaryKind::kTanh}, inner), 0.5F, 0.5F));
+  }
+
+  Rewriter& rw_;
+  const Soc& soc_;
 };
 
-ValueId split_activation(const Speller& speller, const Node& node) {
-  Rewriter& rw = speller.rw;
+/// Takes the activation, and all that follows it, out of a layer or a Binary.
+ValueId split_activation(Rewriter& rw, const Node& node, const Soc& soc) {
   Op bare = node.op;
-  (node.is_layer() ? as_layer(bare)->activation : std::get<Binary>(bare).activation) = {};
   std::vector<ValueId> inputs = node.inputs;
-  inputs.resize(std::min<size_t>(inputs.size(), Layer::kSlope));
+  if (Layer* layer = as_layer(bare)) {
+    layer->activation = {};
+    inputs.resize(std::min<size_t>(inputs.size(), Layer::kSlope));
+  } else {
+    std::get<Binary>(bare).activation = {};
+  }
   const ValueId sums = rw.add(bare, inputs);
 
-  ValueId x = node.input(Layer::kSlope) != kAbsent ? rw.binary(B::kPRelu, sums, node.inputs[Layer::kSlope])
-                                                   : speller.apply(node.fused_activation(), sums);
-  if (x == kAbsent) x = rw.add(Unary{node.fused_activation()}, {sums});
-  if (node.input(Layer::kGain) != kAbsent) x = rw.binary(B::kMul, x, node.inputs[Layer::kGain]);
-  return node.input(Layer::kShift) != kAbsent ? rw.binary(B::kAdd, x, node.inputs[Layer::kShift]) : x;
+  const bool is_prelu = node.input(Layer::kSlope) != kAbsent;
+  ValueId x = is_prelu ? rw.binary(BinaryKind::kPRelu, sums, node.inputs[Layer::kSlope])
+                       : Decomposer(rw, soc).activation(node.fused_activation(), sums);
+  if (x == kAbsent) x = rw.add(Unary{node.fused_activation()}, {sums});  // It will run on the CPU.
+  if (node.input(Layer::kGain) != kAbsent) x = rw.binary(BinaryKind::kMul, x, node.inputs[Layer::kGain]);
+  if (node.input(Layer::kShift) != kAbsent) x = rw.binary(BinaryKind::kAdd, x, node.inputs[Layer::kShift]);
+  return x;
+}
+
+/// Whether the NPU has convolutions with a weight scale per channel, and lacks something in fully connected layers.
+bool prefers_convolutions(const Soc& soc) {
+  const auto conv = soc.operators.find(Conv2d::kName);
+  if (conv == soc.operators.end() || conv->second.per_tensor_weights) return false;
+  const auto dense = soc.operators.find(FullyConnected::kName);
+  return dense == soc.operators.end() || dense->second.per_tensor_weights || dense->second.limits.contains("max_rank");
 }
 
 /// A layer that is applied to each of many positions is a pointwise convolution. That may have a scale per channel
 /// where a fully connected layer may not, and NPUs take it at any rank.
 ValueId as_convolution(Rewriter& rw, const Node& node, const Soc& soc) {
-  const auto dense = soc.operators.find(FullyConnected::kName);
-  const auto conv = soc.operators.find(Conv2d::kName);
   const LayerGeometry g = rw.graph().geometry(node);
-  if (rw.rank(node.inputs[0]) <= 2 || g.out_pixels() <= 1 || conv == soc.operators.end() ||
-      conv->second.per_tensor_weights)
-    return kAbsent;
-  if (dense != soc.operators.end() && !dense->second.per_tensor_weights && !dense->second.limits.contains("max_rank"))
-    return kAbsent;
+  const bool has_positions = rw.rank(node.inputs[Layer::kInput]) > 2 && g.out_pixels() > 1;
+  if (!has_positions || !prefers_convolutions(soc)) return kAbsent;
 
   std::vector<ValueId> inputs = node.inputs;
   const Tensor weights = rw.graph().constant(inputs[Layer::kWeights])->reshaped({g.out_channels, 1, 1, g.in_channels});
@@ -98,15 +127,20 @@ ValueId as_convolution(Rewriter& rw, const Node& node, const Soc& soc) {
     if (node.input(operand) != kAbsent)
       inputs[operand] = rw.reshape(inputs[operand], {1, g.out_pixels(), 1, rw.type(inputs[operand]).channels()});
   }
-  return rw.reshape(rw.rebuild(node, Conv2d{{{node.fused_activation()}}}, inputs), rw.shape(node.output()));
+  Conv2d pointwise;
+  pointwise.activation = node.fused_activation();
+  return rw.reshape(rw.rebuild(node, pointwise, inputs), rw.shape(node.output()));
 }
 
-ValueId respell(const Speller& speller, const Node& node) {
-  if (!speller.soc.supports(node.fused_activation())) return split_activation(speller, node);
-  if (const auto* unary = node.as<Unary>())
-    return speller.soc.supports(unary->function) ? kAbsent : speller.apply(unary->function, node.inputs[0]);
-  const auto* norm = node.as<Normalize>();
-  return norm == nullptr || speller.soc.operators.contains(Normalize::kName) ? kAbsent : speller.normalize(node, *norm);
+ValueId decompose_unsupported(Rewriter& rw, const Node& node, const Soc& soc) {
+  if (!soc.supports(node.fused_activation())) return split_activation(rw, node, soc);
+  if (const auto* unary = node.as<Unary>(); unary != nullptr && !soc.supports(unary->function)) {
+    return Decomposer(rw, soc).activation(unary->function, node.inputs[0]);
+  }
+  if (const auto* norm = node.as<Normalize>(); norm != nullptr && !soc.operators.contains(Normalize::kName)) {
+    return Decomposer(rw, soc).normalization(node, *norm);
+  }
+  return kAbsent;
 }
 
 }  // namespace
@@ -117,7 +151,7 @@ void legalize(Graph& graph, const Soc& soc) {
     return node.as<FullyConnected>() != nullptr ? as_convolution(rw, node, soc) : kAbsent;
   });
   changed |= rewrite(graph, [&](Rewriter& rw, const Node& node) {
-    const ValueId result = respell({rw, soc}, node);
+    const ValueId result = decompose_unsupported(rw, node, soc);
     const Encoding& encoding = rw.type(node.output()).encoding;
     return result == kAbsent || encoding.plain() ? result : rw.add(Convert{}, {result}, encoding);
   });

@@ -4,7 +4,7 @@
 
 namespace omf {
 
-/// Respells what an NPU lacks in operators that it has, where that is equivalent. A layer or sum with an activation
+/// Rewrites what an NPU lacks in operators that it has, where that is equivalent. A layer or sum with an activation
 /// that the NPU lacks is split from it, so that at most the activation falls back to the CPU.
 void legalize(Graph& graph, const Soc& soc);
 

@@ -32,7 +32,7 @@ Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
   };
   for (const Port& port : graph.inputs) program.inputs.push_back(renumbered(port));
   for (const Node& node : graph.nodes) {
-    Operation operation{node.op, {}, {}, node.name, node.placement.reason};
+    Operation operation{.op = node.op, .name = node.name, .cpu_reason = node.placement.reason};
     for (const ValueId id : node.inputs) {
       const bool is_integer_bias = operation.inputs.size() == Layer::kBias && graph.is_integer_layer(node);
       operation.inputs.push_back(is_integer_bias ? integer_bias(node) : tensor(id));
@@ -42,7 +42,8 @@ Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
   }
   for (const Port& port : graph.outputs) program.outputs.push_back(renumbered(port));
 
-  if (partitions.empty()) partitions.push_back({Device::kCpu, 0, static_cast<uint32_t>(graph.nodes.size())});
+  if (partitions.empty())
+    partitions.push_back({.device = Device::kCpu, .count = static_cast<uint32_t>(graph.nodes.size())});
   program.partitions = std::move(partitions);
   plan_memory(program);
   program.validate();

@@ -10,7 +10,8 @@ namespace {
 
 /// The memory of a tensor and of its reshapes.
 struct Buffer {
-  int64_t bytes, first, last;
+  int64_t bytes;
+  int64_t first, last;  ///< The operations between which it is alive; -1 is before the first.
   std::vector<TensorId> tensors;
   int64_t offset = 0;
 };
@@ -22,7 +23,10 @@ std::vector<Buffer> find_buffers(const Program& program) {
   std::vector<size_t> buffer_of(program.tensors.size());
   const auto create = [&](TensorId id, int64_t step) {
     buffer_of[id] = buffers.size();
-    buffers.push_back({round_up(program.type(id).bytes(), kAlignment), step, last_uses[id], {id}});
+    buffers.push_back({.bytes = round_up(program.type(id).bytes(), kAlignment),
+                       .first = step,
+                       .last = last_uses[id],
+                       .tensors = {id}});
   };
   for (const Port& port : program.inputs) create(port.tensor, -1);
   for (int64_t step = 0; step < std::ssize(program.operations); ++step) {
@@ -32,7 +36,8 @@ std::vector<Buffer> find_buffers(const Program& program) {
       continue;
     }
     const TensorId view = operation.outputs[0];
-    Buffer& buffer = buffers[buffer_of[view] = buffer_of[operation.inputs[0]]];
+    buffer_of[view] = buffer_of[operation.inputs[0]];
+    Buffer& buffer = buffers[buffer_of[view]];
     buffer.tensors.push_back(view);
     buffer.last = std::max(buffer.last, last_uses[view]);
   }
@@ -47,7 +52,10 @@ int64_t peak_of(const std::vector<Buffer>& buffers) {
   }
   int64_t live = 0;
   int64_t peak = 0;
-  for (const auto& [step, change] : changes) peak = std::max(peak, live += change);
+  for (const auto& [step, change] : changes) {
+    live += change;
+    peak = std::max(peak, live);
+  }
   return peak;
 }
 
@@ -74,7 +82,8 @@ int64_t place_tightly(std::vector<Buffer>& buffers, int attempts) {
   order.reserve(buffers.size());
   for (Buffer& buffer : buffers) order.push_back(&buffer);
   std::ranges::stable_sort(order, std::greater(), &Buffer::bytes);
-  const int64_t good_enough = peak_of(buffers) + peak_of(buffers) / 50;
+  const int64_t peak = peak_of(buffers);
+  const int64_t good_enough = peak + peak / 50;  // Within 2% of what no plan can beat.
   std::vector<Buffer*> best_order = order;
   int64_t best = place_in_lowest_gaps(order);
   std::minstd_rand random;  // NOLINT(cert-msc51-cpp): plans must be reproducible.
@@ -96,8 +105,10 @@ int64_t place_in_sequence(std::vector<Buffer>& buffers) {
   std::set<std::pair<int64_t, int64_t>> gaps;  // Size and offset.
   int64_t size = 0;
   for (Buffer& buffer : buffers) {
-    for (; !by_death.empty() && by_death.begin()->first < buffer.first; by_death.erase(by_death.begin())) {
-      gaps.emplace(by_death.begin()->second->bytes, by_death.begin()->second->offset);
+    while (!by_death.empty() && by_death.begin()->first < buffer.first) {
+      const Buffer* dead = by_death.begin()->second;
+      gaps.emplace(dead->bytes, dead->offset);
+      by_death.erase(by_death.begin());
     }
     const auto gap = gaps.lower_bound({buffer.bytes, 0});
     buffer.offset = gap == gaps.end() ? size : gap->second;
@@ -114,9 +125,13 @@ int64_t place_in_sequence(std::vector<Buffer>& buffers) {
 }  // namespace
 
 void plan_memory(Program& program) {
+  // An attempt compares every pair of buffers. These bounds keep planning to a small part of a second.
   constexpr size_t kMostPlacedTightly = 2000;
+  constexpr size_t kMostAttempts = 200;
+  constexpr size_t kMostComparisons = 20'000'000;
   std::vector<Buffer> buffers = find_buffers(program);
-  const int attempts = static_cast<int>(std::min<size_t>(200, 20'000'000 / (buffers.size() * buffers.size() + 1)));
+  const size_t comparisons_per_attempt = buffers.size() * buffers.size() + 1;
+  const int attempts = static_cast<int>(std::min(kMostAttempts, kMostComparisons / comparisons_per_attempt));
   program.arena_bytes =
       buffers.size() <= kMostPlacedTightly ? place_tightly(buffers, attempts) : place_in_sequence(buffers);
   for (const Buffer& buffer : buffers) {

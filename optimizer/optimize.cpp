@@ -10,6 +10,9 @@ namespace {
 
 #define OMF_PASS(name) \
   Pass { #name, passes::name }
+// Activations and normalizations are recognized first, while they still have the exporter's form. Layout takes two
+// rounds, since merging equal transposes frees more of them to sink. Layers fuse last, once no transpose stands in the
+// way.
 constexpr std::array kPasses{
     OMF_PASS(simplify),
     OMF_PASS(merge_duplicates),
@@ -30,17 +33,19 @@ constexpr std::array kPasses{
 }  // namespace
 
 void make_names_unique(Graph& graph) {
-  std::unordered_map<std::string, int> taken;
+  std::unordered_map<std::string, int> taken;  // With the last number that was put behind each.
   const auto claim = [&](Node& node) {
     if (node.name.empty() || taken.contains(node.name)) node.name = cat(node.name, "/", name_of(node.op));
-    for (const std::string base = node.name; !taken.emplace(node.name, 1).second;)
-      node.name = cat(base, "_", ++taken[base]);
+    const std::string base = node.name;
+    while (taken.contains(node.name)) node.name = cat(base, "_", ++taken[base]);
+    taken.emplace(node.name, 1);
   };
   for (const Port& port : graph.inputs) taken.emplace(port.name, 1);
-  for (const bool layers : {true, false}) {
-    for (Node& node : graph.nodes) {
-      if (node.is_layer() == layers) claim(node);
-    }
+  for (Node& node : graph.nodes) {
+    if (node.is_layer()) claim(node);
+  }
+  for (Node& node : graph.nodes) {
+    if (!node.is_layer()) claim(node);
   }
 }
 

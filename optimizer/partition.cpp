@@ -1,13 +1,11 @@
 #include "optimizer/partition.h"
 
-#include <array>
 #include <cmath>
 #include <map>
 #include <queue>
 
-#include "optimizer/storage.h"
-
 #include "optimizer/cost.h"
+#include "optimizer/storage.h"
 
 namespace omf {
 namespace {
@@ -18,46 +16,65 @@ struct Run {
   std::vector<size_t> nodes;
 };
 
-Device device_of(const Node& node) { return node.placement.device; }
-
-/// Stays on one device for as long as any node is ready for it, and otherwise keeps the graph's order.
-std::vector<Run> schedule_from(const Graph& graph, Device device) {
-  std::vector<std::vector<size_t>> readers(graph.values.size());
-  std::vector<bool> computed(graph.values.size());
-  std::vector<int> waiting(graph.nodes.size());
-  std::array<std::priority_queue<size_t, std::vector<size_t>, std::greater<>>, 2> ready;
-  const auto queue = [&](Device which) -> auto& { return ready[static_cast<size_t>(which)]; };
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    for (const ValueId id : node.inputs) {
-      if (id == kAbsent || !computed[id]) continue;
-      readers[id].push_back(index);
-      ++waiting[index];
+/// Orders the nodes topologically. It stays on one device for as long as any node is ready for it, and otherwise keeps
+/// the graph's order.
+class Scheduler {
+ public:
+  explicit Scheduler(const Graph& graph)
+      : graph_(graph), readers_(graph.values.size()), missing_inputs_(graph.nodes.size()) {
+    std::vector<bool> is_computed(graph.values.size());
+    for (size_t index = 0; index < graph.nodes.size(); ++index) {
+      for (const ValueId id : graph.nodes[index].inputs) {
+        if (id == kAbsent || !is_computed[id]) continue;
+        readers_[id].push_back(index);
+        ++missing_inputs_[index];
+      }
+      for (const ValueId id : graph.nodes[index].outputs) is_computed[id] = true;
+      if (missing_inputs_[index] == 0) make_ready(index);
     }
-    for (const ValueId id : node.outputs) computed[id] = true;
-    if (waiting[index] == 0) queue(device_of(node)).push(index);
   }
 
-  std::vector<Run> runs;
-  for (; !ready[0].empty() || !ready[1].empty(); device = device == Device::kCpu ? Device::kNpu : Device::kCpu) {
-    Run run{device};
-    while (!queue(device).empty()) {
-      run.nodes.push_back(queue(device).top());
-      queue(device).pop();
-      for (const ValueId id : graph.nodes[run.nodes.back()].outputs) {
-        for (const size_t reader : readers[id]) {
-          if (--waiting[reader] == 0) queue(device_of(graph.nodes[reader])).push(reader);
+  std::vector<Run> starting_on(Device device) && {
+    std::vector<Run> runs;
+    while (!ready_on_cpu_.empty() || !ready_on_npu_.empty()) {
+      Run run = take_all_ready(device);
+      if (!run.nodes.empty()) runs.push_back(std::move(run));
+      device = device == Device::kCpu ? Device::kNpu : Device::kCpu;
+    }
+    return runs;
+  }
+
+ private:
+  using EarliestFirst = std::priority_queue<size_t, std::vector<size_t>, std::greater<>>;
+
+  EarliestFirst& ready_on(Device device) { return device == Device::kCpu ? ready_on_cpu_ : ready_on_npu_; }
+  void make_ready(size_t node) { ready_on(graph_.nodes[node].placement.device).push(node); }
+
+  Run take_all_ready(Device device) {
+    Run run{.device = device};
+    EarliestFirst& ready = ready_on(device);
+    while (!ready.empty()) {
+      const size_t node = ready.top();
+      ready.pop();
+      run.nodes.push_back(node);
+      for (const ValueId id : graph_.nodes[node].outputs) {
+        for (const size_t reader : readers_[id]) {
+          if (--missing_inputs_[reader] == 0) make_ready(reader);
         }
       }
     }
-    if (!run.nodes.empty()) runs.push_back(std::move(run));
+    return run;
   }
-  return runs;
-}
+
+  const Graph& graph_;
+  std::vector<std::vector<size_t>> readers_;  ///< Per value.
+  std::vector<int> missing_inputs_;           ///< Per node.
+  EarliestFirst ready_on_cpu_, ready_on_npu_;
+};
 
 std::vector<Run> schedule(const Graph& graph) {
-  std::vector<Run> npu_first = schedule_from(graph, Device::kNpu);
-  std::vector<Run> cpu_first = schedule_from(graph, Device::kCpu);
+  std::vector<Run> npu_first = Scheduler(graph).starting_on(Device::kNpu);
+  std::vector<Run> cpu_first = Scheduler(graph).starting_on(Device::kCpu);
   return cpu_first.size() < npu_first.size() ? cpu_first : npu_first;
 }
 
@@ -96,11 +113,12 @@ class HalfPrecisionInputs {
   void start_partition() { rounded_.clear(); }
 
   void append(Node node, std::deque<Node>& nodes) {
-    const bool exact = node.as<Convert>() != nullptr;
+    const bool rounds_by_itself = node.as<Convert>() != nullptr;
     // The constants of an INT8 layer become integers and requantization factors instead.
     const bool integer = graph_.is_integer_layer(node);
     for (ValueId& id : node.inputs) {
-      if (exact || id == kAbsent || !graph_.type(id).is_real() || !graph_.type(id).encoding.plain()) continue;
+      if (rounds_by_itself || id == kAbsent || !graph_.type(id).is_real() || !graph_.type(id).encoding.plain())
+        continue;
       if (graph_.constant(id) == nullptr) {
         id = rounded(id, node, nodes);
       } else if (!integer) {
@@ -123,7 +141,12 @@ class HalfPrecisionInputs {
   ValueId rounded(ValueId id, const Node& reader, std::deque<Node>& nodes) {
     if (!rounded_.contains(id)) {
       rounded_[id] = graph_.add_value(graph_.values[id]);
-      nodes.push_back({Convert{}, {id}, {rounded_[id]}, reader.name + "/to_fp16", reader.origins, reader.placement});
+      nodes.push_back({.op = Convert{},
+                       .inputs = {id},
+                       .outputs = {rounded_[id]},
+                       .name = reader.name + "/to_fp16",
+                       .origins = reader.origins,
+                       .placement = reader.placement});
     }
     return rounded_[id];
   }
@@ -146,9 +169,16 @@ std::vector<Partition> partition(Graph& graph, const Soc& soc) {
     const size_t first = nodes.size();
     half_inputs.start_partition();
     for (const size_t index : run.nodes) {
-      half ? half_inputs.append(std::move(graph.nodes[index]), nodes) : nodes.push_back(std::move(graph.nodes[index]));
+      if (half) {
+        half_inputs.append(std::move(graph.nodes[index]), nodes);
+      } else {
+        nodes.push_back(std::move(graph.nodes[index]));
+      }
     }
-    partitions.push_back({run.device, static_cast<uint32_t>(first), static_cast<uint32_t>(nodes.size() - first), half});
+    partitions.push_back({.device = run.device,
+                          .first = static_cast<uint32_t>(first),
+                          .count = static_cast<uint32_t>(nodes.size() - first),
+                          .half_precision = half});
   }
   graph.nodes = std::move(nodes);
   return partitions;

@@ -18,7 +18,11 @@ void describe(Port& port, DType dtype, const Encoding& encoding) {
 }
 
 Node port_node(const Op& op, const Port& port, ValueId from, ValueId to) {
-  return {op, {from}, {to}, cat(port.name, "/", name_of(op)), {{port.name, "Cast"}}};
+  return {.op = op,
+          .inputs = {from},
+          .outputs = {to},
+          .name = cat(port.name, "/", name_of(op)),
+          .origins = {{port.name, "Cast"}}};
 }
 
 }  // namespace

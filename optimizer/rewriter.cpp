@@ -33,7 +33,8 @@ void Rewriter::inherit_uses(ValueId replaced, ValueId replacement, ValueId first
   uses_[replacement] += replacement < first_new ? inherited - 1 : inherited;
   // Later rules look through a view of a new value, which is then shared as widely as the view.
   const Node* view = producer(replacement);
-  if (view != nullptr && view->inputs.size() == 1 && view->inputs[0] >= first_new) uses_[view->inputs[0]] = inherited;
+  const bool views_new_value = view != nullptr && view->inputs.size() == 1 && view->inputs[0] >= first_new;
+  if (views_new_value) uses_[view->inputs[0]] = inherited;
 }
 
 bool rewrite(Graph& graph, const Rule& rule) {

@@ -87,11 +87,10 @@ OperatorSupport parse_support(const Json& entry) {
   std::vector<std::string> keys = limit_names();
   keys.insert(keys.end(), {"int8", "per_tensor_weights", "only", "basis"});
   check_keys(entry, keys, "limit");
-  OperatorSupport support{entry.value("int8", false),
-                          entry.value("per_tensor_weights", false),
-                          {},
-                          entry.value("only", std::vector<std::string>()),
-                          is_sourced(entry)};
+  OperatorSupport support{.int8 = entry.value("int8", false),
+                          .per_tensor_weights = entry.value("per_tensor_weights", false),
+                          .only = entry.value("only", std::vector<std::string>()),
+                          .sourced = is_sourced(entry)};
   for (const std::string& condition : support.only) check_word(condition, condition_names(), "condition");
   for (const std::string& key : limit_names()) {
     if (entry.contains(key)) support.limits[key] = entry[key].get<int64_t>();
@@ -110,8 +109,10 @@ CostFigures parse_cost(const Json& entries) {
 }
 
 Soc parse_soc(const Json& profile) {
-  Soc soc{profile.at("name"), profile.value("description", ""), profile.value("aliases", std::vector<std::string>()),
-          profile.contains("npu")};
+  Soc soc{.name = profile.at("name"),
+          .description = profile.value("description", ""),
+          .aliases = profile.value("aliases", std::vector<std::string>()),
+          .has_npu = profile.contains("npu")};
   if (!soc.has_npu) return soc;
   const Json& npu = profile["npu"];
   check_keys(npu, {"float", "scheme", "cost", "operators"}, "key");

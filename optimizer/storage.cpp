@@ -22,16 +22,19 @@ Tensor stored_as_half(const Tensor& tensor) {
 }
 
 bool sums_fit_int32(const Tensor& weights, const Tensor& bias, float input_scale) {
+  constexpr double kLargestInput = UINT8_MAX;
+  constexpr double kLargestWeight = -INT8_MIN;
   const std::vector<float> biases = bias.to_floats();
   const int64_t depth = weights.elements() / bias.elements();
   for (int64_t channel = 0; channel < bias.elements(); ++channel) {
     const float unit = input_scale * weights.type().encoding.scale(channel);
     const double room = INT32_MAX - std::fabs(static_cast<double>(biases[channel]) / unit) - 1;
     if (!std::isnormal(unit) || std::isnan(room)) return false;
-    if (255.0 * 128 * static_cast<double>(depth) <= room) continue;
+    const bool fits_with_any_weights = kLargestInput * kLargestWeight * static_cast<double>(depth) <= room;
+    if (fits_with_any_weights) continue;
     int64_t total = 0;
     for (const int8_t weight : std::span(weights.data<int8_t>() + channel * depth, depth)) total += std::abs(weight);
-    if (255.0 * static_cast<double>(total) > room) return false;
+    if (kLargestInput * static_cast<double>(total) > room) return false;
   }
   return true;
 }

@@ -12,18 +12,21 @@ const Node* sole_layer(const Rewriter& rw, ValueId id) {
   return node != nullptr && node->is_layer() && !rw.type(id).is_quantized() ? node : nullptr;
 }
 
+/// Zeros around the input of a convolution become its own padding.
 ValueId fuse_padding(Rewriter& rw, const Node& node) {
   // A padded model input is still in front of its transpose.
   const Node* transpose = rw.producer_of<Transpose>(node.inputs[0]);
   const Shape order = transpose != nullptr ? transpose->as<Transpose>()->order : iota(4);
   const Node* pad = rw.producer_of<Pad>((transpose != nullptr ? *transpose : node).inputs[0]);
-  if (pad == nullptr || rw.scalar_value(pad->inputs[1]) != 0.0F || rw.type(pad->inputs[0]).elements() == 0 ||
-      rw.type(pad->inputs[0]).encoding != rw.type(pad->output()).encoding) {
-    return kAbsent;
-  }
+  if (pad == nullptr) return kAbsent;
+  const TensorType& unpadded = rw.type(pad->inputs[0]);
+  const bool pads_with_zero = rw.scalar_value(pad->inputs[1]) == 0.0F;
+  const bool requantizes = unpadded.encoding != rw.type(pad->output()).encoding;
+  if (!pads_with_zero || requantizes || unpadded.elements() == 0) return kAbsent;
   const Shape before = permuted(pad->as<Pad>()->before, order);
   const Shape after = permuted(pad->as<Pad>()->after, order);
-  if (before[0] + after[0] + before[3] + after[3] != 0) return kAbsent;
+  const bool pads_batch_or_channels = before[0] + after[0] + before[3] + after[3] != 0;
+  if (pads_batch_or_channels) return kAbsent;
   Conv2d conv = *node.as<Conv2d>();
   for (const auto& [window, axis] : {std::pair{&conv.rows, 1}, std::pair{&conv.cols, 2}}) {
     window->pad_before += before[axis];
@@ -60,7 +63,8 @@ ValueId fuse_per_channel(Rewriter& rw, const Node& node, BinaryKind kind) {
       producer == nullptr ? std::nullopt : per_channel_constant(rw.graph(), node.inputs[1], rw.shape(node.inputs[0]));
   if (!values) return kAbsent;
   for (float& value : *values) {
-    value = kind == kSub ? -value : kind == kDiv ? 1 / value : value;
+    if (kind == kSub) value = -value;
+    if (kind == kDiv) value = 1 / value;
     if (!std::isfinite(value)) return kAbsent;
   }
   LayerEdit layer(rw, *producer);
@@ -78,6 +82,7 @@ ValueId fuse_per_channel(Rewriter& rw, const Node& node, BinaryKind kind) {
   return layer.emit();
 }
 
+/// A sum becomes the residual of a layer that computes one side, by preference the later one.
 ValueId fuse_residual(Rewriter& rw, ValueId first, ValueId second) {
   if (rw.shape(first) != rw.shape(second) || first == second) return kAbsent;
   if (rw.is_later(second, first)) std::swap(first, second);
@@ -100,8 +105,8 @@ ValueId fuse_into_layer(Rewriter& rw, const Node& node) {
   const auto* binary = node.as<Binary>();
   if (binary == nullptr || !binary->activation.is_identity()) return kAbsent;
   const ValueId fused = fuse_per_channel(rw, node, binary->kind);
-  return fused == kAbsent && binary->kind == BinaryKind::kAdd ? fuse_residual(rw, node.inputs[0], node.inputs[1])
-                                                              : fused;
+  if (fused != kAbsent || binary->kind != BinaryKind::kAdd) return fused;
+  return fuse_residual(rw, node.inputs[0], node.inputs[1]);
 }
 
 }  // namespace

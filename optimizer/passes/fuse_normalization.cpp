@@ -1,87 +1,74 @@
 #include "optimizer/layer_edit.h"
 #include "optimizer/passes/passes.h"
+#include "optimizer/pattern.h"
 #include "optimizer/rewriter.h"
 
 namespace omf::passes {
 namespace {
 
-/// Follows a value back through its producers. Once a step does not match, every later one is empty too.
-struct Trail {
-  const Rewriter& rw;
-  ValueId value;
-  const Node* node = rw.producer(value);
+using namespace pattern;
 
-  /// Operand `index` of the producer, if that is of this kind.
-  template <class Kind>
-  Trail through(Kind kind, size_t index = 0) const {
-    return {rw, node != nullptr && node->is(kind) ? node->inputs[index] : kAbsent};
-  }
-  Trail through_mean() const {
-    const Reduce* reduce = node == nullptr ? nullptr : node->as<Reduce>();
-    return {rw, reduce != nullptr && reduce->kind == ReduceKind::kMean ? node->inputs[0] : kAbsent};
-  }
-  /// Requires that through_mean() matches.
-  AxisRange axes() const { return node->as<Reduce>()->axes; }
-};
-
+/// The parts of sqrt(mean((x - mean(x))^2) + epsilon), which every spelling of a layer normalization has.
 struct Deviation {
-  ValueId input;
-  Normalize op;
-};
+  Wildcard x, centred, epsilon;
+  Wildcard mean, variance;
 
-/// Matches sqrt(mean((x - mean(x))^2) + epsilon).
-std::optional<Deviation> match_deviation(const Trail& deviation) {
-  const Trail sum = deviation.through(UnaryKind::kSqrt);
-  const Trail variance = sum.through(BinaryKind::kAdd);
-  const Trail centred = variance.through_mean().through(BinaryKind::kMul);
-  const Trail mean = centred.through(BinaryKind::kSub, 1);
-  const ValueId x = centred.through(BinaryKind::kSub).value;
-  const auto epsilon = sum.rw.scalar_value(sum.through(BinaryKind::kAdd, 1).value);
-  if (x == kAbsent || !epsilon || mean.through_mean().value != x || !sum.rw.type(x).is_real() ||
-      variance.through_mean().through(BinaryKind::kMul, 1).value != centred.value ||
-      mean.axes().first != variance.axes().first || mean.axes().count != variance.axes().count) {
-    return std::nullopt;
+  Pattern pattern() const {
+    const Pattern difference = named(centred, binary(BinaryKind::kSub, x, named(mean, mean_of(x))));
+    const Pattern mean_square = named(variance, mean_of(binary(BinaryKind::kMul, difference, centred)));
+    return unary(UnaryKind::kSqrt, binary(BinaryKind::kAdd, mean_square, epsilon));
   }
-  return Deviation{x, {mean.axes(), *epsilon}};
-}
 
-bool is_mean_of(const Trail& mean, const Deviation& deviation) {
-  return mean.through_mean().value == deviation.input && mean.axes().first == deviation.op.axes.first &&
-         mean.axes().count == deviation.op.axes.count;
-}
+  /// The operator that a match stands for. `other_mean` is the one that is taken off x outside the deviation.
+  std::optional<Normalize> normalization(const Rewriter& rw, const Match& match, const Wildcard& other_mean) const {
+    const auto axes_of = [&](const Wildcard& reduced) { return rw.producer(match[reduced])->as<Reduce>()->axes; };
+    const auto has_same_axes = [&](const Wildcard& reduced) {
+      return axes_of(reduced).first == axes_of(mean).first && axes_of(reduced).count == axes_of(mean).count;
+    };
+    const std::optional<float> guard = rw.scalar_value(match[epsilon]);
+    if (!guard || !has_same_axes(variance) || !has_same_axes(other_mean)) return std::nullopt;
+    return Normalize{.axes = axes_of(mean), .epsilon = *guard};
+  }
+};
 
 /// (x - mean) / deviation, or the same with a reciprocal.
 ValueId fuse_quotient(Rewriter& rw, const Node& node) {
-  for (const size_t side : {0, 1}) {
-    if (!node.is(BinaryKind::kMul) && !(node.is(BinaryKind::kDiv) && side == 0)) break;
-    const Trail centred{rw, node.inputs[side]};
-    const Trail factor{rw, node.inputs[1 - side]};
-    const auto found = match_deviation(node.is(BinaryKind::kDiv) ? factor : factor.through(UnaryKind::kReciprocal));
-    if (found && centred.through(BinaryKind::kSub).value == found->input &&
-        is_mean_of(centred.through(BinaryKind::kSub, 1), *found) && rw.shape(found->input) == rw.shape(node.output())) {
-      rw.absorb(*centred.through(BinaryKind::kSub, 1).node);
-      return rw.add(found->op, {found->input});
-    }
+  const Deviation deviation;
+  const Wildcard mean;
+  const Pattern centred = binary(BinaryKind::kSub, deviation.x, named(mean, mean_of(deviation.x)));
+  const Pattern reciprocal = unary(UnaryKind::kReciprocal, deviation.pattern());
+  for (const Pattern& form :
+       {binary(BinaryKind::kDiv, centred, deviation.pattern()), binary(BinaryKind::kMul, centred, reciprocal),
+        binary(BinaryKind::kMul, reciprocal, centred)}) {
+    const std::optional<Match> found = match(rw, node, form);
+    if (!found || rw.shape((*found)[deviation.x]) != rw.shape(node.output())) continue;
+    const std::optional<Normalize> op = deviation.normalization(rw, *found, mean);
+    if (!op) continue;
+    rw.absorb(*rw.producer((*found)[mean]));
+    return rw.add(*op, {(*found)[deviation.x]});
   }
   return kAbsent;
 }
 
 /// TensorFlow's form: x * factor + (shift - mean * factor), where factor = gain / deviation.
 ValueId fuse_distributed(Rewriter& rw, const Node& node) {
-  if (!node.is(BinaryKind::kAdd)) return kAbsent;
-  const Trail scaled{rw, node.inputs[0]};
-  const Trail offset{rw, node.inputs[1]};
-  const Trail factor = scaled.through(BinaryKind::kMul, 1);
-  const Trail scaled_mean = offset.through(BinaryKind::kSub, 1);
-  const auto found = match_deviation(factor.through(BinaryKind::kMul).through(UnaryKind::kReciprocal));
-  if (!found || scaled.through(BinaryKind::kMul).value != found->input ||
-      scaled_mean.through(BinaryKind::kMul, 1).value != factor.value ||
-      !is_mean_of(scaled_mean.through(BinaryKind::kMul), *found)) {
-    return kAbsent;
-  }
-  rw.absorb(*scaled_mean.through(BinaryKind::kMul).node);
-  const ValueId gained = rw.binary(BinaryKind::kMul, rw.add(found->op, {found->input}), factor.node->inputs[1]);
-  return rw.binary(BinaryKind::kAdd, gained, offset.node->inputs[0]);
+  const Deviation deviation;
+  const Wildcard mean;
+  const Wildcard factor;
+  const Wildcard gain;
+  const Wildcard shift;
+  const Pattern gain_over_deviation =
+      named(factor, binary(BinaryKind::kMul, unary(UnaryKind::kReciprocal, deviation.pattern()), gain));
+  const Pattern offset =
+      binary(BinaryKind::kSub, shift, binary(BinaryKind::kMul, named(mean, mean_of(deviation.x)), factor));
+  const std::optional<Match> found =
+      match(rw, node, binary(BinaryKind::kAdd, binary(BinaryKind::kMul, deviation.x, gain_over_deviation), offset));
+  const std::optional<Normalize> op = found ? deviation.normalization(rw, *found, mean) : std::nullopt;
+  if (!op) return kAbsent;
+  rw.absorb(*rw.producer((*found)[mean]));
+  const ValueId normalized = rw.add(*op, {(*found)[deviation.x]});
+  const ValueId scaled = rw.binary(BinaryKind::kMul, normalized, (*found)[gain]);
+  return rw.binary(BinaryKind::kAdd, scaled, (*found)[shift]);
 }
 
 ValueId fuse_gain_or_shift(Rewriter& rw, const Node& node) {
@@ -102,7 +89,8 @@ ValueId fuse_gain_or_shift(Rewriter& rw, const Node& node) {
 
 bool fuse_normalization(Graph& graph) {
   return rewrite(graph, [](Rewriter& rw, const Node& node) {
-    if (rw.type(node.output()).is_quantized()) return kAbsent;
+    const TensorType& result = rw.type(node.output());
+    if (node.as<Binary>() == nullptr || !result.is_real() || result.is_quantized()) return kAbsent;
     const ValueId fused = fuse_quotient(rw, node);
     return fused != kAbsent ? fused : fuse_distributed(rw, node);
   });

@@ -8,17 +8,17 @@
 namespace omf::passes {
 namespace {
 
-constexpr int kDeepestHoist = 16;
+constexpr int kDeepestHoist = 16;  // How many operators a rounding may move in front of, which bounds the recursion.
 
 /// The quantized tensor that `id` is merely the float form of, or else `id` itself.
-ValueId undecoded(const Rewriter& rw, ValueId id) {
+ValueId before_dequantize(const Rewriter& rw, ValueId id) {
   const Node* convert = rw.producer_of<Convert>(id);
   return convert != nullptr && !rw.type(id).is_quantized() ? convert->inputs[0] : id;
 }
 
 /// `id` in an encoding, written that way by its producer where nobody else needs the floats.
 ValueId encoded(Rewriter& rw, ValueId id, const Encoding& encoding, int depth) {
-  id = undecoded(rw, id);
+  id = before_dequantize(rw, id);
   if (rw.type(id).encoding == encoding) return id;
   const Node* producer = rw.type(id).is_quantized() ? nullptr : rw.sole_producer(id);
   const QuantRule rule = producer == nullptr ? QuantRule::kNever : quant_rule(producer->op);
@@ -31,14 +31,15 @@ ValueId encoded(Rewriter& rw, ValueId id, const Encoding& encoding, int depth) {
 
 std::vector<ValueId> layer_inputs(const Rewriter& rw, const Node& node, bool stays_float) {
   std::vector<ValueId> inputs = node.inputs;
-  const ValueId input = undecoded(rw, inputs[Layer::kInput]);
+  const ValueId input = before_dequantize(rw, inputs[Layer::kInput]);
   const Tensor* weights = rw.graph().constant(inputs[Layer::kWeights]);
   const Tensor* bias = rw.graph().constant(inputs[Layer::kBias]);
-  if (!stays_float && rw.type(input).is_quantized() && weights->type().encoding.is_int8() &&
-      sums_fit_int32(*weights, *bias, rw.type(input).encoding.scale())) {
+  const bool has_integer_operands = rw.type(input).is_quantized() && weights->type().encoding.is_int8();
+  if (!stays_float && has_integer_operands && sums_fit_int32(*weights, *bias, rw.type(input).encoding.scale())) {
     inputs[Layer::kInput] = input;
   }
-  if (node.input(Layer::kResidual) != kAbsent) inputs[Layer::kResidual] = undecoded(rw, inputs[Layer::kResidual]);
+  if (node.input(Layer::kResidual) != kAbsent)
+    inputs[Layer::kResidual] = before_dequantize(rw, inputs[Layer::kResidual]);
   return inputs;
 }
 
@@ -51,7 +52,7 @@ ValueId absorb_roundings(Rewriter& rw, const Node& node, bool stays_float) {
   if (rule == QuantRule::kLayer) {
     inputs = layer_inputs(rw, node, stays_float);
   } else {
-    for (ValueId& id : inputs) id = undecoded(rw, id);
+    for (ValueId& id : inputs) id = before_dequantize(rw, id);
   }
   if (inputs == node.inputs) return kAbsent;
   const ValueId result = rw.rebuild(node, node.op, inputs);

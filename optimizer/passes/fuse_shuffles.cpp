@@ -1,4 +1,5 @@
 // What a chain of reshapes, transposes and slices does is found by running it on a tensor of element numbers.
+// These operators only move elements, so that settles it for every input.
 
 #include "optimizer/passes/passes.h"
 #include "optimizer/rewriter.h"
@@ -7,7 +8,7 @@ namespace omf::passes {
 namespace {
 
 constexpr size_t kLongestChain = 8;
-constexpr int64_t kMostElements = 1 << 22;
+constexpr int64_t kMostElements = 1 << 22;  // Keeps a trace quick.
 
 bool rearranges(const Node* node) {
   return node != nullptr &&
@@ -49,7 +50,7 @@ ValueId fuse_shuffle(Rewriter& rw, const Node& root) {
     const ValueId source = chain.back()->inputs[0];
     const Shape& input = rw.shape(source);
     if (input.size() != result.size() || product(input) > kMostElements) continue;
-    for (const int64_t axis : {1, 3}) {
+    for (const int64_t axis : {1, 3}) {  // The channels of NCHW and of NHWC.
       Shape gathered = input;
       gathered[axis] = result[axis];
       const auto picks = gathered == result ? as_gather(trace(chain, input), input, axis) : std::nullopt;

@@ -17,8 +17,9 @@ ValueId simplify_clip(Rewriter& rw, ValueId x, float lowest, float highest) {
 
 ValueId simplify_with_scalar(Rewriter& rw, BinaryKind kind, ValueId x, float c) {
   using enum BinaryKind;
-  if (((kind == kAdd || kind == kSub) && c == 0) || ((kind == kMul || kind == kDiv || kind == kPow) && c == 1))
-    return x;
+  const bool adds_zero = (kind == kAdd || kind == kSub) && c == 0;
+  const bool scales_by_one = (kind == kMul || kind == kDiv || kind == kPow) && c == 1;
+  if (adds_zero || scales_by_one) return x;
   if (kind == kMax && !std::isnan(c)) return rw.unary(UnaryKind::kClip, x, c, kInfinity);
   if (kind == kMin && !std::isnan(c)) return rw.unary(UnaryKind::kClip, x, -kInfinity, c);
   if (kind == kPRelu) return rw.unary(UnaryKind::kLeakyRelu, x, c);
@@ -33,10 +34,9 @@ ValueId simplify_with_scalar(Rewriter& rw, BinaryKind kind, ValueId x, float c) 
 ValueId factor_gate(Rewriter& rw, ValueId x, ValueId term) {
   const Node* product = rw.sole_producer(term);
   if (product == nullptr || !product->is(BinaryKind::kMul) || !rw.type(x).is_real()) return kAbsent;
-  const ValueId gate = product->inputs[0] == x   ? product->inputs[1]
-                       : product->inputs[1] == x ? product->inputs[0]
-                                                 : kAbsent;
-  if (gate == kAbsent || rw.type(gate).elements() >= rw.type(x).elements()) return kAbsent;
+  if (product->inputs[0] != x && product->inputs[1] != x) return kAbsent;
+  const ValueId gate = product->inputs[product->inputs[0] == x ? 1 : 0];
+  if (rw.type(gate).elements() >= rw.type(x).elements()) return kAbsent;
   rw.absorb(*product);
   return rw.binary(BinaryKind::kMul, x, rw.binary(BinaryKind::kAdd, gate, rw.scalar(1)));
 }
@@ -48,7 +48,9 @@ ValueId simplify_binary(Rewriter& rw, const Node& node, BinaryKind kind) {
     const ValueId x = node.inputs[side];
     const ValueId other = node.inputs[1 - side];
     const Node* repeated = rw.producer_of<Broadcast>(other);
-    if (repeated != nullptr && broadcast_shapes(rw.shape(x), rw.shape(repeated->inputs[0])) == shape) {
+    const bool broadcasts_by_itself =
+        repeated != nullptr && broadcast_shapes(rw.shape(x), rw.shape(repeated->inputs[0])) == shape;
+    if (broadcasts_by_itself) {
       return side == 0 ? rw.binary(kind, x, repeated->inputs[0]) : rw.binary(kind, repeated->inputs[0], x);
     }
     ValueId simpler = kind == kAdd ? factor_gate(rw, x, other) : kAbsent;
