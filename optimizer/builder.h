@@ -25,6 +25,8 @@ class Builder {
     const Node* node = producer(id);
     return node != nullptr && node->as<T>() != nullptr ? node : nullptr;
   }
+  /// The position of a value's producer among the nodes, or -1.
+  int64_t position(ValueId id) const { return id >= 0 && id < std::ssize(positions_) ? positions_[id] : -1; }
   /// The value of a float constant with one element.
   std::optional<float> scalar_value(ValueId id) const;
 
@@ -60,8 +62,6 @@ class Builder {
 
  protected:
   void append(Node node);
-  /// The position of a value's producer among the nodes, or -1.
-  int64_t position(ValueId id) const { return id >= 0 && id < std::ssize(positions_) ? positions_[id] : -1; }
 
   Graph& graph_;
   Node label_;  ///< What attribute_to() has set.

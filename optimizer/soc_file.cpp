@@ -37,8 +37,27 @@ void check_keys(const Json& object, const std::vector<std::string>& known, const
   for (const auto& item : object.items()) check_word(item.key(), known, what);
 }
 
+/// Gives what `read` makes of the value at a key, and names the key if that is missing or of the wrong type.
+template <class Read>
+auto at_key(const Json& object, const std::string& key, const Read& read) {
+  require(object.contains(key), "the key '", key, "' is missing");
+  return with_context(cat("'", key, "'"), [&] {
+    try {
+      return read(object.at(key));
+    } catch (const Json::type_error& error) {
+      const std::string_view message = error.what();
+      fail(message.substr(message.find("] ") + 2), ": ", object.at(key).dump());
+    }
+  });
+}
+
+template <class T>
+T value_or(const Json& object, const std::string& key, const T& absent) {
+  return object.contains(key) ? at_key(object, key, [](const Json& value) { return value.get<T>(); }) : absent;
+}
+
 bool is_sourced(const Json& entry) {
-  const std::string basis = entry.value("basis", "assumed");
+  const std::string basis = value_or<std::string>(entry, "basis", "assumed");
   check_word(basis, {"sourced", "assumed"}, "basis");
   return basis == "sourced";
 }
@@ -48,7 +67,13 @@ const Json& fact(const Json& entry) {
   if (!entry.is_object()) return entry;
   check_keys(entry, {"value", "basis"}, "key");
   is_sourced(entry);
+  require(entry.contains("value"), "the key 'value' is missing");
   return entry.at("value");
+}
+
+template <class T>
+T fact_at(const Json& object, const std::string& key) {
+  return at_key(object, key, [](const Json& entry) { return fact(entry).get<T>(); });
 }
 
 Json built_in(const std::string& name) {
@@ -77,7 +102,7 @@ Json resolved(Json profile) {
     }
   }
   if (!profile.contains("extends")) return profile;
-  Json base = resolved(built_in(profile["extends"]));
+  Json base = resolved(built_in(value_or<std::string>(profile, "extends", "")));
   profile.erase("extends");
   base.merge_patch(profile);
   return base;
@@ -87,13 +112,13 @@ OperatorSupport parse_support(const Json& entry) {
   std::vector<std::string> keys = limit_names();
   keys.insert(keys.end(), {"int8", "per_tensor_weights", "only", "basis"});
   check_keys(entry, keys, "limit");
-  OperatorSupport support{.int8 = entry.value("int8", false),
-                          .per_tensor_weights = entry.value("per_tensor_weights", false),
-                          .only = entry.value("only", std::vector<std::string>()),
+  OperatorSupport support{.int8 = value_or(entry, "int8", false),
+                          .per_tensor_weights = value_or(entry, "per_tensor_weights", false),
+                          .only = value_or(entry, "only", std::vector<std::string>()),
                           .sourced = is_sourced(entry)};
   for (const std::string& condition : support.only) check_word(condition, condition_names(), "condition");
   for (const std::string& key : limit_names()) {
-    if (entry.contains(key)) support.limits[key] = entry[key].get<int64_t>();
+    if (entry.contains(key)) support.limits[key] = value_or<int64_t>(entry, key, 0);
   }
   return support;
 }
@@ -103,30 +128,36 @@ CostFigures parse_cost(const Json& entries) {
   std::vector<std::string> keys(kCostKeys.size());
   std::ranges::transform(kCostKeys, keys.begin(), [](const auto& entry) { return entry.first; });
   check_keys(entries, keys, "cost figure");
-  for (const auto& [key, member] : kCostKeys)
-    require((figures.*member = fact(entries.at(key))) > 0, key, " must be positive");
+  for (const auto& [key, member] : kCostKeys) {
+    figures.*member = fact_at<double>(entries, key);
+    require(figures.*member > 0, key, " must be positive");
+  }
   return figures;
 }
 
 Soc parse_soc(const Json& profile) {
-  Soc soc{.name = profile.at("name"),
-          .description = profile.value("description", ""),
-          .aliases = profile.value("aliases", std::vector<std::string>()),
+  Soc soc{.name = fact_at<std::string>(profile, "name"),
+          .description = value_or<std::string>(profile, "description", ""),
+          .aliases = value_or(profile, "aliases", std::vector<std::string>()),
           .has_npu = profile.contains("npu")};
   if (!soc.has_npu) return soc;
   const Json& npu = profile["npu"];
   check_keys(npu, {"float", "scheme", "cost", "operators"}, "key");
-  check_word(fact(npu.at("float")), {"fp16", "fp32"}, "float format");
-  soc.half_precision = fact(npu["float"]) == "fp16";
+  const auto float_format = fact_at<std::string>(npu, "float");
+  check_word(float_format, {"fp16", "fp32"}, "float format");
+  soc.half_precision = float_format == "fp16";
 
   const Json scheme = npu.value("scheme", Json::object());
   check_keys(scheme, {"int8_between_layers", "gain_after_activation"}, "key");
-  soc.int8_between_layers = fact(scheme.value("int8_between_layers", Json(true)));
-  soc.gain_after_activation = fact(scheme.value("gain_after_activation", Json(true)));
+  soc.int8_between_layers = !scheme.contains("int8_between_layers") || fact_at<bool>(scheme, "int8_between_layers");
+  soc.gain_after_activation =
+      !scheme.contains("gain_after_activation") || fact_at<bool>(scheme, "gain_after_activation");
   if (npu.contains("cost")) soc.cost = parse_cost(npu["cost"]);
 
+  require(npu.contains("operators"), "the key 'operators' is missing");
   check_keys(npu.at("operators"), operator_names(), "operator");
-  for (const auto& item : npu["operators"].items()) soc.operators[item.key()] = parse_support(item.value());
+  for (const auto& item : npu["operators"].items())
+    soc.operators[item.key()] = at_key(npu["operators"], item.key(), parse_support);
   return soc;
 }
 

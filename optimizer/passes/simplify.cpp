@@ -15,13 +15,18 @@ ValueId simplify_clip(Rewriter& rw, ValueId x, float lowest, float highest) {
   return kAbsent;
 }
 
+ValueId clip(Rewriter& rw, ValueId x, float lowest, float highest) {
+  const ValueId simpler = simplify_clip(rw, x, lowest, highest);
+  return simpler != kAbsent ? simpler : rw.unary(UnaryKind::kClip, x, lowest, highest);
+}
+
 ValueId simplify_with_scalar(Rewriter& rw, BinaryKind kind, ValueId x, float c) {
   using enum BinaryKind;
   const bool adds_zero = (kind == kAdd || kind == kSub) && c == 0;
   const bool scales_by_one = (kind == kMul || kind == kDiv || kind == kPow) && c == 1;
   if (adds_zero || scales_by_one) return x;
-  if (kind == kMax && !std::isnan(c)) return rw.unary(UnaryKind::kClip, x, c, kInfinity);
-  if (kind == kMin && !std::isnan(c)) return rw.unary(UnaryKind::kClip, x, -kInfinity, c);
+  if (kind == kMax && !std::isnan(c)) return clip(rw, x, c, kInfinity);
+  if (kind == kMin && !std::isnan(c)) return clip(rw, x, -kInfinity, c);
   if (kind == kPRelu) return rw.unary(UnaryKind::kLeakyRelu, x, c);
   if (kind == kPow && c == 2) return rw.binary(kMul, x, x);
   if (kind == kPow && c == 3) return rw.binary(kMul, rw.binary(kMul, x, x), x);

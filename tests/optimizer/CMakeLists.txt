@@ -1,2 +1,2 @@
 omforge_sources(tool_tests
-  partition_test.cpp passes_test.cpp random_graph_test.cpp targets_test.cpp traits_test.cpp)
+  fp16_test.cpp partition_test.cpp passes_test.cpp random_graph_test.cpp targets_test.cpp traits_test.cpp)

@@ -50,18 +50,6 @@ TEST_CASE_METHOD(PartitionFixture, "Each node on the CPU has its reason", "[opti
   CHECK(reason("head/conv") == "--cpu-nodes head*");
 }
 
-TEST_CASE_METHOD(PartitionFixture, "What overflows FP16 stays off the NPU", "[optimizer]") {
-  const ValueId large = build.named("large").conv(x, 4);
-  build.output(large);
-  build.output(build.named("small").conv(x, 4));
-  build.output(build.named("constant").binary(BinaryKind::kMul, x, build.scalar(1e5F)));
-  place_by_rules(graph, soc, {});
-  place_by_range(graph, soc, [&](ValueId id) { return id == large ? 7e4F : 1.0F; });
-  CHECK_CONTAINS(reason("large"), "overflow FP16");
-  CHECK_CONTAINS(reason("constant"), "overflows FP16");
-  CHECK(reason("small").empty());
-}
-
 TEST_CASE_METHOD(PartitionFixture, "A user's profile is obeyed, and a mistyped one refused", "[optimizer]") {
   const TempFolder folder;
   const auto profile = [&](const std::string& operators) {
@@ -70,6 +58,7 @@ TEST_CASE_METHOD(PartitionFixture, "A user's profile is obeyed, and a mistyped o
   };
   CHECK_REFUSED(profile(R"({"Conv2": {}})"), "did you mean 'Conv2d'");
   CHECK_REFUSED(profile(R"({"Conv2d": {"max_kernal": 3}})"), "did you mean 'max_kernel'");
+  CHECK_REFUSED(profile(R"({"Conv2d": {"max_kernel": "3"}})"), "'Conv2d': 'max_kernel': type must be number");
   soc = profile(R"({"Conv2d": {"max_kernel": 3}})");
   x = build.named("narrow").conv(x, 4, 3);
   build.output(build.named("wide").conv(x, 4, 5));

@@ -10,7 +10,9 @@ namespace {
 Graph optimized(const std::string& nodes) {
   onnx::ModelProto model = onnx_model(
       "(float[1,4,6,6] x) => (float[] y) <float half = {0.5}, float one = {1}, float two = {2}, float three = {3},"
-      "float six = {6}, float zero = {0}, float root2 = {1.4142135}, int64[8] border = {0,0,1,1,0,0,1,1},"
+      "float six = {6}, float zero = {0}, float root2 = {1.4142135}, "
+      "float tiny = {0.0000001}, float nearly_one = {0.9999999}, float tenth = {0.1}, float cubic = {0.044715},"
+      "float root_2_by_pi = {0.7978846}, int64[8] border = {0,0,1,1,0,0,1,1},"
       "int64[5] grouped = {1,2,2,6,6}, int64[4] whole = {1,4,6,6}> {" +
       nodes + "}");
   Random random(1);
@@ -39,6 +41,15 @@ TEST_CASE("A layer takes in its BatchNorm and activation, however that is spelle
       {"s = HardSigmoid<alpha = 0.16666667>(n) y = Mul(s, n)", UnaryKind::kHardSwish},
       {"a = Add(n, three) s = Clip(a, zero, six) m = Mul(n, s) y = Div(m, six)", UnaryKind::kHardSwish},
       {"s = Sigmoid(n) y = Mul(n, s)", UnaryKind::kSilu},
+      {"a = Add(n, three) s = Clip(a, zero, six) y = Div(s, six)", UnaryKind::kHardSigmoid},
+      {"m = Neg(n) e = Exp(m) a = Add(one, e) y = Reciprocal(a)", UnaryKind::kSigmoid},
+      {"m = Neg(n) e = Exp(m) a = Add(one, e) y = Div(n, a)", UnaryKind::kSilu},
+      {"m = Mul(n, tenth) y = Max(n, m)", UnaryKind::kLeakyRelu},
+      {"m = Mul(n, tenth) g = Greater(n, zero) y = Where(g, n, m)", UnaryKind::kLeakyRelu},
+      {"r = Relu(n) a = Abs(n) d = Sub(n, a) s = Mul(slope, d) h = Mul(s, half) y = Add(r, h)", UnaryKind::kLeakyRelu},
+      {"p = Pow(n, three) q = Mul(p, cubic) a = Add(n, q) u = Mul(a, root_2_by_pi) t = Tanh(u) g = Add(t, one)"
+       "h = Mul(half, n) y = Mul(h, g)",
+       UnaryKind::kGeluTanh},
       {"d = Div(n, root2) e = Erf(d) a = Add(e, one) m = Mul(n, a) y = Mul(m, half)", UnaryKind::kGelu},
   }));
   const std::string layer = GENERATE("Conv", "ConvTranspose");
@@ -72,6 +83,14 @@ TEST_CASE("What only looks like a pattern is left alone", "[optimizer]") {
   const auto [nodes, kept] = GENERATE(table<std::string, std::string>({
       {"p = Pad(x, border, one) y = Conv(p, w)", "Pad"},
       {"c = Conv(x, w) r = Relu(c) y = Sub(r, c)", "Clip"},
+      {"s = Sigmoid(x) y = Max(s, tiny)", "Clip"},
+      {"s = Sigmoid(x) y = Add(s, tiny)", "Add"},
+      {"s = Sigmoid(x) y = Mul(s, nearly_one)", "Mul"},
+      {"a = Add(x, half) y = Clip(a, tiny, one)", "Add"},
+      {"a = Add(x, half) y = Clip(a, zero, nearly_one)", "Add"},
+      {"s = Sigmoid(x) m = Mul(x, s) y = Add(m, tiny)", "Add"},
+      {"m = Mul(x, tenth) d = Sub(m, two) a = Abs(d) l = Less(a, tenth) y = Where(l, zero, x)", "Where"},
+      {"m = Mul(x, tenth) z = LessOrEqual(x, zero) p = Where(z, six, x) l = Less(x, zero) y = Where(l, m, p)", "Where"},
       {"t = Tanh(x) s = Sigmoid(t) y = Mul(x, s)", "Sigmoid"},
   }));
   CHECK_CONTAINS(outline(optimized(nodes)), kept);
