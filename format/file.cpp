@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <system_error>
 
 #include "format/error.h"
@@ -67,6 +68,20 @@ bool is_special_file(const std::string& path) {
   return ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
 }
 
+/// The file that a symbolic link leads to. Any other path stays as it was written.
+std::string behind_link(const std::string& path) {
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISLNK(status.st_mode)) return path;
+  const std::unique_ptr<char, void (*)(void*)> target(::realpath(path.c_str(), nullptr), std::free);
+  return target != nullptr ? target.get() : path;
+}
+
+/// Gives a file the permissions of the one that it is to replace. Not every file system has any.
+void inherit_permissions(int descriptor, const std::string& replaced) {
+  struct stat status {};
+  if (::stat(replaced.c_str(), &status) == 0) ::fchmod(descriptor, status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -112,7 +127,7 @@ void remove_abandoned_files(const std::string& folder) {
   }
 }
 
-StagedFile::StagedFile(std::string path, std::string_view content, unsigned mode) : path_(std::move(path)) {
+StagedFile::StagedFile(const std::string& path, std::string_view content, unsigned mode) : path_(behind_link(path)) {
   require(!is_special_file(path_), "cannot write ", path_, ": it is not a regular file");
 #ifdef O_TMPFILE
   // A file without a name leaves nothing behind, even when the process is killed.
@@ -125,6 +140,7 @@ StagedFile::StagedFile(std::string path, std::string_view content, unsigned mode
     descriptor_ = ::open(temporary_path_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
   }
   if (descriptor_ < 0) fail_with_errno("write", path_);
+  inherit_permissions(descriptor_, path_);
   if (!write_all(descriptor_, content) || ::fsync(descriptor_) != 0) {
     const int cause = errno;
     discard();

@@ -41,10 +41,11 @@ class FolderLock {
 /// Removes what killed writers of a StagedFile left in a folder. None may be at work there.
 void remove_abandoned_files(const std::string& folder);
 
-/// A complete file beside its final path, which it takes only on commit(). Otherwise it is removed.
+/// A complete file beside its final path, which it takes only on commit(). Otherwise it is removed. It keeps the
+/// permissions of a file that it replaces, and for a symbolic link it replaces the link's target.
 class StagedFile {
  public:
-  StagedFile(std::string path, std::string_view content, unsigned mode = 0666);
+  StagedFile(const std::string& path, std::string_view content, unsigned mode = 0666);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile();

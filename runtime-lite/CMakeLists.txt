@@ -43,7 +43,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   omforge_simd_path(neon_dot -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+crypto)
 endif()
 
-add_library(omforge_api OBJECT api/errors.cpp api/keys.cpp api/model.cpp api/session.cpp api/slots.cpp)
+add_library(omforge_api OBJECT api/errors.cpp api/frame.cpp api/keys.cpp api/model.cpp api/session.cpp api/slots.cpp)
 omforge_compile_options(omforge_api 17)
 target_include_directories(omforge_api PUBLIC include PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_compile_definitions(omforge_api PRIVATE OMFORGE_VERSION="${PROJECT_VERSION}")

@@ -70,7 +70,7 @@ class RowReader {
     std::memcpy(row, image_.pixels + y * image_.row_bytes, image_.width * image_.pixel_bytes());
     if (image_.is_yuv()) {
       const int64_t pairs = ceil_div(image_.width, 2);
-      std::memcpy(row + stride_, image_.chroma + y / 2 * image_.row_bytes, 2 * pairs);
+      std::memcpy(row + stride_, image_.chroma + y / 2 * image_.chroma_row_bytes, 2 * pairs);
       simd::preferred().yuv_to_rgbx(row, row + stride_, pairs, image_.format == PixelFormat::kNv21, image_.video_range,
                                     row + 2 * stride_);
       row += 2 * stride_;

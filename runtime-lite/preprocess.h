@@ -15,6 +15,7 @@ struct ImageView {
   int64_t row_bytes = 0;
   // For NV21 and NV12, which are BT.601.
   const uint8_t* chroma = nullptr;
+  int64_t chroma_row_bytes = 0;
   bool video_range = false;
 
   bool is_yuv() const { return format == PixelFormat::kNv21 || format == PixelFormat::kNv12; }

@@ -27,7 +27,7 @@ endfunction()
 # These need nothing but the runtime, so they are cross-compiled too.
 omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels session api slots SOURCES
   api/frame_test.cpp api/model_test.cpp api/session_test.cpp api/slots_test.cpp
-  format/compatibility_test.cpp format/container_test.cpp format/program_test.cpp
+  format/compatibility_test.cpp format/container_test.cpp format/file_test.cpp format/program_test.cpp
   runtime/elementwise_test.cpp runtime/layers_test.cpp runtime/movement_test.cpp runtime/reductions_test.cpp
   runtime/sampling_test.cpp runtime/session_test.cpp)
 

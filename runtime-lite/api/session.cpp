@@ -1,17 +1,18 @@
 #include "runtime-lite/session.h"
 
+#include <atomic>
 #include <chrono>
 #include <utility>
 
-#include "format/limits.h"
 #include "runtime-lite/affinity.h"
+#include "runtime-lite/api/frame.h"
 #include "runtime-lite/api/handles.h"
 #include "runtime-lite/preprocess.h"
 
 using namespace omf;
 using namespace omf::api;
 
-static_assert(OMF_BUFFER_PADDING == kSlackBytes && OMF_PIXELS_GRAY == static_cast<int>(PixelFormat::kGray));
+static_assert(OMF_BUFFER_PADDING == kSlackBytes);
 
 struct omf_session {
  public:
@@ -79,6 +80,15 @@ struct omf_session {
     for (size_t index = 0; index < inputs_.size(); ++index)
       std::memset(session_.input(index), 0, shape_.inputs[index].bytes);
     execute(0);
+  }
+
+  /// Calls `use` unless another thread is using the session, which would corrupt it.
+  template <class Use>
+  void exclusively(Use use) const {
+    check_argument(!busy_.exchange(true), "another thread is using this session; give each thread its own");
+    const auto release = [](std::atomic<bool>* busy) { *busy = false; };
+    const std::unique_ptr<std::atomic<bool>, decltype(release)> releasing(&busy_, release);
+    use();
   }
 
   void cancel() { cancelled_ = true; }
@@ -157,33 +167,15 @@ struct omf_session {
   const Observer observer_ = [this](size_t operation) { after(operation); };
   Clock::time_point started_, last_finished_;
   std::atomic<bool> cancelled_{false};
+  mutable std::atomic<bool> busy_{false};
   bool has_results_ = false;
 };
 
 namespace {
 
-ImageView view_of(const omf_frame& frame) {
-  check_argument(frame.format >= OMF_PIXELS_RGB && frame.format <= OMF_PIXELS_GRAY, "unknown pixel format");
-  check_argument(frame.width > 0 && frame.height > 0 && int64_t{frame.width} * frame.height <= limits::kImagePixels,
-                 "the frame is empty or above the limit of ", limits::kImagePixels, " pixels");
-  ImageView image{static_cast<const uint8_t*>(required(frame.pixels, "pixels")), frame.width, frame.height,
-                  static_cast<PixelFormat>(frame.format)};
-  const int64_t used = image.is_yuv() ? round_up(frame.width, 2) : frame.width * image.pixel_bytes();
-  image.row_bytes = frame.row_stride == 0 ? used : frame.row_stride;
-  check_argument(image.row_bytes >= used, "row_stride must be at least ", used);
-
-  const auto check_plane = [&](uint64_t offset, int64_t rows) {
-    const uint64_t bytes = (rows - 1) * image.row_bytes + used;
-    check_argument(offset <= frame.bytes && bytes <= frame.bytes - offset, "the frame needs ", offset + bytes,
-                   " bytes, but has ", frame.bytes);
-    return image.pixels + offset;
-  };
-  check_plane(0, frame.height);
-  if (image.is_yuv())
-    image.chroma = check_plane(frame.chroma_offset != 0 ? frame.chroma_offset : frame.height * image.row_bytes,
-                               ceil_div(frame.height, 2));
-  image.video_range = frame.video_range != 0;
-  return image;
+template <class Use>
+omf_status with_session(const omf_session* session, Use use) {
+  return guarded([&] { required(session, "session")->exclusively(use); });
 }
 
 }  // namespace
@@ -206,21 +198,20 @@ omf_status omf_session_create(const omf_model* model, const omf_session_options*
 void omf_session_release(omf_session* session) { delete session; }
 
 omf_status omf_session_set_input(omf_session* session, size_t index, const void* data, size_t bytes) {
-  return guarded([&] { required(session, "session")->set_input(index, data, bytes); });
+  return with_session(session, [&] { session->set_input(index, data, bytes); });
 }
 
 omf_status omf_session_bind_input(omf_session* session, size_t index, const void* data, size_t capacity) {
-  return guarded([&] { required(session, "session")->bind_input(index, data, capacity); });
+  return with_session(session, [&] { session->bind_input(index, data, capacity); });
 }
 
 omf_status omf_session_bind_output(omf_session* session, size_t index, void* data, size_t capacity) {
-  return guarded([&] { required(session, "session")->bind_output(index, data, capacity); });
+  return with_session(session, [&] { session->bind_output(index, data, capacity); });
 }
 
 omf_status omf_session_set_frame(omf_session* session, const omf_frame* frame, omf_mapping* mapping) {
-  return guarded([&] {
-    const ImagePlacement place =
-        required(session, "session")->set_frame(view_of(read_struct(required(frame, "frame"))));
+  return with_session(session, [&] {
+    const ImagePlacement place = session->set_frame(view_of(read_struct(required(frame, "frame"))));
     const auto narrow = [](int64_t value) {
       return static_cast<int32_t>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
     };
@@ -230,7 +221,7 @@ omf_status omf_session_set_frame(omf_session* session, const omf_frame* frame, o
 }
 
 omf_status omf_session_run(omf_session* session, uint64_t deadline_us) {
-  return guarded([&] { required(session, "session")->run(deadline_us); });
+  return with_session(session, [&] { session->run(deadline_us); });
 }
 
 void omf_session_cancel(omf_session* session) {
@@ -238,15 +229,14 @@ void omf_session_cancel(omf_session* session) {
 }
 
 omf_status omf_session_warm_up(omf_session* session) {
-  return guarded([&] { required(session, "session")->warm_up(); });
+  return with_session(session, [&] { session->warm_up(); });
 }
 
 omf_status omf_session_output(const omf_session* session, size_t index, const void** data, size_t* bytes) {
-  return guarded([&] {
-    std::tie(*required(data, "data"), *required(bytes, "bytes")) = required(session, "session")->output(index);
-  });
+  return with_session(session,
+                      [&] { std::tie(*required(data, "data"), *required(bytes, "bytes")) = session->output(index); });
 }
 
 omf_status omf_session_operation_time(const omf_session* session, size_t operation, uint64_t* nanoseconds) {
-  return guarded([&] { *required(nanoseconds, "nanoseconds") = required(session, "session")->time_of(operation); });
+  return with_session(session, [&] { *required(nanoseconds, "nanoseconds") = session->time_of(operation); });
 }

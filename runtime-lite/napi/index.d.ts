@@ -43,6 +43,7 @@ export interface Frame {
   height: number;
   rowStride?: number;
   chromaOffset?: number;
+  chromaStride?: number;
   videoRange?: boolean;
 }
 
@@ -87,5 +88,7 @@ export interface Model {
 }
 
 export function load(source: string | ArrayBuffer | Uint8Array | FilePart, options?: LoadOptions): Promise<Model>;
+/** Moves boxes of (x1, y1, x2, y2) from input pixels, as a detector's head gives them, to the frame's, and cuts them to it. */
+export function mapBoxes(boxes: Float32Array, mapping: Mapping, frame: Frame): Float32Array;
 /** The key that `omforge derive-key` gives. */
 export function deriveKey(seed: ArrayBuffer | Uint8Array, appId: string): Uint8Array;

@@ -71,14 +71,15 @@ class Value {
   }
 
   /// Zero if it was not given.
-  double number(double most = 0x1p53) const {
+  double number(double most = 0x1p53, double least = 0) const {
     double value = 0;
     if (given())
-      expect(napi_get_value_double(env_, value_, &value) == napi_ok && value >= 0 && value <= most,
+      expect(napi_get_value_double(env_, value_, &value) == napi_ok && value >= least && value <= most,
              "a number in range");
     return value;
   }
   int32_t int32() const { return static_cast<int32_t>(number(INT32_MAX)); }
+  int32_t signed_int32() const { return static_cast<int32_t>(number(INT32_MAX, INT32_MIN)); }
   uint64_t size() const { return static_cast<uint64_t>(number()); }
 
   bool flag() const {

@@ -49,7 +49,7 @@ struct Secret {
 
 struct Call : Maker {
   napi_value self = nullptr;
-  std::array<napi_value, 2> arguments{};
+  std::array<napi_value, 3> arguments{};
 
   Value argument(size_t index, const char* name) const { return {env, arguments.at(index), name}; }
   /// Empty once the model is closed.
@@ -149,7 +149,8 @@ napi_value run_frame(const Call& call) {
                           given["height"].int32(),
                           given["rowStride"].int32(),
                           given["chromaOffset"].size(),
-                          given["videoRange"].flag()};
+                          given["videoRange"].flag(),
+                          given["chromaStride"].size()};
     return run_after(
         call, [frame, pixels = std::string(given["pixels"].bytes())](omf_session* session, omf_mapping* mapping) {
           omf_frame copy = frame;
@@ -270,9 +271,29 @@ napi_value derive_key(const Call& call) {
   return call.typed_array(napi_uint8_array, 1, {reinterpret_cast<const char*>(key.bytes.data()), key.bytes.size()});
 }
 
+napi_value map_boxes(const Call& call) {
+  constexpr size_t kBoxBytes = 4 * sizeof(float);
+  const Value given = call.argument(0, "boxes");
+  const std::string_view bytes = given.bytes();
+  given.expect(given.may_hold(napi_float32_array) && bytes.size() % kBoxBytes == 0,
+               "a Float32Array with four numbers per box");
+  std::vector<float> boxes(bytes.size() / sizeof(float));
+  bytes.copy(reinterpret_cast<char*>(boxes.data()), bytes.size());
+
+  const Value place = call.argument(1, "mapping");
+  const omf_mapping mapping{place["left"].signed_int32(), place["top"].signed_int32(), place["width"].int32(),
+                            place["height"].int32()};
+  const Value frame = call.argument(2, "frame");
+  const size_t count = bytes.size() / kBoxBytes;
+  check(omf_map_boxes(&mapping, frame["width"].int32(), frame["height"].int32(), boxes.data(), count, boxes.data()));
+  return call.typed_array(napi_float32_array, sizeof(float),
+                          {reinterpret_cast<const char*>(boxes.data()), count * kBoxBytes});
+}
+
 napi_value initialize(napi_env env, napi_value module) {
   napi_set_named_property(env, module, "load", function<load>({env}));
   napi_set_named_property(env, module, "deriveKey", function<derive_key>({env}));
+  napi_set_named_property(env, module, "mapBoxes", function<map_boxes>({env}));
   return module;
 }
 

@@ -59,6 +59,14 @@ test("a model outlives a deadline and a cancellation, and finishes its runs when
   await assert.rejects(model.runFrame(frame("rgba")), /closed/);
 });
 
+test("mapBoxes undoes a crop", () => {
+  const mapping = { left: -50, top: 0, width: 200, height: 100 };
+  const size = { width: 400, height: 200 };
+  assert.deepEqual(omforge.mapBoxes(Float32Array.of(0, 10, 100, 120), mapping, size), Float32Array.of(100, 20, 300, 200));
+  assert.equal(omforge.mapBoxes(new Float32Array(0), mapping, size).length, 0);
+  assert.throws(() => omforge.mapBoxes(new Float32Array(3), mapping, size), { code: "ARGUMENT" });
+});
+
 test("deriveKey is HKDF-SHA-256", () => {
   const seed = Buffer.from("a seed of twenty bytes");
   const expected = require("node:crypto").hkdfSync("sha256", seed, "omforge model key v1", "app", 32);

@@ -70,5 +70,36 @@ TEST_CASE_METHOD(FrameFixture, "NV21 and NV12 follow BT.601", "[api]") {
               0.51 / 256);
 }
 
+TEST_CASE_METHOD(FrameFixture, "The second plane has a stride and a place of its own", "[api]") {
+  constexpr size_t kSide = 5;
+  const Tensor zeros = Tensor::zeros({DType::kFloat32, {1, 3, kSide, kSide}});
+  const SessionHandle session = session_of(
+      load(folder.write("m.omf", write_container({{single_op_program(Unary{}, {zeros})}, Preprocessing{}}, keys))));
+  const std::string luma = noise(1).substr(0, kSide * kSide);
+  const auto seen_with_gap = [&](size_t gap, size_t chroma_offset = 0) {
+    std::string planes = luma;
+    for (const char* row : {"abcdef", "ghijkl", "mnopqr"}) planes += row + std::string(gap, 'x');
+    const omf_frame frame{
+        sizeof(frame),         planes.data(), planes.size(), OMF_PIXELS_NV21, kSide, kSide, kSide, chroma_offset, 0,
+        gap == 0 ? 0 : 6 + gap};
+    if (omf_session_set_frame(session.get(), &frame, nullptr) != OMF_OK) return std::string(omf_last_error());
+    REQUIRE_OK(omf_session_run(session.get(), 0));
+    return output_of(session.get());
+  };
+  CHECK(seen_with_gap(0).size() == zeros.bytes().size());
+  CHECK(seen_with_gap(3) == seen_with_gap(0));
+  CHECK_CONTAINS(seen_with_gap(0, 8), "inside the first plane");
+  CHECK_CONTAINS(seen_with_gap(0, -8), "check chroma_offset");
+}
+
+TEST_CASE("Boxes go back through a letterbox, and are cut to the frame", "[api]") {
+  const omf_mapping letterbox{0, 80, 640, 480};  // A frame of 1280 x 960, in the middle of a square input.
+  std::vector<float> boxes{10, 100, 320, 320, -5, 0, 700, 640};
+  REQUIRE_OK(omf_map_boxes(&letterbox, 1280, 960, boxes.data(), 2, boxes.data()));
+  CHECK(boxes == std::vector<float>{20, 40, 640, 480, 0, 0, 1280, 960});
+  const omf_mapping unset{};
+  CHECK(omf_map_boxes(&unset, 1280, 960, boxes.data(), 2, boxes.data()) == OMF_ERROR_ARGUMENT);
+}
+
 }  // namespace
 }  // namespace omf::test

@@ -109,6 +109,22 @@ TEST_CASE_METHOD(ApiFixture, "A session is usable after a deadline or a cancella
   CHECK(infer(session.get()) == expected);
 }
 
+TEST_CASE_METHOD(ApiFixture, "Two threads on one session get errors, never a wrong result", "[api][concurrency]") {
+  const SessionHandle session = session_of(load(), {0, 0, 2, 0, 0});
+  std::atomic<int> other_errors{0};
+  const auto hammer = [&] {
+    for (int round = 0; round < 200; ++round) {
+      const omf_status status = omf_session_warm_up(session.get());
+      if (status != OMF_OK && status != OMF_ERROR_ARGUMENT) ++other_errors;
+    }
+  };
+  std::thread second(hammer);
+  hammer();
+  second.join();
+  CHECK(other_errors == 0);
+  CHECK(infer(session.get()) == expected);
+}
+
 TEST_CASE_METHOD(ApiFixture, "Threads share one model, and load others meanwhile", "[api][concurrency]") {
   const ModelHandle shared = load();
   const std::string path = v1("model.omf");

@@ -164,9 +164,10 @@ typedef struct omf_frame {
   size_t bytes; /* Readable at `pixels`. */
   omf_pixel_format format;
   int32_t width, height;
-  int32_t row_stride;   /* In bytes, of both planes of NV21 and NV12. Default: no gaps. */
+  int32_t row_stride;   /* In bytes. Default: no gaps, with an odd width of NV21 and NV12 rounded up. */
   size_t chroma_offset; /* Of their second plane. Default: right after the first. */
   int video_range;      /* Their luma runs from 16 to 235, not from 0 to 255. Both are BT.601. */
+  size_t chroma_stride; /* Of their second plane. Default: row_stride, or the least that holds a row if that is more. */
 } omf_frame;
 
 /* Where the whole frame lies in the input, in input pixels. Input x is frame (x - left) * frame.width / width. */
@@ -176,6 +177,11 @@ typedef struct omf_mapping {
 
 /* Sets the one input from a picture, by the preprocessing in the container. `mapping` may be null. */
 OMF_API omf_status omf_session_set_frame(omf_session* session, const omf_frame* frame, omf_mapping* mapping);
+
+/* Moves `count` boxes of (x1, y1, x2, y2) from input pixels, as a detector's head gives them, to the pixels of a frame
+ * of this size, and cuts them to it. `mapping` is from omf_session_set_frame. `mapped` may be `boxes`. */
+OMF_API omf_status omf_map_boxes(const omf_mapping* mapping, int32_t frame_width, int32_t frame_height,
+                                 const float* boxes, size_t count, float* mapped);
 
 /* Allocates nothing. The deadline, in microseconds from now or 0 for none, is checked between operations. After any
  * error the session is still usable. */
