@@ -1,5 +1,6 @@
 #include "converter/export/formats.h"
 
+#include <algorithm>
 #include <map>
 
 #include "runtime-lite/strided.h"
@@ -19,7 +20,14 @@ void for_each_operation(const Program& program, const std::function<void(const O
   if (names_by_reason.empty()) return;
   std::string list;
   for (const auto& [reason, names] : names_by_reason) list += cat("\n  ", reason, "\n    at ", join(names));
-  unsupported("some operations cannot be exported; cut them off with --outputs", list);
+  unsupported("some operations cannot be exported; cut them off with --outputs, or leave out --postprocess", list);
+}
+
+bool converts_scaled_port(const Program& program, const Operation& operation) {
+  const auto has_scaled = [](const std::vector<Port>& ports, TensorId tensor) {
+    return std::ranges::any_of(ports, [&](const Port& port) { return port.tensor == tensor && port.scale != 0; });
+  };
+  return has_scaled(program.inputs, operation.inputs.front()) || has_scaled(program.outputs, operation.outputs.front());
 }
 
 Tensor transposed(const Tensor& tensor, const Shape& order) {

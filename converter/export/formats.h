@@ -21,6 +21,9 @@ std::string to_mindspore_lite(const Program& program);
 /// Calls `emit` for each operation, and throws one error for all the calls that refuse.
 void for_each_operation(const Program& program, const std::function<void(const Operation&)>& emit);
 
+/// Whether the operation is the one that --input-type or --output-type put at an 8-bit port.
+bool converts_scaled_port(const Program& program, const Operation& operation);
+
 /// A constant with its axes in another order, in the same storage. Scales per channel are dropped, since they may no
 /// longer lie along axis 0.
 Tensor transposed(const Tensor& tensor, const Shape& order);

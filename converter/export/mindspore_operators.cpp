@@ -102,7 +102,6 @@ struct OperatorWriter {
   Id operator()(const GridSample& /*op*/) const { refuse(); }
   Id operator()(const NonMaxSuppression& /*op*/) const { refuse(); }
   Id operator()(const Recurrent& /*op*/) const { refuse(); }
-  Id operator()(const Reinterpret& /*op*/) const { refuse(); }
   Id operator()(const ScatterElements& /*op*/) const { refuse(); }
   Id operator()(const ScatterND& /*op*/) const { refuse(); }
   Id operator()(const TopK& /*op*/) const { refuse(); }
@@ -169,6 +168,15 @@ struct OperatorWriter {
   Id operator()(const AveragePool2d& op) const { return pool(Operator::AveragePool, op); }
   Id operator()(const MatMul& /*op*/) const { return w.add(Operator::MatMul, {in(0), in(1)}, floats); }
   Id operator()(const Convert& /*op*/) const { return stored(0); }
+
+  /// From an integer tensor to the real values of its levels. The way back would need a rounding operator.
+  Id operator()(const Reinterpret& op) const {
+    if (op.to != DType::kFloat32) refuse(" to integers");
+    const int32_t shift = slot(0).type.dtype == DType::kInt8 ? kInt8LevelShift : 0;
+    const Id levels = (*this)(Cast{.to = DType::kFloat32});
+    const Id steps = arithmetic(Operator::Sub, levels, scalar(static_cast<float>(result.encoding.zero_point - shift)));
+    return arithmetic(Operator::Mul, steps, scalar(result.encoding.scale()));
+  }
 
   Id operator()(const Cast& op) const {
     const Id x = in(0);
@@ -359,6 +367,9 @@ std::string omf::to_mindspore_lite(const Program& program) {
   for_each_operation(program, [&](const Operation& operation) {
     writer.label(operation.name);
     try {
+      if (converts_scaled_port(program, operation)) {
+        unsupported("8-bit ports have no mapping to MindSpore Lite; convert without --input-type and --output-type");
+      }
       for (const Operation& step : unfuse(operation, tensors)) {
         const ms::Id result = std::visit(ms::OperatorWriter{step, tensors, ids, writer}, step.op);
         ids[step.outputs[0]] = writer.encoded(result, tensors[step.outputs[0]].type.encoding);

@@ -24,7 +24,7 @@ std::string to_onnx(const Program& program, OnnxDialect dialect) {
   const Sums sums = dialect == OnnxDialect::kAscend ? Sums::kFloat : Sums::kInteger;
   for_each_operation(program, [&](const Operation& operation) {
     writer.label(operation.name);
-    if (dialect == OnnxDialect::kAscend && std::holds_alternative<Reinterpret>(operation.op)) {
+    if (dialect == OnnxDialect::kAscend && converts_scaled_port(program, operation)) {
       unsupported("ATC sets the types of ports itself; convert without --input-type and --output-type");
     }
     for (const Operation& step : unfuse(operation, values.tensors, sums)) write_onnx_operation(step, values, writer);

@@ -124,7 +124,13 @@ class LayerWriter {
     for (const float scale : sum_encoding().scales) scales.push_back(bit_cast<uint32_t>(scale));
     if (kind_ != OnnxLayer::kGemm) return scales;
     if (std::ranges::count(scales, scales.front()) != std::ssize(scales)) {
-      unsupported("FullyConnected: ATC takes one weight scale for it; convert the float model with --soc=npu310");
+      // A layer that a SoC with an NPU leaves to the CPU gets the CPU's scales, one per channel.
+      const bool was_left_to_cpu = !operation_.cpu_reason.empty();
+      unsupported("FullyConnected: ATC takes one weight scale for it; convert the float model ",
+                  was_left_to_cpu ? cat("with the layer in --keep-float and not in --cpu-nodes, since it has the CPU's "
+                                        "scales (",
+                                        operation_.cpu_reason, ")")
+                                  : "with --soc=npu310");
     }
     return {scales.front()};
   }

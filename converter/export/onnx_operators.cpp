@@ -163,7 +163,24 @@ struct OperatorWriter {
     follow(w.cast(x, op.to));
   }
 
+  /// For Ascend a quantized tensor is held as floats, so a model's own integer tensors are converted by arithmetic.
+  void reinterpret_by_arithmetic(const Reinterpret& op) const {
+    const bool dequantizes = op.to == DType::kFloat32;
+    const Encoding& encoding = values.type(dequantizes ? out() : in(0)).encoding;
+    const bool is_signed = (dequantizes ? type(0).dtype : op.to) == DType::kInt8;
+    const std::string zero = w.scalar(static_cast<float>(encoding.zero_point - (is_signed ? kInt8LevelShift : 0)));
+    const std::string scale = w.scalar(encoding.scale());
+    std::string x = aligned(0);
+    if (dequantizes) {
+      x = w.add("Mul", {w.add("Sub", {w.cast(x, DType::kFloat32), zero}), scale});
+    } else {
+      x = w.cast(w.add("Add", {w.add("Round", {w.add("Div", {x, scale})}), zero}), op.to);
+    }
+    values.set_stored(out(), x, order);
+  }
+
   void operator()(const Reinterpret& op) const {
+    if (values.dialect() == OnnxDialect::kAscend) return reinterpret_by_arithmetic(op);
     std::string x = values.stored(in(0), order);
     if ((op.to == DType::kInt8) != (type(0).dtype == DType::kInt8)) {
       const bool to_signed = op.to == DType::kInt8;
@@ -173,20 +190,40 @@ struct OperatorWriter {
     values.set_stored(out(), x, order);
   }
 
-  void pool(const char* op_type, const Pool2d& op) const {
+  /// ONNX Runtime refuses padding that is as large as the kernel, even where a dilation makes the window larger.
+  static bool has_wide_padding(const Pool2d& op) {
+    const auto is_wide = [](const Window& window) {
+      return std::max(window.pad_before, window.pad_after) >= window.size;
+    };
+    return is_wide(op.rows) || is_wide(op.cols);
+  }
+  static bool is_dilated(const Pool2d& op) { return op.rows.dilation != 1 || op.cols.dilation != 1; }
+
+  void pool(const char* op_type, const Pool2d& op, const std::string& x) const {
     Attributes attributes{
         {"kernel_shape", Shape{op.rows.size, op.cols.size}},
         {"strides", Shape{op.rows.stride, op.cols.stride}},
         {"pads", Shape{op.rows.pad_before, op.cols.pad_before, op.rows.pad_after, op.cols.pad_after}}};
-    if (op.rows.dilation != 1 || op.cols.dilation != 1) {
-      if (std::holds_alternative<AveragePool2d>(operation.op))
-        unsupported("AveragePool2d: dilation needs a newer opset than is written");
-      attributes["dilations"] = Shape{op.rows.dilation, op.cols.dilation};
-    }
-    values.write(out(), w.add(op_type, {values.read(in(0), kChannelsFirst)}, attributes), kChannelsFirst);
+    if (is_dilated(op)) attributes["dilations"] = Shape{op.rows.dilation, op.cols.dilation};
+    values.write(out(), w.add(op_type, {x}, attributes), kChannelsFirst);
   }
-  void operator()(const MaxPool2d& op) const { pool("MaxPool", op); }
-  void operator()(const AveragePool2d& op) const { pool("AveragePool", op); }
+
+  void operator()(MaxPool2d op) const {
+    std::string x = values.read(in(0), kChannelsFirst);
+    if (has_wide_padding(op)) {
+      const Shape pads{0, 0, op.rows.pad_before, op.cols.pad_before, 0, 0, op.rows.pad_after, op.cols.pad_after};
+      x = w.add("Pad", {x, w.ints(pads), w.scalar(-kInfinity)});
+      op.rows.pad_before = op.rows.pad_after = op.cols.pad_before = op.cols.pad_after = 0;
+    }
+    pool("MaxPool", op, x);
+  }
+
+  void operator()(const AveragePool2d& op) const {
+    if (is_dilated(op)) unsupported("AveragePool2d: dilation needs a newer opset than is written");
+    if (has_wide_padding(op))
+      unsupported("AveragePool2d: ONNX Runtime takes no padding that is as large as the window");
+    pool("AveragePool", op, values.read(in(0), kChannelsFirst));
+  }
 
   void operator()(const Resize& op) const {
     if (op.antialias) unsupported("Resize: this mode needs a newer opset than is written");

@@ -11,37 +11,26 @@ namespace {
 /// The lengths of named dimensions.
 using Symbols = std::map<std::string, int64_t>;
 
-/// "batch,3,?,?"
-std::string declared_dimensions(const DeclaredInput& input) {
-  std::vector<std::string> parts;
-  for (const DeclaredDimension& dimension : input.dimensions.value_or(std::vector<DeclaredDimension>{})) {
-    if (dimension.length) {
-      parts.push_back(cat(*dimension.length));
-    } else {
-      parts.push_back(dimension.symbol.empty() ? "?" : dimension.symbol);
-    }
-  }
-  return join(parts, ",");
+/// The name under which a dimension shares its length with others, or nothing. A batch size that was written as 0 has
+/// lost its name, but is the same for all inputs.
+std::string symbol_of(const DeclaredDimension& dimension, size_t axis) {
+  return axis == 0 && dimension.length == 0 ? "(a batch size of 0)" : dimension.symbol;
 }
 
 /// Checks a given shape against the declaration, and notes the lengths that it gives to symbols.
 void bind_given_shape(const DeclaredInput& input, const Shape& shape, Symbols& symbols) {
+  require(input.accepts(shape), "--input-shape gives '", input.name, "' the shape ", to_string(shape),
+          ", but the model declares [", input.dimensions_text(), "]; only open dimensions can be chosen");
   if (!input.dimensions) return;
-  const auto allows = [](const DeclaredDimension& dimension, int64_t length) {
-    return dimension.length.value_or(length) == length;
-  };
-  const std::vector<DeclaredDimension>& dimensions = *input.dimensions;
-  require(std::equal(dimensions.begin(), dimensions.end(), shape.begin(), shape.end(), allows), "--input-shape gives '",
-          input.name, "' the shape ", to_string(shape), ", but the model declares [", declared_dimensions(input),
-          "]; only open dimensions can be chosen");
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (!dimensions[axis].symbol.empty()) symbols.emplace(dimensions[axis].symbol, shape[axis]);
+    const std::string symbol = symbol_of((*input.dimensions)[axis], axis);
+    if (!symbol.empty()) symbols.emplace(symbol, shape[axis]);
   }
 }
 
 [[noreturn]] void ask_for_shape(const DeclaredInput& input) {
   fail("input '", input.name, "' has open dimensions; give numbers for them with --input-shape \"", input.name, ":",
-       declared_dimensions(input), "\"");
+       input.dimensions_text(), "\"");
 }
 
 Shape default_shape(const DeclaredInput& input, const Symbols& symbols, std::vector<std::string>& notices) {
@@ -49,10 +38,13 @@ Shape default_shape(const DeclaredInput& input, const Symbols& symbols, std::vec
   Shape shape;
   for (const DeclaredDimension& dimension : *input.dimensions) {
     const bool is_batch = shape.empty();
-    if (dimension.length) {
+    const std::string symbol = symbol_of(dimension, shape.size());
+    // A vector of length 0 is how exporters pass an operand that is left out, so it has no batch size.
+    const bool is_left_out = dimension.length == 0 && input.has_rank(1);
+    if (symbols.contains(symbol) && !is_left_out) {
+      shape.push_back(symbols.at(symbol));
+    } else if (dimension.length) {
       shape.push_back(*dimension.length);
-    } else if (symbols.contains(dimension.symbol)) {
-      shape.push_back(symbols.at(dimension.symbol));
     } else if (is_batch) {
       notices.push_back(
           cat("input '", input.name, "' has an open batch dimension; using 1 (change it with --input-shape)"));
@@ -61,10 +53,34 @@ Shape default_shape(const DeclaredInput& input, const Symbols& symbols, std::vec
       ask_for_shape(input);
     }
   }
+  if (std::ranges::count(shape, 0) > 0) {
+    notices.push_back(cat("input '", input.name, "' is declared as ", to_string(shape),
+                          ", which is empty; if 0 stands for an open dimension, give its length with --input-shape"));
+  }
   return shape;
 }
 
 }  // namespace
+
+bool DeclaredInput::accepts(const Shape& shape) const {
+  const auto allows = [](const DeclaredDimension& dimension, int64_t length) {
+    return !dimension.length || dimension.length == 0 || dimension.length == length;
+  };
+  return !dimensions || std::equal(dimensions->begin(), dimensions->end(), shape.begin(), shape.end(), allows);
+}
+
+std::string DeclaredInput::dimensions_text() const {
+  if (!dimensions) return "";
+  std::vector<std::string> parts;
+  for (const DeclaredDimension& dimension : *dimensions) {
+    if (dimension.length) {
+      parts.push_back(cat(*dimension.length));
+    } else {
+      parts.push_back(dimension.symbol.empty() ? "?" : dimension.symbol);
+    }
+  }
+  return join(parts, ",");
+}
 
 InputShapes parse_input_shapes(const std::string& text) {
   const auto check = [&](bool valid) {

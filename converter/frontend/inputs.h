@@ -21,6 +21,10 @@ struct DeclaredInput {
   std::optional<std::vector<DeclaredDimension>> dimensions;  ///< Absent if even the rank is left open.
 
   bool has_rank(size_t rank) const { return dimensions && dimensions->size() == rank; }
+  /// Whether the declaration allows that shape. A length of 0 allows any, since old exporters wrote it for an open one.
+  bool accepts(const Shape& shape) const;
+  /// "batch,3,?,?"
+  std::string dimensions_text() const;
 };
 
 /// Shapes for a model's inputs, by name.
@@ -30,7 +34,8 @@ using InputShapes = std::map<std::string, Shape>;
 InputShapes parse_input_shapes(const std::string& text);
 
 /// The shape of each input: the one in `given`, or else the declared one. An open dimension takes the length that
-/// `given` has for its symbol. An open batch dimension that is still unknown becomes 1, with a notice.
+/// `given` has for its symbol. An open batch dimension that is still unknown becomes 1, with a notice. A dimension of
+/// 0 that `given` does not replace stays 0, with a notice too.
 std::vector<Shape> bind_shapes(const std::vector<DeclaredInput>& inputs, const InputShapes& given,
                                std::vector<std::string>& notices);
 

@@ -103,6 +103,34 @@ def test_a_layer_is_within_one_step_of_onnx_runtime(tmp_path, nodes, port_type):
         assert np.abs(actual.astype(int) - ours).max() <= 1
 
 
+@pytest.mark.parametrize("name", ["onnx", "ascend"])
+def test_a_dilated_pool_with_a_partial_window_loads(tmp_path, name):
+    pool = "y = MaxPool<kernel_shape = [2, 2], dilations = [3, 2], strides = [4, 3], ceil_mode = 1>(x)"
+    samples = convert(tmp_path, pool)
+    expected = peer_session(tmp_path / "m.onnx").run(None, samples[0])[0]
+    np.testing.assert_array_equal(RUNNERS[name](export(tmp_path, name), samples)[0][0], expected)
+
+
+@pytest.mark.parametrize("name", ["onnx", "ascend"])
+@pytest.mark.parametrize("port_type", ["uint8", "int8"])
+def test_a_model_with_integer_ports_keeps_them(tmp_path, port_type, name):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
+        g ({port_type}[1,2] x) => ({port_type}[1,3] y)
+        <float s = {{0.5}}, {port_type} z = {{9}}, int8[2,3] w = {{1, 2, 90, -3, 5, 90}}, float ws = {{0.25}}> {{
+        d = DequantizeLinear(x, s, z) v = DequantizeLinear(w, ws) m = MatMul(d, v) y = QuantizeLinear(m, s, z) }}""")
+    onnx.save(model, tmp_path / "m.onnx")
+    omforge("convert", tmp_path / "m.onnx")
+    sample = {"x": np.array([[15, 17]], port_type)}
+    expected = peer_session(tmp_path / "m.onnx").run(None, sample)[0]
+    np.testing.assert_array_equal(RUNNERS[name](export(tmp_path, name), [sample])[0][0], expected, strict=True)
+
+
+def test_a_layer_left_on_the_cpu_is_refused_for_ascend_with_the_cause(tmp_path):
+    convert(tmp_path, SINGLE_LAYERS[-1], "--quant=int8", "--soc=npu310", "--cpu-nodes=MatMul")
+    with pytest.raises(RuntimeError, match="not in --cpu-nodes"):
+        export(tmp_path, "ascend")
+
+
 def test_onnx_runtime_runs_the_sample_on_integer_kernels(tmp_path):
     sample = Path(__file__).parents[2] / "samples/fashion/model.onnx"
     omforge("convert", sample, "--quant=int8", "--calib-method=minmax", "-o", tmp_path / "m.omf")

@@ -96,6 +96,15 @@ TEST_CASE("Open dimensions are bound at conversion", "[import]") {
   CHECK_CONTAINS(import_model(onnx_model("(float[N] x) => (float[] y) { y = Neg(x) }")).notices.at(0), "using 1");
 }
 
+TEST_CASE("A dimension that an old exporter wrote as 0 can be given", "[import]") {
+  const onnx::ModelProto model =
+      onnx_model("(float[0,2] a, float[0,0] b) => (float[] y) { y = Concat<axis = 1>(a, b) }");
+  const ImportedModel given = import_model(model, {.shapes = parse_input_shapes("b:3,4")});
+  CHECK(given.graph.shape(given.graph.outputs[0].tensor) == Shape{3, 6});
+  CHECK(given.notices.empty());
+  CHECK_CONTAINS(import_model(model).notices.at(0), "which is empty; if 0 stands for an open dimension");
+}
+
 TEST_CASE("Cutting the graph drops what cannot be converted", "[import]") {
   const onnx::ModelProto model = onnx_model("(float[1] x) => (float[] y) { middle = Neg(x)  y = NonZero(middle) }");
   CHECK(run(import_model(model, {{}, {"middle"}}).graph, {2}) == Floats{-2});
@@ -125,6 +134,32 @@ TEST_CASE("A QDQ model keeps its scales and runs on the integer kernels", "[impo
   CHECK(std::ranges::count_if(graph.nodes, [&](const Node& node) { return graph.is_integer_layer(node); }) == 1);
 }
 
+TEST_CASE("A model with integer ports runs on integers from end to end", "[import]") {
+  const bool is_signed = GENERATE(false, true);
+  const std::string type = is_signed ? "int8" : "uint8";
+  const int64_t zero = is_signed ? -100 : 28;
+  Graph graph =
+      import_model(onnx_model(cat("(", type, "[1,2] x) => (", type, "[1,3] y) <float s = {0.5}, ", type, " z = {", zero,
+                                  R"(}, int8[2,3] w = {1, 2, 90, -3, 5, 90}, float ws = {0.25}> {
+      d = DequantizeLinear(x, s, z)  v = DequantizeLinear(w, ws)  m = MatMul(d, v)  y = QuantizeLinear(m, s, z) })")))
+          .graph;
+  // The input is [6, 8] steps. The sums [-18, 52, 1260] are quarter steps: a tie that goes to even, 13, and too many.
+  const Tensor input = Tensor::of_ints({1, 2}, {zero + 6, zero + 8}, is_signed ? DType::kInt8 : DType::kUint8);
+  const Shape expected{zero - 4, zero + 13, is_signed ? 127 : 255};
+  CHECK(run_graph(graph, {input}).front().to_ints() == expected);
+  optimize(graph);
+  CHECK(run_graph(graph, {input}).front().to_ints() == expected);
+  CHECK(std::ranges::count_if(graph.nodes, [&](const Node& node) { return graph.is_integer_layer(node); }) == 1);
+}
+
+TEST_CASE("A float model that only dequantizes its pixels can still be quantized", "[import]") {
+  const Graph graph =
+      import_model(onnx_model(R"((uint8[1,2] x) => (float[] y) <float s = {0.5}, float[2,1] w = {1, 2}> {
+      d = DequantizeLinear(x, s)  y = MatMul(d, w) })"))
+          .graph;
+  CHECK_FALSE(is_quantized(graph));
+}
+
 TEST_CASE("External data comes only from the model's folder or its cache", "[import]") {
   const TempFolder folder;
   const std::string data(Tensor::of_floats({2}, {7, 5}).bytes().view());
@@ -142,6 +177,9 @@ TEST_CASE("External data comes only from the model's folder or its cache", "[imp
   };
   folder.write("model/weights.bin", data);
   CHECK(run(load_model(model_with("model/m.onnx", "weights.bin")).graph, {1}) == Floats{6});
+  const std::vector<std::string> files{folder / "model/m.onnx", fs::canonical(folder / "model/weights.bin")};
+  CHECK(load_model(files[0]).files == files);
+  CHECK(model_files(files[0]) == files);
   CHECK_REFUSED(load_model(model_with("model/m.onnx", "absent.bin")), "is missing");
 
   const std::string outside = folder.write("outside.bin", data);

@@ -1,6 +1,7 @@
 #include "converter/frontend/lowering/import_builder.h"
 
 #include <cmath>
+#include <deque>
 
 namespace omf {
 namespace {
@@ -12,7 +13,8 @@ bool is_valid_scale(float scale) { return std::isnormal(scale) && scale > 0; }
 std::optional<Encoding> ImportBuilder::per_tensor_encoding(const QuantParameters& parameters, DType level_type) const {
   const std::optional<float> scale = scalar_value(parameters.scale);
   const std::optional<float> zero_point = scalar_value(parameters.zero_point);
-  if (!scale || !zero_point || !is_valid_scale(*scale)) return std::nullopt;
+  const bool has_8_bits = level_type == DType::kInt8 || level_type == DType::kUint8;
+  if (!has_8_bits || !scale || !zero_point || !is_valid_scale(*scale)) return std::nullopt;
   // Activations are stored as uint8, so the levels of an int8 tensor move up.
   const int32_t shift = level_type == DType::kInt8 ? -INT8_MIN : 0;
   return Encoding::uint8(*scale, static_cast<int32_t>(*zero_point) + shift);
@@ -39,6 +41,8 @@ ValueId ImportBuilder::dequantize(ValueId levels, const QuantParameters& paramet
   if (graph().constant(result) != nullptr) {
     const std::vector<float> scales = graph().constant(parameters.scale)->to_floats();
     if (std::ranges::all_of(scales, is_valid_scale)) weight_scales_[result] = scales;
+  } else if (const auto encoding = per_tensor_encoding(parameters, type(levels).dtype)) {
+    dequantized_[result] = {.source = levels, .encoding = *encoding};
   }
   return result;
 }
@@ -61,7 +65,37 @@ ValueId ImportBuilder::restore_integers(ValueId weights) {
     levels.push_back(static_cast<int8_t>(round_saturate(weight / scale, INT8_MIN, INT8_MAX)));
     if (static_cast<float>(levels.back()) * scale != weight) return weights;
   }
+  has_integer_weights_ = true;
   return constant(Tensor::copy_of(stored, levels.data()));
+}
+
+void ImportBuilder::finish() {
+  // In a float model, a lone Dequantize is just how pixels are scaled, and must not make the model count as quantized.
+  if (!has_integer_weights_) return;
+  std::deque<Node> nodes;
+  // Computes the result of `last` anew, by way of a quantized tensor. The arithmetic before it is then dead.
+  const auto replace = [&](Node last, const Rounding& rounding, const Op& into_levels, const Op& out_of_levels) {
+    const TensorType quantized{.dtype = DType::kFloat32, .shape = shape(last.output()), .encoding = rounding.encoding};
+    Node first = last;
+    first.op = into_levels;
+    first.inputs = {rounding.source};
+    first.outputs = {graph_.add_value({.type = quantized})};
+    last.op = out_of_levels;
+    last.inputs = first.outputs;
+    nodes.push_back(std::move(first));
+    nodes.push_back(std::move(last));
+  };
+  for (const Node& node : graph_.nodes) {
+    const ValueId result = node.output();
+    if (quantized_.contains(result)) {
+      replace(node, quantized_.at(result), Convert{}, Reinterpret{.to = type(result).dtype});
+    } else if (dequantized_.contains(result)) {
+      replace(node, dequantized_.at(result), Reinterpret{.to = DType::kFloat32}, Convert{});
+    } else {
+      nodes.push_back(node);
+    }
+  }
+  graph_.nodes = std::move(nodes);
 }
 
 }  // namespace omf

@@ -31,10 +31,15 @@ class ImportBuilder : public Builder {
   /// would not give exactly their values, they stay as they are.
   ValueId restore_integers(ValueId weights);
 
+  /// Call it when the graph is complete; nothing can be added afterwards. In a model with integer weights, a Quantize
+  /// or Dequantize that has no partner, as at the ports of an all-integer model, becomes a rounding too. The layers
+  /// beside it then run on integers, and are exact, where arithmetic in FP16 would miss some levels.
+  void finish();
+
  private:
-  /// A tensor that the model rounds with one scale.
+  /// A conversion between floats and levels with one scale.
   struct Rounding {
-    ValueId source;
+    ValueId source;  ///< What is converted.
     Encoding encoding;
   };
 
@@ -42,7 +47,9 @@ class ImportBuilder : public Builder {
   std::optional<Encoding> per_tensor_encoding(const QuantParameters& parameters, DType level_type) const;
 
   std::map<ValueId, Rounding> quantized_;                ///< By the result of quantize().
+  std::map<ValueId, Rounding> dequantized_;              ///< By the result of dequantize(), where that had no partner.
   std::map<ValueId, std::vector<float>> weight_scales_;  ///< By the constant result of dequantize().
+  bool has_integer_weights_ = false;
 };
 
 }  // namespace omf

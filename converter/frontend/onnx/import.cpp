@@ -78,6 +78,7 @@ class Importer {
     import_nodes(order, scope);
     refusals_.throw_if_any();
     for (const std::string& name : outputs) import_output(scope, name);
+    builder_.finish();
     if (uses_doubles_ || file_.narrowed_doubles())
       model_.notices.emplace_back("the model uses float64, which is narrowed to float32");
   }
