@@ -93,6 +93,14 @@ TEST_CASE_METHOD(VendorFixture, "converter_lite's flags and quantization file ca
   CHECK_CONTAINS(full, "--color bgr --layout nhwc --resize stretch --mean 127.5,127.5,120 --std 2,2,2");
 }
 
+TEST_CASE_METHOD(VendorFixture, "A quantization file may have any line ends, but not be empty", "[cli]") {
+  const auto with_file = [&](const std::string& text) { return lite({"--configFile=" + folder.write("q.cfg", text)}); };
+  CHECK_CONTAINS(result_of(with_file("[common_quant_param]\rquant_type=WEIGHT_QUANT\rbit_num=8\r")), "weight-int8");
+  for (const char* text : {"", "[common_quant_param]\n# quant_type=WEIGHT_QUANT\n"}) {
+    CHECK_CONTAINS(omforge(with_file(text)).err, "holds no key=value line");
+  }
+}
+
 TEST_CASE_METHOD(VendorFixture, "A vendor flag that would change the result is refused", "[cli]") {
   const std::string secret = "30313233343536373839414243444546";
   for (const Words& command :
