@@ -3,6 +3,7 @@
 #include "cli/context.h"
 #include "cli/job_list.h"
 #include "converter/batch/batch.h"
+#include "converter/batch/sealing.h"
 #include "converter/batch/summaries.h"
 #include "converter/batch/worker.h"
 #include "support/text.h"
@@ -59,8 +60,10 @@ Flags batch_flags(BatchRequest& request) {
       {"--summary", "FILE", into(o.summaries), "Write a .json, .md or JUnit .xml summary; may be repeated"},
       {"--baseline", "FILE", into(o.baselines), "Exit 3 if a job is worse than in this .json summary; may be repeated"},
       {"--max-cosine-drop", "X", real(o.tolerances.cosine_drop, 0, 2), "Against the baseline. Default: 0.0005"},
+      {"--max-task-drop", "X", real(o.tolerances.task_drop, 0, 1), "The same, for agreement and metric. Default: 0.01"},
       {"--max-size-growth", "X", real(o.tolerances.size_growth, 0, 1000), "The same, as a share. Default: 0.01"},
       {"--max-npu-share-drop", "X", real(o.tolerances.npu_share_drop, 0, 1), "The same. Default: 0.01"},
+      {"--allow-missing-jobs", "", into(o.tolerances.allows_missing_jobs), "Pass though the baseline has further jobs"},
       {"--shard", "I/N", shard_target(o.shard), "Run only every Nth job, from the Ith"},
       {"--config", "FILE", into(request.config), "Flags as JSON. Default: each model's own"}};
 }
@@ -89,8 +92,9 @@ Command batch_command(Context& context) {
             if (options.cache.empty()) options.cache = std::filesystem::path(options.output_dir) / ".omforge-cache";
             if (!request->uses_cache) options.cache.clear();
             const BatchOutcome outcome = run_batch(jobs, options, context.host);
-            context.terminal.print(summarize(outcome.results));
+            // The files come first: printing ends the process if standard output is a closed pipe.
             write_summaries(outcome.results, options.summaries);
+            context.terminal.print(summarize(outcome.results));
             context.status = status_of(outcome);
           }};
 }
@@ -99,14 +103,18 @@ Command batch_command(Context& context) {
 Command job_command(Context& context) {
   const auto options = std::make_shared<ConvertOptions>();
   const auto cache = std::make_shared<CacheUse>();
+  const auto demand = std::make_shared<SealDemand>();
   const Flags flags{{"--model", "FILE", into(options->model), "", kRequired},
                     {"--cache", "DIR", into(cache->folder)},
-                    {"--lookup-only", "", into(cache->lookup_only)}};
+                    {"--lookup-only", "", into(cache->lookup_only)},
+                    {"--must-sign", "", into(demand->is_signed)},
+                    {"--must-encrypt", "", into(demand->is_encrypted)}};
   return {kJobCommand, "", "", flags + convert_flags(*options, context.keys, context.host.workers.threads),
           [=, &context] {
             JobResult result;
             try {
               options->keys = context.keys.for_writing();
+              check_keys_arrived(*demand, options->keys);
               result = convert_as_job(*options, *cache, context.host);
             } catch (const InternalError& error) {
               result = JobResult::crashed(error.what(), "");

@@ -52,19 +52,21 @@ JobsFile jobs_in_folder(const std::string& folder, Settings settings) {
   return found;
 }
 
-/// Fills in what the job leaves unset from its config file: the one it names, or else the model's own.
-void add_config(Settings& settings, const Flags& flags) {
+/// Removes the key "config", and gives the files that it names, or else the model's own config if there is one.
+std::vector<std::string> take_configs(Settings& settings) {
   const auto named = settings.extract("config");
-  const std::vector<std::string> paths =
-      named ? named.mapped() : std::vector{config_beside(settings.at("model").front())};
-  for (const std::string& path : paths) {
-    if (path.empty()) continue;
-    Settings config = read_config(path, flags);
-    // Several jobs may read it, and cannot all write there.
-    for (const std::string& flag : destination_flags()) config.erase(flag);
-    with_context(path, [&] { apply_settings(config, JobFlags().flags); });
-    settings.merge(config);
-  }
+  std::vector<std::string> paths = named ? named.mapped() : std::vector{config_beside(settings.at("model").front())};
+  std::erase(paths, "");
+  return paths;
+}
+
+/// Fills in what the job leaves unset.
+void add_config(Settings& settings, const std::string& path, const Flags& flags) {
+  Settings config = read_config(path, flags);
+  // Several jobs may read it, and cannot all write there.
+  for (const std::string& flag : destination_flags()) config.erase(flag);
+  with_context(path, [&] { apply_settings(config, JobFlags().flags); });
+  settings.merge(config);
 }
 
 /// Puts the job's name into the paths that it writes, and adds the default ones.
@@ -84,15 +86,24 @@ void name_destinations(Settings& settings, const std::string& name, const fs::pa
   settings.insert({"report", {output_dir / (name + ".report.json")}});
 }
 
-Job job_of(JobsFile::Entry& entry, const std::string& output_dir) {
+SealKeys keys_of(const Settings& settings) {
+  JobFlags parsed;
+  apply_settings(settings, parsed.flags);
+  return parsed.keys.for_writing();
+}
+
+Job job_of(JobsFile::Entry& entry, const std::string& output_dir, std::set<std::string>& configs) {
   Settings& settings = entry.settings;
   Job job{.name = entry.name, .model = settings.at("model").front(), .command = {own_executable(), kJobCommand}};
   name_destinations(settings, job.name, output_dir);
   JobFlags parsed;
   with_context(cat("job '", job.name, "'"), [&] { apply_settings(settings, parsed.flags); });
   try {
-    add_config(settings, parsed.flags);
-    parsed.keys.for_writing();  // So that a key given in place of its file goes no further.
+    for (const std::string& path : take_configs(settings)) {
+      configs.insert(path);
+      add_config(settings, path, parsed.flags);
+    }
+    job.keys = keys_of(settings);  // So a key that was given in place of its file goes no further.
   } catch (const Error& error) {
     job.problem = error.what();
   }
@@ -101,6 +112,32 @@ Job job_of(JobsFile::Entry& entry, const std::string& output_dir) {
   }
   job.sets_threads = !settings["threads"].empty();
   return job;
+}
+
+/// Each job guards its own files, but only the batch can keep one job from writing over what another reads.
+void guard_job_files(FileGuard& guard, const JobsFile::Entry& entry, const Flags& flags) {
+  for (const Flag& flag : flags) {
+    const auto setting = entry.settings.find(flag.name());
+    if (setting == entry.settings.end()) continue;
+    const std::string role = cat("the ", flag.name(), " of '", entry.name, "'");
+    for (const std::string& value : setting->second) {
+      if (flag.target.path_use == PathUse::kWritten) {
+        guard.writes(value, role, "put {name} into the path");
+      } else if (flag.target.takes_as_path(value)) {
+        guard.reads(value, role);
+      }
+    }
+  }
+}
+
+void guard_model(FileGuard& guard, const std::string& model) {
+  std::vector<std::string> files{model};
+  try {
+    if (fs::is_regular_file(model)) files = model_files(model);
+  } catch (const std::runtime_error&) {
+    // An Error, or one of the file system. Its job will say what is wrong, and the others go on.
+  }
+  for (const std::string& file : files) guard.reads(file, "a model");
 }
 
 }  // namespace
@@ -118,22 +155,23 @@ std::vector<Job> list_jobs(const std::string& source, Settings typed, BatchOptio
   if (options.output_dir.empty())
     options.output_dir = fs::path(source).has_parent_path() ? fs::path(source).parent_path() : ".";
 
+  std::set<std::string> names, models, configs;
+  std::vector<Job> jobs;
+  for (JobsFile::Entry& entry : file.jobs) {
+    if (!names.insert(entry.name).second) {
+      fail_as(ErrorKind::kUsage, "two jobs are named '", entry.name, "'; give one a \"name\" in a jobs file");
+    }
+    jobs.push_back(job_of(entry, options.output_dir, configs));
+    models.insert(jobs.back().model);
+  }
+
   FileGuard guard;
   guard.reads(source, "the jobs file");
   for (const std::string& path : options.baselines) guard.reads(path, "the baseline");
-  for (const JobsFile::Entry& entry : file.jobs) guard.reads(entry.settings.at("model").front(), "a model");
+  for (const std::string& path : configs) guard.reads(path, "a config");
+  for (const std::string& path : models) guard_model(guard, path);
   for (const std::string& path : options.summaries) guard.writes(path, "a summary");
-  std::set<std::string> names;
-  std::vector<Job> jobs;
-  for (JobsFile::Entry& entry : file.jobs) {
-    if (!names.insert(entry.name).second)
-      fail_as(ErrorKind::kUsage, "two jobs are named '", entry.name, "'; give one a \"name\" in a jobs file");
-    jobs.push_back(job_of(entry, options.output_dir));
-    for (const std::string& flag : destination_flags()) {
-      for (const std::string& path : entry.settings[flag])
-        guard.writes(path, cat("the ", flag, " of '", entry.name, "'"), "put {name} into the path");
-    }
-  }
+  for (const JobsFile::Entry& entry : file.jobs) guard_job_files(guard, entry, job.flags);
   return jobs;
 }
 

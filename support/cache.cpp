@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "format/error.h"
 #include "format/file.h"
 #include "format/keys.h"
 
@@ -36,7 +37,7 @@ std::string digest_of_value(const nlohmann::json& value) {
 }
 
 std::optional<nlohmann::json> Cache::load(const nlohmann::json& inputs) const {
-  const std::optional<std::string> content = find(cbor_of(inputs));
+  const std::optional<std::string> content = load_bytes(cbor_of(inputs));
   if (!content) return std::nullopt;
   nlohmann::json entry = nlohmann::json::from_cbor(*content, /*strict=*/true, /*allow_exceptions=*/false);
   if (entry.is_discarded()) return std::nullopt;
@@ -44,7 +45,7 @@ std::optional<nlohmann::json> Cache::load(const nlohmann::json& inputs) const {
 }
 
 void Cache::save(const nlohmann::json& inputs, const nlohmann::json& entry) const {
-  store(cbor_of(inputs), cbor_of(entry));
+  save_bytes(cbor_of(inputs), cbor_of(entry));
 }
 
 crypto::Digest digest_of_file(const std::string& path) {
@@ -64,7 +65,7 @@ crypto::EncryptionKey Cache::entry_key(std::string_view salt) const {
   return crypto::derive_key(crypto::view(key_->bytes), salt, "omforge cache v1 content");
 }
 
-std::optional<std::string> Cache::find(std::string_view inputs) const {
+std::optional<std::string> Cache::load_bytes(std::string_view inputs) const {
   const std::filesystem::path path = path_of(inputs);
   const std::string name = path.filename();
   Bytes file;
@@ -88,7 +89,7 @@ std::optional<std::string> Cache::find(std::string_view inputs) const {
   return content;
 }
 
-void Cache::store(std::string_view inputs, std::string_view content) const {
+void Cache::save_bytes(std::string_view inputs, std::string_view content) const {
   const std::filesystem::path path = path_of(inputs);
   const std::string name = path.filename();
   try {

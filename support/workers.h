@@ -5,9 +5,7 @@
 
 namespace omf {
 
-class Cache;
-
-/// The threads of a conversion, where their progress is shown, and where their findings are kept.
+/// The threads of a conversion, and where their progress is shown.
 struct Workers {
   using Progress = std::function<void(std::string_view step, size_t done, size_t total)>;
   /// What is to be done with the result of one item.
@@ -15,7 +13,6 @@ struct Workers {
 
   int threads = 1;
   Progress progress;
-  const Cache* cache = nullptr;
 
   /// Calls work(item, thread) for every item, in parallel. If some throw, the error of the first item is rethrown.
   void for_each(std::string_view step, size_t count, const std::function<void(size_t, int)>& work) const;

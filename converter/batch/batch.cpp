@@ -3,10 +3,12 @@
 #include <filesystem>
 
 #include "converter/batch/local_executor.h"
+#include "converter/batch/sealing.h"
 #include "converter/batch/slurm_executor.h"
 #include "converter/batch/summaries.h"
 #include "format/error.h"
 #include "support/machine.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -40,6 +42,7 @@ class Batch {
       if (!options_.cache.empty()) run_here({"--lookup-only"});
       run_on_cluster();
     }
+    results_.insert(results_.end(), baseline_.missing_jobs().begin(), baseline_.missing_jobs().end());
     return {.results = std::move(results_), .stop_signal = signals_.stop_request()};
   }
 
@@ -59,10 +62,12 @@ class Batch {
     if (result.status == JobStatus::kNotRun) return;
     result.name = jobs_[job].name;
     result.model = jobs_[job].model;
+    check_sealed(result, jobs_[job].keys);
     baseline_.mark_regression(result);
-    host_.notice(cat("[", ++finished_, "/", jobs_.size(), "] ", result.name, ": ", name_of(result.status),
+    const std::string name = printable_name(result.name);
+    host_.notice(cat("[", ++finished_, "/", jobs_.size(), "] ", name, ": ", name_of(result.status),
                      result.cached ? ", from the cache" : ""));
-    for (const std::string& warning : result.warnings) host_.notice(cat(result.name, ": ", warning));
+    for (const std::string& warning : result.warnings) host_.notice(cat(name, ": ", warning));
     results_[job] = std::move(result);
   }
 
@@ -75,6 +80,8 @@ class Batch {
       places.push_back(job);
       std::vector<std::string>& command = jobs.emplace_back(jobs_[job]).command;
       if (!options_.cache.empty()) command.push_back("--cache=" + options_.cache);
+      if (jobs_[job].keys.sign) command.emplace_back("--must-sign");
+      if (jobs_[job].keys.encrypt) command.emplace_back("--must-encrypt");
       command.insert(command.end(), flags.begin(), flags.end());
     }
     return {jobs, [this, places](size_t index, JobResult result) { record(places[index], std::move(result)); }};

@@ -26,12 +26,12 @@ struct BatchOptions {
 };
 
 struct BatchOutcome {
-  std::vector<JobResult> results;  ///< Of the shard's jobs, in their order.
+  std::vector<JobResult> results;  ///< Of the shard's jobs in their order, then of those that only the baseline has.
   int stop_signal = 0;             ///< The signal that cut the batch short, if one did.
 };
 
 /// Runs the jobs and compares them with the baseline. Whatever happens to one, the others go on. A job's command must
-/// take `--threads`, `--cache` and `--lookup-only`.
+/// take `--threads`, `--cache`, `--lookup-only`, `--must-sign` and `--must-encrypt`.
 BatchOutcome run_batch(const std::vector<Job>& jobs, const BatchOptions& options, const Host& host);
 
 }  // namespace omf

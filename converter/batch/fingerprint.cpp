@@ -1,9 +1,11 @@
 #include "converter/batch/fingerprint.h"
 
 #include <filesystem>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "calibration/labels/read_labels.h"
 #include "converter/frontend/load_model.h"
 #include "format/container.h"
 #include "optimizer/soc.h"
@@ -32,7 +34,11 @@ nlohmann::json labels_content(const std::string& path) {
   for (const auto& item : std::filesystem::directory_iterator(path)) {
     if (item.is_directory()) classes.insert(item.path().filename());
   }
-  return classes;
+  std::map<std::string, std::string> files;
+  for (const std::string& file : label_files(path))
+    files[std::filesystem::path(file).lexically_relative(path)] = file_content(file);
+  // A class folder counts even if it is empty, since it moves the numbers of the others.
+  return {{"classes", classes}, {"files", files}};
 }
 
 }  // namespace

@@ -21,6 +21,28 @@ constexpr NameTable<JobStatus, 7> kJobStatuses{{{"not_run", JobStatus::kNotRun},
                                                 {"crashed", JobStatus::kCrashed},
                                                 {"timed_out", JobStatus::kTimedOut}}};
 
+Json encode_task(const JobTask& task) {
+  Json entry{{"kind", task.kind}, {"agreement", task.agreement}};
+  if (task.metric) {
+    entry["metric"] = {{"name", task.metric->name}, {"before", task.metric->before}, {"after", task.metric->after}};
+  }
+  return entry;
+}
+
+/// JSON has no NaN, and writes null for it. That counts as the worst that a figure can be.
+double figure_in(const Json& value) { return value.is_null() ? 0 : value.get<double>(); }
+
+/// Reads the "task" of a report too, which has the same keys and more.
+JobTask decode_task(const Json& entry) {
+  JobTask task{.kind = entry.at("kind"), .agreement = figure_in(entry.at("agreement"))};
+  if (entry.contains("metric")) {
+    const Json& metric = entry.at("metric");
+    task.metric = JobMetric{
+        .name = metric.at("name"), .before = figure_in(metric.at("before")), .after = figure_in(metric.at("after"))};
+  }
+  return task;
+}
+
 Json encode_result(const JobResult& result) {
   Json entry{{"name", result.name},       {"status", name_of(result.status)}, {"message", result.message},
              {"model", result.model},     {"container", result.container},    {"cached", result.cached},
@@ -33,7 +55,10 @@ Json encode_result(const JobResult& result) {
                       {"cosines", figures.cosines},
                       {"container_bytes", figures.container_bytes},
                       {"int8_share", figures.int8_share},
-                      {"npu_share", figures.npu_share}};
+                      {"npu_share", figures.npu_share},
+                      {"fidelities", figures.fidelities},
+                      {"unverified", figures.is_synthetic()}};
+  if (figures.task) entry["figures"]["task"] = encode_task(*figures.task);
   return entry;
 }
 
@@ -51,7 +76,9 @@ JobFigures decode_figures(const Json& figures) {
           .cosines = figures.at("cosines"),
           .container_bytes = figures.at("container_bytes"),
           .int8_share = figures.at("int8_share"),
-          .npu_share = figures.at("npu_share")};
+          .npu_share = figures.at("npu_share"),
+          .fidelities = figures.value("fidelities", Json::object()),
+          .task = figures.contains("task") ? std::optional(decode_task(figures.at("task"))) : std::nullopt};
 }
 
 JobResult decode_result(const Json& entry) {
@@ -75,8 +102,10 @@ JobFigures figures_of_report(const Json& report) {
                      .int8_share = report.at("compute").at("int8_share"),
                      .npu_share = report.at("compute").at("npu_share")};
   for (const Json& output : report.at("accuracy").at("outputs")) {
-    figures.cosines[output.at("name")] = output.at("cosine_mean");
+    figures.cosines[output.at("name")] = figure_in(output.at("cosine_mean"));
+    if (output.contains("fidelity")) figures.fidelities[output.at("name")] = figure_in(output.at("fidelity"));
   }
+  if (report.contains("task")) figures.task = decode_task(report.at("task"));
   return figures;
 }
 

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "format/keys.h"
+
 namespace omf {
 
 /// One conversion of a batch.
@@ -16,6 +18,7 @@ struct Job {
   /// A command that converts the model and prints a JobResult; see convert_as_job().
   std::vector<std::string> command;
   bool sets_threads = false;
+  SealKeys keys;        ///< What its container has to be signed and encrypted with.
   std::string problem;  ///< Why it cannot start, if it cannot.
 };
 
@@ -32,12 +35,27 @@ enum class JobStatus : uint8_t {
 /// As the summary spells it: "gate_missed".
 const char* name_of(JobStatus status);
 
+/// A metric against the labels. It runs from 0 to 1, and more is better.
+struct JobMetric {
+  std::string name;
+  double before = 0, after = 0;  ///< Of the float model, and of the container.
+};
+
+struct JobTask {
+  std::string kind;
+  double agreement = 0;
+  std::optional<JobMetric> metric;  ///< Set if there were labels.
+};
+
 /// What a summary shows of a job's report.
 struct JobFigures {
   std::string soc, quantization, sample_source;
   std::map<std::string, double> cosines;  ///< The mean, by output.
   int64_t container_bytes = 0;
   double int8_share = 0, npu_share = 0;
+  // Summaries of the first release lack these.
+  std::map<std::string, double> fidelities;  ///< By output.
+  std::optional<JobTask> task;
 
   double worst_cosine() const;
   /// Whether accuracy was measured on noise, for want of samples.

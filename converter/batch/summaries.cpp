@@ -26,14 +26,28 @@ std::string in_words(JobStatus status) {
   return words;
 }
 
-Row titles() { return {"Job", "Status", "Cosine", "Size", "In INT8", "On NPU", "Time"}; }
+Row titles() { return {"Job", "Status", "Task", "Agreement", "Metric", "Cosine", "Size", "In INT8", "On NPU", "Time"}; }
+
+/// "top1 0.875 -> 0.859"
+std::string metric_cell(const std::optional<JobTask>& task) {
+  if (!task || !task->metric) return "";
+  return fmt::format("{} {:.3f} -> {:.3f}", task->metric->name, task->metric->before, task->metric->after);
+}
 
 Row cells_of(const JobResult& result, const std::string& name) {
-  if (!result.figures) return {name, in_words(result.status), "", "", "", "", ""};
+  if (!result.figures) {
+    Row row{name, in_words(result.status)};
+    row.resize(titles().size());
+    return row;
+  }
   const JobFigures& figures = *result.figures;
+  const char* mark = figures.is_synthetic() ? " unverified" : "";
   return {name,
           in_words(result.status),
-          fmt::format("{:.5f}{}", figures.worst_cosine(), figures.is_synthetic() ? "*" : ""),
+          figures.task ? figures.task->kind : "",
+          figures.task ? fmt::format("{:.3f}{}", figures.task->agreement, mark) : "",
+          metric_cell(figures.task),
+          fmt::format("{:.5f}{}", figures.worst_cosine(), mark),
           readable_bytes(figures.container_bytes),
           fmt::format("{:.0f}%", 100 * figures.int8_share),
           fmt::format("{:.0f}%", 100 * figures.npu_share),
@@ -57,12 +71,15 @@ std::string caveats(const JobResults& results) {
     synthetic |= result.figures && result.figures->is_synthetic();
     simulated |= result.figures && result.figures->npu_share > 0;
   }
-  return cat("Cosine is the worst output's mean", synthetic ? "; * is on synthetic input" : "",
+  return cat("Agreement and cosine are those of the worst output, against the float model",
+             synthetic ? "; unverified figures are from synthetic noise" : "",
              simulated ? "; NPUs were simulated on the host" : "", ".\n");
 }
 
 std::string markdown_summary(const JobResults& results) {
-  std::string table = cat("| ", join(titles(), " | "), " |\n| --- | --- | --: | --: | --: | --: | --: |\n");
+  std::string table = cat("| ", join(titles(), " | "), " |\n|");
+  for (size_t column = 0; column < titles().size(); ++column) table += column < kTextColumns ? " --- |" : " --: |";
+  table += "\n";
   std::string causes;
   for (const JobResult& result : results) {
     table += cat("| ", join(cells_of(result, markdown_code(result.name)), " | "), " |\n");
@@ -147,7 +164,7 @@ auto summary_writer_for(const std::string& path) {
 
 std::string summarize(const JobResults& results) {
   std::vector<Row> rows{titles()};
-  for (const JobResult& result : results) rows.push_back(cells_of(result, result.name));
+  for (const JobResult& result : results) rows.push_back(cells_of(result, printable_name(result.name)));
   std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows) {
     for (size_t column = 0; column < row.size(); ++column)
@@ -164,7 +181,7 @@ std::string summarize(const JobResults& results) {
   }
   text += "\n";
   for (const JobResult& result : results) {
-    if (!result.message.empty()) text += cat(result.name, ": ", result.message, "\n");
+    if (!result.message.empty()) text += cat(printable_name(result.name), ": ", result.message, "\n");
   }
   return printable(cat(text, tally(results), ". ", caveats(results)));
 }

@@ -93,7 +93,7 @@ JobResult convert_as_job(const ConvertOptions& options, const CacheUse& use, Hos
     entry->get_to(products);
     restore(products, options);
   } else {
-    host.cache = host.workers.cache = inputs ? &cache : nullptr;
+    host.cache = inputs ? &cache : nullptr;
     products = produce(options, host);
     // An input that changed meanwhile would leave the result under the wrong name.
     if (inputs && fingerprint(options) == inputs) cache.save(key, products);

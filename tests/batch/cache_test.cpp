@@ -137,9 +137,9 @@ TEST_CASE("Cache entries of version 1 open, each for its own tool and key", "[ba
   const TempFolder folder;
   std::filesystem::copy(source_path("tests/data/v1/cache"), folder.path(), std::filesystem::copy_options::recursive);
   const auto key = parse_encryption_key(content_of(source_path("tests/data/v1/encrypt.key")));
-  CHECK(Cache(folder.path(), "tool", {}, {}).find("inputs") == "plain");
-  CHECK(Cache(folder.path(), "tool", key, {}).find("inputs") == "secret");
-  CHECK_FALSE(Cache(folder.path(), "later tool", key, {}).find("inputs"));
+  CHECK(Cache(folder.path(), "tool", {}, {}).load_bytes("inputs") == "plain");
+  CHECK(Cache(folder.path(), "tool", key, {}).load_bytes("inputs") == "secret");
+  CHECK_FALSE(Cache(folder.path(), "later tool", key, {}).load_bytes("inputs"));
 }
 
 }  // namespace

@@ -48,6 +48,7 @@ TEST_CASE_METHOD(BatchFixture, "A faulty list of jobs is refused before any star
       {R"(["a.onnx", "a.onnx"])", "two jobs are named 'a'"},
       {R"({"defaults": {"output": "x.omf"}, "jobs": ["a.onnx", "b.onnx"]})", "put {name} into the path"},
       {R"([{"model": "a.onnx", "output": "b.onnx"}, "b.onnx"])", "both a model and the output of 'a'"},
+      {R"([{"model": "a.onnx", "output": "k"}, {"model": "b.onnx", "sign-key": "k"}])", "both the sign-key of 'b'"},
       {R"({"matrix": {"soc": "cpu"}, "jobs": ["a.onnx"]})", "must be a list"},
   }));
   const Outcome outcome = batch_of(jobs);
@@ -100,6 +101,50 @@ TEST_CASE_METHOD(BatchFixture, "A baseline catches a loss of accuracy, size or N
   CHECK(column("status") == json{{"a", "regressed"}, {"b", "passed"}});
   CHECK(against_old({tolerance}).status == 0);
   CHECK_CONTAINS(batch(job + Words{"--baseline=summary.json"}).err, "both the baseline and a summary");
+}
+
+TEST_CASE_METHOD(BatchFixture, "A baseline notices a job that was left out", "[batch]") {
+  REQUIRE(batch_of(R"(["a.onnx", "b.onnx"])").status == 0);
+  const Words baseline{"--baseline", folder.write("old.json", content_of(folder / "summary.json"))};
+  CHECK(batch_of(R"(["a.onnx", "b.onnx"])", baseline + Words{"--shard=1/2"}).status == 0);
+  const Outcome outcome = batch_of(R"(["a.onnx"])", baseline);
+  CHECK(outcome.status == 3);
+  CHECK_CONTAINS(outcome.out, "b: it is in the baseline, but missing");
+  CHECK(column("status") == json{{"a", "passed"}, {"b", "regressed"}});
+  CHECK(batch_of(R"(["a.onnx"])", baseline + Words{"--allow-missing-jobs"}).status == 0);
+}
+
+TEST_CASE_METHOD(BatchFixture, "Summaries mark noise, and are written though the table cannot be", "[batch]") {
+  CHECK(batch({".", "--summary=s.md", "--summary=s.xml"}, "exec >/dev/full").status == 1);
+  CHECK(column("figures/unverified") == json{{"a", true}, {"b", true}});
+  for (const char* name : {"s.md", "s.xml"}) CHECK_CONTAINS(content_of(folder / name), "1.00000 unverified");
+  CHECK(batch({".", "--eval=calib"}).out.find("unverified") == std::string::npos);
+}
+
+TEST_CASE_METHOD(BatchFixture, "A key that does not reach a Slurm task fails the job", "[batch]") {
+  // Stand-ins that run the one task here, after a line of the test's own.
+  const auto run_task_after = [&](const std::string& line) {
+    folder.write("bin/sbatch",
+                 cat("#!/bin/sh\n", line, "\nfor script; do :; done\nSLURM_ARRAY_TASK_ID=0 sh $script\necho 1\n"));
+    folder.write("bin/squeue", "#!/bin/sh\n");
+    folder.write("jobs.json", R"(["a.onnx"])");
+    return batch({"jobs.json", "--executor=slurm", "--no-cache"},
+                 R"sh(chmod +x bin/*; PATH="$PWD/bin:$PATH"
+                      export OMFORGE_SIGN_KEY="$(cat keys/sign.pem)" OMFORGE_ENCRYPT_KEY="$(cat keys/encrypt.key)")sh");
+  };
+  succeed({"keygen", "--output-dir", folder / "keys"});
+  succeed({"keygen", "--output-dir", folder / "other"});
+  const auto [mishap, message] = GENERATE(table<std::string, std::string>({
+      {"unset OMFORGE_SIGN_KEY", "OMFORGE_SIGN_KEY did not reach the job"},
+      {"unset OMFORGE_ENCRYPT_KEY", "OMFORGE_ENCRYPT_KEY did not reach the job"},
+      {"OMFORGE_SIGN_KEY=$(cat other/sign.pem)", "came back without the protection"},
+      {"OMFORGE_ENCRYPT_KEY=$(cat other/encrypt.key)", "came back without the protection"},
+      {"", "1 passed"},
+  }));
+  const Outcome outcome = run_task_after(mishap);
+  CHECK_CONTAINS(outcome.out, message);
+  CHECK(outcome.status == (mishap.empty() ? 0 : 1));
+  CHECK(std::filesystem::exists(folder / "a.omf") == mishap.empty());
 }
 
 TEST_CASE_METHOD(BatchFixture, "Names stay text in every summary", "[batch]") {
