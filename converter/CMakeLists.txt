@@ -7,6 +7,7 @@ omforge_component(omforge_converter STANDARD 20 SOURCES
 add_subdirectory(batch)
 add_subdirectory(export)
 add_subdirectory(frontend)
+add_subdirectory(postprocess)
 add_subdirectory(report)
 add_subdirectory(stages)
 target_compile_definitions(omforge_converter PUBLIC OMFORGE_VERSION="${PROJECT_VERSION}")

@@ -41,10 +41,11 @@ endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
-omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli batch limits nnrt package SOURCES
+omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer import cli batch limits nnrt package
+  postprocess support SOURCES
   api/package_test.cpp nnrt/backend_test.cpp
   helpers/command.cpp helpers/graphs.cpp helpers/onnx_text.cpp helpers/random_graph.cpp)
-foreach(folder batch calibration cli converter frontend optimizer quantizer)
+foreach(folder batch calibration cli converter frontend optimizer postprocess quantizer support)
   add_subdirectory(${folder})
 endforeach()
 target_link_libraries(tool_tests PRIVATE omforge_cli onnx onnx_proto nlohmann_json::nlohmann_json)

@@ -6,6 +6,7 @@
 #include "cli/vendor/translation.h"
 #include "converter/batch/job.h"
 #include "converter/frontend/load_model.h"
+#include "converter/postprocess/head.h"
 #include "fuzz/fuzzer.h"
 #include "optimizer/optimize.h"
 #include "optimizer/soc.h"
@@ -38,6 +39,10 @@ void fuzz(std::string_view input) {
   });
   attempt([&] { read_jobs_file(path, flags, {}); });
   attempt([&] { read_results(path); });
+  attempt([&] {
+    const HeadSpec head = parse_head(std::string(input));
+    if (head.file.empty()) build_head(head, released_graph(), PictureSize{.width = 8, .height = 8});
+  });
   attempt([&] { load_soc(path); });
   attempt([&] { read_plan_file(path, released_graph()); });
   if (input.starts_with('{')) return;  // Their regular expressions would take most of the time.

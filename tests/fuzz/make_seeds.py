@@ -17,6 +17,7 @@ TEXTS = {
     "config/ini": "[common_quant_param]\nquant_type=FULL_QUANT\n[data_preprocess_param]\ncalibrate_path=x:d\n",
     "config/shapes": '{"input-shape": "a:1,3;b:c:4", "max-size": "7MB", "resize": "center-crop:9", "min-cosine": 0.9}',
     "config/matrix": '{"matrix": {"model": ["a"], "kind": [{"name": "b", "soc": "cpu"}]}, "output-dir": "c"}',
+    "config/head": "topk:k=2,softmax=true,classes=3",
     "labels/csv": 'file,class\r\n"a.bin","dog"\r\n',
     "labels/spaces": "a.bin 1\nb.bin\t0\n",
 }
@@ -63,6 +64,8 @@ def main(omforge, onnx_test_data, seeds):
     convert(model, "compressed", *int8)
     convert(model, "ports", *int8, "--no-compress", "--input-type=uint8", "--resize=letterbox")
     convert(model, "cropped", "--quant=fp16", "--no-compress", "--resize=center-crop:9")
+    # The first release wrote this one, unsealed. Mutations of it reach the upgrade from format version 1.
+    shutil.copy(ROOT / "tests/fuzz/version1.omf", seeds / "container")
 
     for file in [*DATA.glob("v1/*.json"), *ROOT.glob("optimizer/socs/*.json")]:
         shutil.copy(file, seeds / "config")

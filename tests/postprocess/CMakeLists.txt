@@ -1,0 +1,1 @@
+omforge_sources(tool_tests heads_test.cpp)
