@@ -15,10 +15,13 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libprotobuf
+  - libtiff
+  - libwebp-base
   - libzip
   - nlohmann_json
   - libonnx
   - openssl
+  - pugixml
   - zlib
   - zstd
   - catch2

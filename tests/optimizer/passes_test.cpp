@@ -1,7 +1,10 @@
+#include "optimizer/passes/passes.h"
 #include "helpers/catch.h"
 #include "helpers/graphs.h"
 #include "helpers/onnx_text.h"
 #include "optimizer/optimize.h"
+#include "optimizer/partition.h"
+#include "optimizer/placement.h"
 
 namespace omf::test {
 namespace {
@@ -58,6 +61,28 @@ TEST_CASE("A layer takes in its BatchNorm and activation, however that is spelle
   REQUIRE(outline(graph) == "Transpose " + layer + "2d Transpose");
   CHECK(as_layer(graph.nodes[1].op)->activation.kind == kind);
   CHECK(graph.nodes[1].name == layer + ":c");
+}
+
+TEST_CASE("The layer of docs/architecture.md goes through the stages as it says", "[optimizer]") {
+  onnx::ModelProto model = onnx_model(
+      "(float[1,3,8,8] x) => (float[] y) { c = Conv(x, w) n = BatchNormalization(c, p, p, p, p) y = Relu(n) }");
+  Random random(1);
+  add_initializer(model, "w", random.floats({4, 3, 3, 3}));
+  add_initializer(model, "p", random.floats({4}, 0.5F, 2));
+  Graph graph = import_model(model).graph;
+  CHECK(outline(graph) == "Transpose Conv2d Transpose Mul Add Max");
+  passes::simplify(graph);
+  passes::sink_transposes(graph);
+  CHECK(outline(graph) == "Transpose Conv2d Mul Add Clip Transpose");
+  optimize(graph);
+  CHECK(outline(graph) == "Transpose Conv2d Transpose");
+
+  const Soc soc = load_soc("npu310");
+  place_by_rules(graph, soc, {});
+  const TestSamples samples(graph, 4, [&](int) { return random_inputs(graph, random); });
+  Graph quantized = quantize(graph, samples.set, {.constraints = {soc}, .rule = RangeRule::kMinMax}).graph;
+  CHECK(partition(quantized, soc).size() == 1);
+  CHECK(outline(quantized) == "Convert Transpose Conv2d Transpose");
 }
 
 TEST_CASE("Passes leave no more than the work that is needed", "[optimizer]") {
