@@ -12,24 +12,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// With a header, the columns that it calls labels. Without, those after the sample's name, or else those before.
+/// From the columns that the header calls labels; else from those after the sample's name, or else those before it.
 int64_t class_of_row(const LabelRow& row, const LabelTable& table, const Task& task) {
+  const bool has_header = row.separator != ' ' || row.fields.size() == table.titles().size();
+  std::vector<size_t> label_columns = has_header ? table.label_columns() : std::vector<size_t>();
+  std::erase(label_columns, row.sample_column);
   std::vector<std::string> words;
   std::vector<std::string> others;
-  const bool header_tells =
-      !table.label_columns().empty() && (row.separator != ' ' || row.fields.size() == table.titles().size());
-  if (header_tells) {
-    for (const size_t column : table.label_columns()) {
-      const bool has_field = column < row.fields.size() && column != row.sample_column && !row.fields[column].empty();
-      if (has_field) words.push_back(row.fields[column]);
+  for (size_t column = 0; column < row.fields.size(); ++column) {
+    const std::string& field = row.fields[column];
+    if (field.empty() || column == row.sample_column || (has_header && table.is_id_column(column))) continue;
+    if (label_columns.empty()) {
+      (column > row.sample_column ? words : others).push_back(field);
+    } else if (std::ranges::count(label_columns, column) > 0) {
+      words.push_back(field);
     }
-  } else {
-    words = row.fields_after();
-    others = row.fields_before();
-    if (words.empty()) words.swap(others);
-    if (row.separator == ' ' && find_class(join(words, " "), task)) words = {join(words, " ")};
   }
-  require(!words.empty(), "expected a file name and one class, but it has no class");
+  if (words.empty()) words.swap(others);
+  if (row.separator == ' ' && find_class(join(words, " "), task)) words = {join(words, " ")};
+  require(!words.empty(), "expected a file name and one class, but it has no class; a header calls its column 'label'");
 
   // Further words, such as "train" or a name beside its number, do no harm as long as they name no other class.
   const auto is_class = [&](const std::string& word) { return find_class(word, task).has_value(); };

@@ -25,9 +25,11 @@ bool is_file_title(const std::string& title) {
          !is_label_title(title);
 }
 
+bool is_file_name(const std::string& field) { return sample_kind(field).has_value(); }
+
 std::string plain_title(const std::string& field) {
   std::string title = lowercase(field);
-  std::erase_if(title, [](unsigned char letter) { return std::isalnum(letter) == 0; });
+  std::erase_if(title, [](unsigned char letter) { return std::ispunct(letter) != 0 || letter == ' '; });
   return title;
 }
 
@@ -41,7 +43,7 @@ enum class Naming : uint8_t { kNone, kNumber, kStem, kFileName };
 
 Naming naming_of(const std::string& field, const SampleIndex& index) {
   if (!index.knows(field)) return Naming::kNone;
-  if (sample_kind(field)) return Naming::kFileName;
+  if (is_file_name(field)) return Naming::kFileName;
   return parse_real(field) ? Naming::kNumber : Naming::kStem;
 }
 
@@ -114,7 +116,8 @@ std::vector<std::string> LabelTable::split_at_spaces(const std::string& line) co
     if (naming == Naming::kFileName) break;
   }
   // A class may also come first, and have spaces itself.
-  const bool ends_in_name = name_words == 0 && words.size() > 2 && naming_of(words.back(), index_) == Naming::kFileName;
+  const auto first_file = std::ranges::find_if(words, is_file_name);
+  const bool ends_in_name = name_words == 0 && words.size() > 2 && first_file == words.end() - 1;
   const ptrdiff_t first_words = ends_in_name ? std::ssize(words) - 1 : name_words;
   if (first_words > 1) {
     words.front() = joined(first_words);
@@ -146,8 +149,7 @@ std::optional<LabelRow> LabelTable::split_row(const std::string& line) const {
 void LabelTable::find_header(const LabelRow& first_row) {
   for (size_t line = 0; line + 1 < first_row.line_number; ++line) {
     std::vector<std::string> titles = split_fields(lines_[line], first_row.separator);
-    const bool names_a_file =
-        std::ranges::any_of(titles, [](const std::string& field) { return sample_kind(field).has_value(); });
+    const bool names_a_file = std::ranges::any_of(titles, is_file_name);
     const bool has_a_number =
         std::ranges::any_of(titles, [](const std::string& field) { return parse_real(field).has_value(); });
     if (names_a_file || has_a_number || lines_[line].starts_with('#')) continue;
@@ -156,7 +158,7 @@ void LabelTable::find_header(const LabelRow& first_row) {
         std::ranges::any_of(titles, is_label_title) || std::ranges::any_of(titles, is_file_title);
     // Words that are split by spaces may as well be a sentence.
     const bool has_the_width =
-        first_row.separator == ' ' ? titles.size() == first_row.fields.size() : titles.size() >= 2;
+        first_row.separator == ' ' ? titles.size() == first_row.fields.size() : filled_fields(titles).size() >= 2;
     if (has_known_title && has_the_width) titles_ = std::move(titles);
   }
 }
@@ -189,6 +191,12 @@ std::vector<size_t> LabelTable::label_columns() const {
     if (is_label_title(titles_[column])) columns.push_back(column);
   }
   return columns;
+}
+
+bool LabelTable::is_id_column(size_t column) const {
+  // pandas leaves its index without a title, and calls it "Unnamed: 0" when it has read it back.
+  static const std::set<std::string> id_titles{"", "id", "index", "no", "row", "unnamed0"};
+  return column < titles_.size() && id_titles.contains(titles_[column]);
 }
 
 std::optional<size_t> LabelTable::find_column(std::initializer_list<std::string_view> titles) const {

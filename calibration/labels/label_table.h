@@ -37,10 +37,12 @@ class LabelTable {
   const std::vector<std::string>& lines() const { return lines_; }
   const std::vector<LabelRow>& rows() const { return rows_; }
 
-  /// The titles of the columns, in lower case and with only their letters and digits. Empty without a header.
+  /// The titles of the columns, in lower case and without spaces and punctuation. Empty without a header.
   const std::vector<std::string>& titles() const { return titles_; }
   /// The columns whose titles say that they hold a class or a label.
   std::vector<size_t> label_columns() const;
+  /// Whether the header calls it a row's number.
+  bool is_id_column(size_t column) const;
   /// The first column with any of these titles.
   std::optional<size_t> find_column(std::initializer_list<std::string_view> titles) const;
 

@@ -32,18 +32,18 @@ ClassMask read_mask_label(const MaskLabel& label, int64_t class_count) {
     ClassMask mask{.width = image.width, .height = image.height, .classes = mask_values(image)};
     // White is the foreground of a black and white mask. Among class numbers it marks a border, as in PASCAL VOC.
     const int32_t white = image.deep_pixels.empty() ? UINT8_MAX : UINT16_MAX;
+    // The soft edges of a black and white mask have all grays, whereas class numbers are only the darkest.
+    constexpr int32_t kDarkestEdge = 16;
+    const auto is_number = [](int32_t value) { return value > 0 && value < kDarkestEdge; };
+    const auto is_edge = [&](int32_t value) { return value >= kDarkestEdge && value < white; };
     const bool holds_numbers =
-        std::ranges::count(mask.classes, 1) > 0 &&
-        std::ranges::all_of(mask.classes, [&](int32_t value) { return value <= 1 || value == white; });
+        std::ranges::any_of(mask.classes, is_number) && std::ranges::none_of(mask.classes, is_edge);
     const bool is_black_and_white = class_count == 2 && !holds_numbers;
-    const int32_t brightest = std::ranges::max(mask.classes);
-    // Numbers of more classes than the model's would otherwise all pass for black.
-    constexpr int32_t kDimmestOutline = 16;
-    require(!is_black_and_white || brightest == 0 || brightest > white / kDimmestOutline, "it holds class ", brightest,
-            ", which is beyond the model's 2 classes");
+    // Some tools draw the foreground in gray.
+    const int32_t half_of_brightest = std::ranges::max(mask.classes) / 2;
     for (int32_t& value : mask.classes) {
       if (is_black_and_white) {
-        value = value > white / 2 ? 1 : 0;
+        value = value > half_of_brightest ? 1 : 0;
       } else if (value == white && class_count <= white) {
         value = kUnlabelledPixel;
       } else if (class_count > 0 && value >= class_count) {

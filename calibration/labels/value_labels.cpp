@@ -47,11 +47,15 @@ std::string transcript_of_row(const LabelRow& row, const LabelTable& table) {
   const auto column = table.find_column({"text", "transcript", "transcription", "words", "label"});
   if (column && row.separator != ' ' && row.fields.size() == table.titles().size()) return row.fields[*column];
   const std::vector<std::string> after = row.fields_after();
-  if (after.size() <= 1) return after.empty() ? "" : after.front();
+  const bool is_quoted_whole = after.size() == 1 && row.line.ends_with('"');
+  if (after.empty() || is_quoted_whole) return join(after);
   const std::string& name = row.fields[row.sample_column];
   const size_t name_end = std::min(row.line.find(name), row.line.size()) + name.size();
   const size_t separator = row.line.find(row.separator, name_end);
-  return separator == std::string::npos ? join(after, " ") : trimmed(row.line.substr(separator + 1));
+  if (separator == std::string::npos) return join(after, " ");
+  // A spreadsheet fills a row up with empty fields.
+  std::string text = trimmed(row.line.substr(separator + 1));
+  return after.size() == 1 && row.separator != ' ' ? trimmed(text, std::string{row.separator, ' '}) : text;
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 #include "calibration/samples/samples.h"
 
-#include "calibration/samples/labels.h"
+#include "calibration/fixture.h"
 #include "calibration/samples/npy.h"
 #include "calibration/samples/npz.h"
+#include "format/limits.h"
 #include "helpers/catch.h"
 #include "helpers/files.h"
 #include "helpers/tensors.h"
@@ -44,8 +45,6 @@ TEST_CASE("A folder gives its samples in order, without its clutter", "[calibrat
   REQUIRE(set.size() == 3);
   CHECK(std::vector{set.name(0), set.name(1), set.name(2)} ==
         std::vector<std::string>{"a/1.NPY", "b/2.npy", "猫/图 1.npy"});
-  CHECK(read_labels(folder.path(), set, {}) == Shape{0, 1, 2});
-  CHECK(read_labels(folder.path(), set, {"猫", "b", "other", "a"}) == Shape{3, 1, 0});
 }
 
 TEST_CASE("A bad sample is named, with its fault", "[calibration]") {
@@ -82,21 +81,77 @@ TEST_CASE("An archive is matched to the inputs by name", "[calibration]") {
   CHECK_REFUSED(load("c"), "no array named 'b'");
 }
 
-TEST_CASE("Label lists are read however they were saved", "[calibration]") {
+TEST_CASE("What is passed over is counted, and unread pictures are warned of", "[calibration]") {
   const TempFolder folder;
-  for (const char* name : {"data/one.npy", "data/two b.npy"}) folder.write(name, clean_npy());
-  const auto labels = [&](const std::string& text) {
-    return read_labels(folder.write("labels.txt", text), open(folder / "data"), {"cat", "dog", "fox"});
+  for (const char* name : {"a.npy", "labels.txt", ".hidden.gif"}) folder.write(name, clean_npy());
+  CHECK_FALSE(open(folder.path()).notes().at(0).is_warning);
+  for (const char* name : {"b.HEIC", "c/d.heic"}) folder.write(name, "?");
+  const SampleNote note = open(folder.path()).notes().at(0);
+  CHECK(note.is_warning);
+  CHECK_CONTAINS(note.text, "2 .heic, 1 .txt");
+  CHECK_REFUSED(open(folder / "c"), "holds no samples, only 1 .heic");
+}
+
+TEST_CASE("A list file names samples in its own order", "[calibration]") {
+  const TempFolder folder;
+  for (const char* name : {"data/b/2 x.npy", "data/a/1.npy", "data/unlisted.npy"}) folder.write(name, clean_npy());
+  const std::string list =
+      folder.write("lists/val.csv", "file,label\r\n../data/b/2 x.npy 7\r\n3,\"..\\data\\a\\1.npy\"\r\n");
+  const SampleSet set = open(list);
+  REQUIRE(set.size() == 2);
+  CHECK(set.name(0) == "b/2 x.npy");
+  CHECK(set.stem(1) == "a/1");
+  CHECK(SampleSet::files_of(list) == std::vector{list, folder / "data/b/2 x.npy", folder / "data/a/1.npy"});
+  CHECK_REFUSED(open(folder.write("stale.txt", "gone.npy\ndata/a/1.npy\nlost.npy\n")),
+                "line 1: gone.npy\n  line 3: lost.npy");
+}
+
+TEST_CASE("Stems stay unique when stacks are taken apart", "[calibration]") {
+  const TempFolder folder;
+  folder.write("s.npy", content_of(source_path("tests/data/arrays/stacked.npy")));
+  for (const char* name : {"s_0.npy", "s_0.npy.npy", "s_3.npy"}) folder.write(name, clean_npy());
+  const SampleSet set = open(folder.path());
+  std::vector<std::string> stems(set.size());
+  for (size_t index = 0; index < set.size(); ++index) stems[index] = set.stem(index);
+  CHECK(stems == std::vector<std::string>{"s_0", "s_1", "s_2", "s_0.npy", "s_0.npy.npy", "s_3"});
+}
+
+TEST_CASE("Folders may nest as deeply as the limit says", "[calibration]") {
+  const TempFolder folder;
+  std::string path;
+  for (int depth = 0; depth < limits::kNesting; ++depth) path += "d/";
+  folder.write(path + "a.npy", clean_npy());
+  CHECK(open(folder.path()).size() == 1);
+  folder.write(path + "d/b.npy", clean_npy());
+  CHECK_REFUSED(open(folder.path()), "nest too deeply");
+}
+
+TEST_CASE("All damaged pictures are named at once", "[calibration]") {
+  const TempFolder folder;
+  folder.write("a.png", "\x89PNG");
+  folder.write("b.png", encode_png(gray_image(4, 4)));
+  folder.write("c.tif", "no picture");
+  const SampleSet set = SampleSet::open(folder.path(), {model_with({}).inputs}, Preprocessing{}).front();
+  for (const char* part : {"2 pictures cannot be read", "a.png: the PNG is damaged", "c.tif: not a JPEG"})
+    CHECK_REFUSED(set.load(0), part);
+}
+
+TEST_CASE("Arrays of uint8 are normalized as pictures are, and other arrays are not", "[calibration]") {
+  const TempFolder folder;
+  const Signature input{.names = {"x"}, .types = {{DType::kFloat32, {1, 3, 1, 2}}}};
+  const Preprocessing steps{.mean = {1, 2, 3}, .deviation = {2}};
+  const auto open_as = [&](DType dtype, const Preprocessing& chosen) {
+    const std::string path = folder.write("x.npy", to_npy(Tensor::of_ints({3, 1, 2}, {1, 2, 3, 4, 5, 6}, dtype)));
+    return SampleSet::open(path, {input}, chosen).front();
   };
-  for (const char* text :
-       {"one.npy 2\ntwo b.npy 0", "\xEF\xBB\xBFone.npy,2\r\n\r\ntwo b.npy,0\r\n", "file\tlabel\ntwo b\t0\none\t2\n",
-        "\"one.npy\";\"fox\"\n\"two b.npy\";\"cat\"\n", "2.0,val/one.npy\r0.0,val\\two b.npy\r", "2\n0\n"}) {
-    INFO(text);
-    CHECK(labels(text) == Shape{2, 0});
-  }
-  CHECK_REFUSED(labels("one.npy 2\n"), "no label for 'two b.npy'");
-  CHECK_REFUSED(labels("one.npy 2\none.npy 1\n"), "line 2: this sample already has another label");
-  CHECK_REFUSED(labels("one.npy,2,1\n"), "line 1: expected a file name and one class");
+  const SampleSet pixels = open_as(DType::kUint8, steps);
+  CHECK(pixels.load(0)[0].to_floats() == std::vector<float>{0, 0.5F, 0.5F, 1, 1, 1.5F});
+  CHECK_CONTAINS(pixels.notes().at(0).text, "normalized with --mean and --std");
+  const SampleSet plain = pixels.with_preprocessing({});
+  CHECK(plain.load(0)[0].to_floats() == kValues);
+  CHECK(plain.notes().empty());
+  CHECK(plain.digest() != pixels.digest());
+  CHECK(open_as(DType::kInt32, steps).load(0)[0].to_floats() == kValues);
 }
 
 }  // namespace

@@ -24,6 +24,66 @@ def top_down_565_bmp():
     return b"BM" + struct.pack("<I4xI", 82, 66) + headers + np.random.default_rng(0).bytes(16)
 
 
+def tiled_planar_tiff(image):
+    """Two tiles of 16 x 16 for each channel. Pillow reads this kind, and does not write it."""
+    padded = np.zeros((16, 32, 3), np.uint8)
+    padded[: image.height, : image.width] = image
+    tiles = b"".join(padded[:, left : left + 16, channel].tobytes() for channel in range(3) for left in (0, 16))
+    tables = struct.pack("<12I3H", *range(8, 8 + len(tiles), 256), *[256] * 6, 8, 8, 8)
+    at = 8 + len(tiles)
+    short, long = 3, 4
+    tags = [(256, long, 1, image.width), (257, long, 1, image.height), (258, short, 3, at + 48), (259, short, 1, 1)]
+    tags += [(262, short, 1, 2), (277, short, 1, 3), (284, short, 1, 2), (322, short, 1, 16), (323, short, 1, 16)]
+    tags += [(324, long, 6, at), (325, long, 6, at + 24)]
+    directory = struct.pack("<H", len(tags)) + b"".join(struct.pack("<HHII", *tag) for tag in tags) + bytes(4)
+    return b"II*\0" + struct.pack("<I", at + len(tables)) + tiles + tables + directory
+
+
+def with_exif_last(png):
+    start = png.index(b"eXIf") - 4
+    end = start + 12 + struct.unpack_from(">I", png, start)[0]
+    return png[:start] + png[end:-12] + png[start:end] + png[-12:]
+
+
+def write_more_formats(folder):
+    rgb = picture()
+    gray = rgb.convert("L")
+    rgba = Image.merge("RGBA", [*rgb.split(), gray])
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    rgb.save(folder / "lossy.webp")
+    rgba.save(folder / "alpha_exif6.webp", lossless=True, exact=True, exif=turned)
+    rgb.save(folder / "rgb.ppm")
+    gray.save(folder / "gray.pgm")
+    (folder / "text.pgm").write_text("P2\n# a comment\n3 2\n15\n0 1 2\n7 8 15\n")
+    rgba.save(folder / "alpha_lzw.tif", compression="tiff_lzw")
+    rgb.quantize(16).save(folder / "palette_exif6.tif", compression="packbits", exif=turned)
+    gray.convert("1").save(folder / "bilevel.tif")
+    (folder / "tiled_planar.tif").write_bytes(tiled_planar_tiff(rgb))
+    rgb.save(folder / "xmp6.jpg", xmp=b'<rdf:Description tiff:Orientation="6"/>')
+    (folder / "exif6_last.png").write_bytes(with_exif_last((folder / "exif6.png").read_bytes()))
+
+
+def write_deep(folder):
+    """Pictures whose signal lies in the low byte, and Pillow's resizing of them in floats."""
+    values = np.asarray(picture())[..., 0].astype(np.uint16) + 7900
+    for name in ("gray.png", "gray.tif", "gray.pgm"):
+        Image.fromarray(values).save(folder / name)
+    levels = Image.fromarray((values / 257).astype(np.float32))
+    letterboxed = Image.new("F", (8, 8), 114)
+    letterboxed.paste(levels.resize((8, 5), BILINEAR), (0, 1))
+    cropped = levels.resize((16, 10), BILINEAR).crop((4, 1, 12, 9))
+    enlarged = levels.resize((31, 17), BILINEAR)
+    np.savez_compressed(folder / "resized.npz", same=levels, enlarged=enlarged, cropped=cropped, centred=letterboxed)
+
+
+def write_masks(folder):
+    """Class numbers as PASCAL VOC stores them: the indices of a palette, with 255 for borders."""
+    mask = Image.fromarray(np.uint8([[0, 1, 2], [255, 2, 0]])).convert("P")
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0] + [224, 224, 192] * 253)
+    mask.save(folder / "palette.png")
+
+
 def write_images(folder):
     rgb = picture()
     gray = rgb.convert("L")
@@ -45,6 +105,7 @@ def write_images(folder):
         exif = Image.Exif()
         exif[0x0112] = orientation
         rgb.resize((5, 3)).save(folder / f"exif{orientation}.{'jpg' if orientation % 2 else 'png'}", exif=exif)
+    write_more_formats(folder)
     files = [file for file in sorted(folder.iterdir()) if file.suffix != ".npz" and file.stem != "gray16"]
     decoded = {file.name: np.asarray(ImageOps.exif_transpose(Image.open(file)).convert("RGB")) for file in files}
     # Pillow clips 16-bit values instead of scaling them, so this one is compared with its source.
@@ -109,6 +170,8 @@ if __name__ == "__main__":
     for name, write in (
         ("images", write_images),
         ("images", write_resized),
+        ("deep", write_deep),
+        ("masks", write_masks),
         ("arrays", write_arrays),
         ("limits", write_limits),
     ):
