@@ -5,6 +5,7 @@ find_package(pugixml REQUIRED)
 omforge_component(omforge_converter STANDARD 20 SOURCES
   benchmark.cpp compare.cpp convert.cpp deploy.cpp inspect.cpp options.cpp predict.cpp)
 add_subdirectory(batch)
+add_subdirectory(diagnosis)
 add_subdirectory(export)
 add_subdirectory(frontend)
 add_subdirectory(postprocess)

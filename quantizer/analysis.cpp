@@ -9,13 +9,12 @@ namespace omf {
 
 Analysis::Analysis(const Graph& original, const Statistics& statistics, Equalization equalization, const Soc& soc)
     : original_statistics_(statistics),
-      equalization_(equalization),
       gains_(choose_gains(original, statistics, equalization, soc)),
       graph_(equalize(original, gains_)),
       statistics_(with_gains(statistics, gains_)),
       groups_(find_groups(graph_, statistics_)) {}
 
-void Analysis::fill_histograms(const SampleSet& samples, const Workers& workers) {
+void Analysis::fill_histograms(const FittingSamples& samples, const Workers& workers) {
   std::map<ValueId, size_t> targets;
   histograms_.clear();
   for (size_t index = 0; index < groups_.size(); ++index) {
@@ -43,11 +42,11 @@ QuantPlan Analysis::plan(RangeRule rule, const Constraints& constraints) const {
     set_quantized_by_producers(result, group, group.producers_may_quantize && soc.int8_between_layers);
   }
 
-  const Guards guards(graph_, statistics_, result, soc);
+  const std::vector<std::string> names = tensor_names(graph_);
   for (const Node& node : graph_.nodes) {
     if (!node.is_layer()) continue;
-    std::optional<std::string> reason = constraints.float_reason(node);
-    if (!reason) reason = guards.float_reason(node);
+    std::optional<std::string> reason = constraints.float_reason(graph_, node);
+    if (!reason) reason = input_float_reason(graph_, node, names[node.inputs[Layer::kInput]], statistics_, result);
     if (reason) {
       result.layers[node.name] = LayerPlan::in_float(*reason);
     } else {

@@ -6,6 +6,7 @@
 #include "quantizer/constraints.h"
 #include "quantizer/gains.h"
 #include "quantizer/groups.h"
+#include "quantizer/sample_uses.h"
 
 namespace omf {
 
@@ -16,11 +17,10 @@ class Analysis {
   Analysis(const Graph& original, const Statistics& statistics, Equalization equalization, const Soc& soc);
 
   /// The second pass over the samples, which every rule but MinMax needs.
-  void fill_histograms(const SampleSet& samples, const Workers& workers);
+  void fill_histograms(const FittingSamples& samples, const Workers& workers);
 
   const Graph& graph() const { return graph_; }
   const Statistics& original_statistics() const { return original_statistics_; }
-  Equalization equalization() const { return equalization_; }
   const std::vector<QuantizationGroup>& groups() const { return groups_; }
 
   /// The range that a rule gives to one of groups().
@@ -32,7 +32,6 @@ class Analysis {
 
  private:
   Statistics original_statistics_;
-  Equalization equalization_;
   ChannelGains gains_;
   Graph graph_;
   Statistics statistics_;

@@ -68,7 +68,7 @@ class MarkRoundings {
       node.inputs[Layer::kInput] = rounded(rw, node.inputs[Layer::kInput], *input);
     }
     if (layer.weights) {
-      require(layer.weights.shape() == weights.shape(), "its weights differ between input shapes");
+      ensure(layer.weights.shape() == weights.shape(), "the plan is for another input shape");
       node.inputs[Layer::kWeights] = rw.constant(layer.weights);
     } else if (layer.precision.weights != NumberFormat::fp32()) {
       const float input_step = is_integer ? step_for(input->range) : 0;

@@ -140,7 +140,7 @@ bool add_to_bias(Graph& graph, Node& layer, const std::vector<float>& correction
 
 }  // namespace
 
-void correct_biases(const Graph& graph, QuantPlan& plan, const SampleSet& samples, const Workers& workers) {
+void correct_biases(const Graph& graph, QuantPlan& plan, const FittingSamples& samples, const Workers& workers) {
   for (auto& [name, layer] : plan.layers) layer.bias_correction.clear();
   Graph quantized = apply_plan(graph, plan);
   const SampleSet used = samples.spread(samples_that_fit_in_memory(quantized));

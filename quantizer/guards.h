@@ -3,29 +3,14 @@
 #include <optional>
 #include <string>
 
-#include "optimizer/soc.h"
 #include "quantizer/plan.h"
 
 namespace omf {
 
-/// Finds the layers that 8 bits cannot serve. It needs no run of the model, so it holds under every calibration method.
-class Guards {
- public:
-  /// `statistics` are those of `graph`, and `plan` has its ranges. All the arguments must outlive this.
-  Guards(const Graph& graph, const Statistics& statistics, const QuantPlan& plan, const Soc& soc);
-
-  /// Why a layer has to stay in float, if it has to.
-  std::optional<std::string> float_reason(const Node& layer) const;
-
- private:
-  std::optional<std::string> check_input(const Node& layer) const;
-  std::optional<std::string> check_weights(const Node& layer) const;
-
-  const Graph& graph_;
-  const Statistics& statistics_;
-  const QuantPlan& plan_;
-  const Soc& soc_;
-  std::vector<std::string> names_;
-};
+/// Why no 8-bit scale can serve the input of a layer, if none can. It needs no run of the model, so it holds under
+/// every calibration method. `statistics` are those of `graph`, `plan` has its ranges, and `input` is the name of that
+/// input.
+std::optional<std::string> input_float_reason(const Graph& graph, const Node& layer, const std::string& input,
+                                              const Statistics& statistics, const QuantPlan& plan);
 
 }  // namespace omf

@@ -1,7 +1,6 @@
 #include "quantizer/layer_errors.h"
 
 #include <algorithm>
-#include <numeric>
 #include <span>
 
 #include "calibration/metrics/metrics.h"
@@ -13,6 +12,8 @@ namespace {
 
 /// As many as a small chart can show.
 constexpr size_t kChartBins = 48;
+/// Of one tensor on one sample, which is plenty for so few bins.
+constexpr size_t kValuesCharted = 1 << 14;
 
 /// What a value of a SideBySideGraph says about a layer.
 enum class Probe : uint8_t {
@@ -102,19 +103,6 @@ class SideBySideGraph {
   std::map<ValueId, std::vector<Meaning>> meanings_;
 };
 
-/// Enough of a large tensor's values for a chart.
-std::vector<float> thinned_out(std::span<const float> values) {
-  constexpr size_t kMostValues = 1 << 14;
-  // Channel counts are products of small primes. A stride that has none of them does not keep meeting the same
-  // channels.
-  constexpr size_t kSmallPrimes = size_t{2} * 3 * 5 * 7;
-  size_t stride = values.size() / kMostValues + 1;
-  while (std::gcd(stride, kSmallPrimes) != 1) ++stride;
-  std::vector<float> kept;
-  for (size_t index = 0; index < values.size(); index += stride) kept.push_back(values[index]);
-  return kept;
-}
-
 /// The sums behind one LayerError.
 class ErrorSums {
  public:
@@ -126,7 +114,7 @@ class ErrorSums {
     const auto energy = [&] { return simd::preferred().dot(values.data(), values.data(), std::ssize(values)); };
     switch (probe) {
       case Probe::kInput:
-        if (input_ != nullptr) count_inputs(thinned_out(values));
+        if (input_ != nullptr) count_inputs(thinned_out(values, kValuesCharted));
         break;
       case Probe::kSignal:
         signal_ += energy();

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "format/keys.h"
+#include "quantizer/fingerprint.h"
 #include "support/text.h"
 
 namespace omf {
@@ -15,20 +15,6 @@ namespace {
 using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t, uint64_t, float>;
 
 constexpr int kPlanVersion = 1;
-
-/// Covers each layer's name and the signs of its weights: enough to tell a retrained model, and blind to the last bits
-/// of folded constants and to the input shape.
-std::string fingerprint(const Graph& graph) {
-  std::string description;
-  for (const Node& node : graph.nodes) {
-    if (!node.is_layer()) continue;
-    const Tensor& weights = *graph.constant(node.inputs[Layer::kWeights]);
-    std::string signs;
-    for (const float weight : weights.to_floats()) signs += weight < 0 ? '-' : '+';
-    description += cat(node.name, to_string(weights.shape()), crypto::view(crypto::sha256(signs)));
-  }
-  return to_hex(crypto::view(crypto::sha256(description)));
-}
 
 /// The names of the float tensors, in the order in which they are computed.
 std::vector<std::string> float_tensor_names(const Graph& graph) {
@@ -132,6 +118,15 @@ std::vector<float> as_numbers(const Json& list) {
   return numbers;
 }
 
+Checksums as_checksums(const Json& section) {
+  expect(section.is_object(), "an object", section);
+  Checksums checksums;
+  for (const auto& item : section.items()) {
+    checksums[item.key()] = with_context(item.key(), [&] { return as_numbers(item.value()); });
+  }
+  return checksums;
+}
+
 Range as_range(const Json& pair) {
   const std::vector<float> ends = as_numbers(pair);
   require(ends.size() == 2, "a range is [low, high]");
@@ -202,12 +197,18 @@ void check_complete(const QuantPlan& plan, const Graph& graph) {
 QuantPlan read_plan(const Json& file, const Graph& graph) {
   expect(file.is_object(), "an object", file);
   require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
-  check_keys(
-      file,
-      {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors", "gains"},
-      "key");
-  require(read_field(file, "graph", as_text) == fingerprint(graph),
+  check_keys(file,
+             {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors",
+              "gains", "checksums"},
+             "key");
+  require(read_field(file, "graph", as_text) == structure_fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
+
+  // Files of earlier releases have no checksums.
+  const Checksums checksums = read_field_or(file, "checksums", Checksums(), as_checksums);
+  if (const auto node = first_with_other_constants(checksums, constant_checksums(graph))) {
+    fail("it belongs to other weights: those of '", *node, "' differ; calibrate this model and save its parameters");
+  }
 
   const std::vector<std::string> tensors = float_tensor_names(graph);
   QuantPlan plan{.gains = read_section(file, "gains", tensors, "tensor", as_numbers),
@@ -232,13 +233,14 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
     if (plan.gains.contains(name)) gains[name] = plan.gains.at(name);
   }
   const Json file{{"version", kPlanVersion},
-                  {"graph", fingerprint(graph)},
+                  {"graph", structure_fingerprint(graph)},
                   {"compensated_rounding", plan.compensated_rounding},
                   {"bias_correction", plan.bias_correction},
                   {"skips_outliers", plan.skips_outliers},
                   {"layers", layers},
                   {"tensors", tensors},
-                  {"gains", gains}};
+                  {"gains", gains},
+                  {"checksums", constant_checksums(graph)}};
   return with_one_entry_per_line(file);
 }
 

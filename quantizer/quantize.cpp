@@ -6,8 +6,9 @@
 #include "quantizer/analysis.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/recipe/recipe.h"
-#include "quantizer/recipe/sample_split.h"
+#include "quantizer/rescue.h"
 #include "quantizer/rounding.h"
+#include "quantizer/unseen_state.h"
 
 namespace omf {
 namespace {
@@ -17,8 +18,8 @@ void apply_constraints(const Graph& graph, QuantPlan& plan, const Constraints& c
   for (const Node& node : graph.nodes) {
     if (!node.is_layer()) continue;
     LayerPlan& layer = plan.layers.at(node.name);
-    if (const auto reason = constraints.float_reason(node)) {
-      layer = LayerPlan::in_float(*reason);
+    if (constraints.rule_out_int8(node)) {
+      layer = LayerPlan::in_float(constraints.float_reason(graph, node).value());
     } else if (layer.is_integer()) {
       layer.per_tensor_weights = constraints.soc.needs_per_tensor_weights(node);
     }
@@ -27,25 +28,39 @@ void apply_constraints(const Graph& graph, QuantPlan& plan, const Constraints& c
   for (auto& [name, tensor] : plan.tensors) tensor.quantized_by_producer = false;
 }
 
+Quantization calibrate(const Graph& graph, const Statistics& statistics, const SampleSet& samples,
+                       const QuantizeOptions& options, const Workers& workers) {
+  if (!options.rule) return run_recipe(graph, samples, options, workers);
+  // One rule leaves nothing to choose, so no samples are held back.
+  const FittingSamples fitting(samples);
+  Analysis analysis(graph, statistics, Equalization::kWhereNeeded, options.constraints.soc);
+  if (options.rule != RangeRule::kMinMax) analysis.fill_histograms(fitting, workers);
+  QuantPlan plan = analysis.plan(*options.rule, options.constraints);
+  round_remaining_weights(analysis.graph(), plan);
+  if (rescue_plan(analysis, plan, fitting, workers)) round_remaining_weights(analysis.graph(), plan);
+  return {.plan = std::move(plan)};
+}
+
 }  // namespace
 
 Quantization plan_quantization(const Graph& graph, const Statistics& statistics, const SampleSet& samples,
                                const QuantizeOptions& options, const Workers& workers) {
-  if (!options.rule) return run_recipe(graph, statistics, samples, options, workers);
-  Analysis analysis(graph, statistics, Equalization::kWhereNeeded, options.constraints.soc);
-  if (options.rule != RangeRule::kMinMax) analysis.fill_histograms(samples, workers);
-  QuantPlan plan = analysis.plan(*options.rule, options.constraints);
-  round_remaining_weights(analysis.graph(), plan);
-  return {.plan = std::move(plan)};
+  const std::optional<UnseenState> state = find_unseen_state(graph, samples);
+  if (!state) return calibrate(graph, statistics, samples, options, workers);
+  QuantizeOptions with_state = options;
+  with_state.constraints.float_layers.insert(state->float_layers.begin(), state->float_layers.end());
+  return calibrate(graph, collect_statistics(graph, state->samples, workers), state->samples, with_state, workers);
 }
 
 void refit(const Graph& graph, QuantPlan& plan, const Constraints& constraints, const SampleSet& samples,
            const Workers& workers) {
-  apply_constraints(graph, plan, constraints);
   const Graph equalized = equalize(graph, plan.gains);
+  apply_constraints(equalized, plan, constraints);
   // The same samples as in the recipe, so that its parameters give its container again.
-  SampleSet fitting = split_samples(samples).fitting;
-  if (plan.skips_outliers) fitting = fitting.without(outlying_samples(graph, samples, workers));
+  const std::optional<UnseenState> state = find_unseen_state(graph, samples);
+  const SampleSet& calibration = state ? state->samples : samples;
+  FittingSamples fitting = split_samples(calibration).fitting;
+  if (plan.skips_outliers) fitting = fitting.without(outlying_samples(graph, calibration, workers));
   if (plan.compensated_rounding && !fitting.empty()) CompensatedRounding(equalized, fitting, workers).fit(plan);
   round_remaining_weights(equalized, plan);
   if (plan.bias_correction && !fitting.empty()) correct_biases(equalized, plan, fitting, workers);

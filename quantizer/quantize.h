@@ -10,6 +10,7 @@
 #include "quantizer/equalize.h"
 #include "quantizer/plan.h"
 #include "quantizer/recipe/budget.h"
+#include "quantizer/sample_uses.h"
 
 namespace omf {
 
@@ -19,7 +20,7 @@ struct QuantizeOptions {
 
   // What the recipe works toward.
   std::optional<double> min_cosine;
-  SampleSet gate_samples;  ///< Those on which `min_cosine` will be judged.
+  ReportSamples gate_samples;  ///< Those on which `min_cosine` will be judged.
   std::optional<int64_t> max_bytes;
   std::function<int64_t(const QuantPlan&)> file_bytes;  ///< The size of the container that a plan gives.
   RecipeBudget budget;
@@ -28,7 +29,7 @@ struct QuantizeOptions {
 /// What one step of the recipe proposed.
 struct RecipeStep {
   std::string name;
-  double cosine;       ///< The worst output's mean, on calibration samples that were held back.
+  double cosine;       ///< The worst output's mean, on the samples that were held back; see Quantization.
   double float_share;  ///< Of multiply-accumulates.
   bool kept;
 };
@@ -40,6 +41,9 @@ struct Quantization {
   std::vector<RecipeStep> steps;
   SampleSet skipped;               ///< Outliers that the ranges do not cover.
   bool used_gate_samples = false;  ///< Whether QuantizeOptions::gate_samples had a say in the plan.
+  /// The calibration samples that `steps` were measured on, and that nothing was fitted to. With too few to spare any
+  /// it is 0, and the steps were measured on the samples that they were fitted to.
+  size_t held_back_samples = 0;
 };
 
 /// Decides how to quantize an optimized, placed float graph. `statistics` are its own on `samples`.
@@ -50,6 +54,10 @@ Quantization plan_quantization(const Graph& graph, const Statistics& statistics,
 /// go to their nearest levels.
 void refit(const Graph& graph, QuantPlan& plan, const Constraints& constraints, const SampleSet& samples,
            const Workers& workers);
+
+/// A plan that was made for `calibrated`, for the same model at another input shape. There a layer may have another
+/// form, and so other rules of the target apply to it. Wherever they can, the two shapes share their weights.
+QuantPlan plan_for_shape(QuantPlan plan, const Graph& calibrated, const Graph& graph, const Soc& soc);
 
 /// Whether the model came with its own quantization.
 bool is_quantized(const Graph& graph);

@@ -182,7 +182,7 @@ class CompensatedRounding::LayerFit {
   std::vector<Block> blocks_;
 };
 
-CompensatedRounding::CompensatedRounding(const Graph& graph, const SampleSet& samples, const Workers& workers)
+CompensatedRounding::CompensatedRounding(const Graph& graph, const FittingSamples& samples, const Workers& workers)
     : graph_(graph), workers_(workers) {
   const SampleSet used = samples.spread(kMostRoundingSamples);
   std::map<ValueId, std::vector<size_t>> layers_reading;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "quantizer/plan.h"
+#include "quantizer/sample_uses.h"
 
 namespace omf {
 
@@ -13,7 +14,7 @@ namespace omf {
 class CompensatedRounding {
  public:
   /// Gathers the correlations of every layer's inputs. `graph` and `workers` must outlive this.
-  CompensatedRounding(const Graph& graph, const SampleSet& samples, const Workers& workers);
+  CompensatedRounding(const Graph& graph, const FittingSamples& samples, const Workers& workers);
   ~CompensatedRounding();
 
   /// Fits the integer weights that the plan has not fitted yet.

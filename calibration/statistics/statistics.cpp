@@ -65,17 +65,16 @@ struct ColumnMoments {
 
 /// Indexed by ValueId. Those that were not measured have no rows.
 std::vector<TensorStats> measure_values(const std::function<bool(ValueId)>& is_wanted, const Graph& graph,
-                                        const SampleSet& samples, const Workers& workers, const OutputSink& sink) {
+                                        const SampleSet& samples, const Workers& workers) {
   GraphRunner runner(graph, workers.threads);
   std::vector<TensorStats> totals(graph.values.size());
   workers.in_order("measuring ranges", samples.size(), [&](size_t sample, int thread) {
     std::vector<std::pair<ValueId, TensorStats>> seen;
-    std::vector<Tensor> outputs = runner.run(samples, sample, thread, [&](ValueId id, const uint8_t* data) {
+    runner.run(samples, sample, thread, [&](ValueId id, const uint8_t* data) {
       const TensorType& type = graph.type(id);
       const bool holds_floats = type.is_real() && !type.is_quantized() && type.elements() > 0;
       if (holds_floats && is_wanted(id)) seen.emplace_back(id, TensorStats::of(as_floats(data, type), type.channels()));
     });
-    if (sink) sink(sample, std::move(outputs));
     return [&totals, parts = std::move(seen)] {
       for (const auto& [id, part] : parts) totals[id].merge(part);
     };
@@ -145,20 +144,29 @@ Range TensorStats::range() const {
   return whole;
 }
 
-Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers,
-                              const OutputSink& sink) {
+std::vector<float> thinned_out(std::span<const float> values, size_t count) {
+  // Channel counts are products of small primes. A stride that has none of them does not keep meeting the same
+  // channels.
+  constexpr size_t kSmallPrimes = size_t{2} * 3 * 5 * 7;
+  size_t stride = values.size() / count + 1;
+  while (std::gcd(stride, kSmallPrimes) != 1) ++stride;
+  std::vector<float> kept;
+  for (size_t index = 0; index < values.size(); index += stride) kept.push_back(values[index]);
+  return kept;
+}
+
+Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers) {
   const CachedPass pass("ranges", graph, samples);
   if (const auto answer = pass.load()) return by_name(graph, answer->get<std::vector<TensorStats>>());
 
-  std::vector<TensorStats> by_value =
-      measure_values([](ValueId /*id*/) { return true; }, graph, samples, workers, sink);
+  std::vector<TensorStats> by_value = measure_values([](ValueId /*id*/) { return true; }, graph, samples, workers);
   pass.save([&] { return nlohmann::json(by_value); });
   return by_name(graph, std::move(by_value));
 }
 
 Statistics collect_statistics_of(const std::function<bool(ValueId)>& is_wanted, const Graph& graph,
                                  const SampleSet& samples, const Workers& workers) {
-  return by_name(graph, measure_values(is_wanted, graph, samples, workers, {}));
+  return by_name(graph, measure_values(is_wanted, graph, samples, workers));
 }
 
 }  // namespace omf

@@ -50,16 +50,15 @@ struct TensorStats {
   double variance(size_t channel) const { return std::max(0.0, mean_square(channel) - mean(channel) * mean(channel)); }
 };
 
+/// At most `count` of a tensor's values, from all over it and from all its channels.
+std::vector<float> thinned_out(std::span<const float> values, size_t count);
+
 /// By tensor name; see tensor_names().
 using Statistics = std::map<std::string, TensorStats>;
 
-/// Receives the outputs of each sample, by its index, from any thread.
-using OutputSink = std::function<void(size_t, std::vector<Tensor>)>;
-
-/// Runs a float graph on the samples and summarizes every float tensor that has elements. `sink` hears nothing if the
-/// answer is in the cache of the samples.
-Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers,
-                              const OutputSink& sink = {});
+/// Runs a float graph on the samples and summarizes every float tensor that has elements. The answer is kept in the
+/// cache of the samples.
+Statistics collect_statistics(const Graph& graph, const SampleSet& samples, const Workers& workers);
 
 /// The same for just the values that `is_wanted` picks. It does not use the cache.
 Statistics collect_statistics_of(const std::function<bool(ValueId)>& is_wanted, const Graph& graph,

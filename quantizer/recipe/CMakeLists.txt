@@ -1,3 +1,3 @@
 omforge_sources(omforge_quantizer
-  gate_step.cpp loss.cpp mixed_precision.cpp precision_step.cpp range_steps.cpp recipe.cpp sample_split.cpp
-  sensitivity.cpp size_step.cpp weight_bits.cpp weight_steps.cpp)
+  gate_step.cpp loss.cpp mixed_precision.cpp precision_steps.cpp range_steps.cpp recipe.cpp sensitivity.cpp size_step.cpp
+  weight_bits.cpp weight_steps.cpp)

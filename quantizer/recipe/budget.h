@@ -11,9 +11,9 @@ struct RecipeBudget {
   /// an INT8 model, and a few held-back samples can understate the loss by a factor of three.
   double target_loss = 0.003;
 
-  /// The most that is reverted for that. With a fifth in float, at a third of the speed, a model takes 1.4 times as
-  /// long as in pure INT8. The default lies just below a fifth so that "at least 80% in INT8" holds with room for
-  /// rounding.
+  /// The most that is reverted for that, together with what the guards keep in float. With a fifth in float, at a third
+  /// of the speed, a model takes 1.4 times as long as in pure INT8. The default lies just below a fifth so that "at
+  /// least 80% in INT8" holds with room for rounding.
   double max_float_share = 0.19;
 
   /// Even where the target is met, layers that cause much of the loss for little compute are reverted, up to this

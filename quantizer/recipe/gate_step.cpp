@@ -29,23 +29,32 @@ bool give_up_speed(const RecipeContext& context, Candidate& candidate, double lo
   return file_may_grow && give_float_layers_fp16_weights(candidate.plan);
 }
 
+/// Goes on until the gate is met on the samples of `meter`, or cannot be. Whether that changed the candidate.
+bool search_on(LossMeter& meter, const RecipeContext& context, Candidate& candidate) {
+  const double allowed = 1 - *context.options.min_cosine;
+  bool changed = false;
+  while (true) {
+    const double loss = meter.measure(candidate.quantized()).worst;
+    if (loss <= allowed || !give_up_speed(context, candidate, loss, allowed)) return changed;
+    changed = true;
+    fit_again(context, candidate);
+    if (!shrink_to_size(context, candidate)) return changed;
+  }
+}
+
 }  // namespace
 
 std::optional<Proposal> propose_meeting_the_gate(const RecipeContext& context, const Candidate& best) {
   const QuantizeOptions& options = context.options;
   if (!options.min_cosine) return std::nullopt;
-  const double allowed = 1 - *options.min_cosine;
-  LossMeter gate(context.graph, options.gate_samples, options.constraints.soc, context.workers);
-
   Candidate candidate = best;
-  while (true) {
-    const double loss = gate.measure(candidate.quantized()).worst;
-    if (loss <= allowed || !give_up_speed(context, candidate, loss, allowed)) break;
-    candidate.used_gate_samples = true;
-    fit_again(context, candidate);
-    if (!shrink_to_size(context, candidate)) break;
+  const bool used_held_back = search_on(context.held_back, context, candidate);
+  // Only if the gate's own samples still miss do they get a say, and the report then has to admit it.
+  if (!options.gate_samples.empty()) {
+    LossMeter gate(context.graph, options.gate_samples, options.constraints.soc, context.workers);
+    candidate.used_gate_samples = search_on(gate, context, candidate);
   }
-  if (!candidate.used_gate_samples) return std::nullopt;
+  if (!used_held_back && !candidate.used_gate_samples) return std::nullopt;
   return Proposal{.candidate = std::move(candidate), .keep = Keep::kAlways};
 }
 

@@ -8,16 +8,36 @@
 #include "quantizer/recipe/sensitivity.h"
 
 namespace omf {
+namespace {
+
+double total_products(const Graph& graph) {
+  double total = 1;  // Never zero, since it is divided by.
+  for (const Node& node : graph.nodes) total += static_cast<double>(graph.multiply_accumulates(node));
+  return total;
+}
+
+/// What the quantizer has kept in float of its own accord, which counts against the budget. What could not have been
+/// INT8 does not: attention, recurrent cells, and layers that the user or the target rules out.
+double share_of_guarded_layers(const Graph& graph, const QuantPlan& plan, const Constraints& constraints) {
+  double guarded = 0;
+  for (const Node& node : graph.nodes) {
+    if (!node.is_layer() || !plan.keeps_in_float(node) || constraints.rule_out_int8(node)) continue;
+    guarded += static_cast<double>(graph.multiply_accumulates(node));
+  }
+  return guarded / total_products(graph);
+}
+
+}  // namespace
 
 MixedPrecision::MixedPrecision(std::shared_ptr<const Analysis> analysis, const QuantPlan& plan,
-                               const RecipeBudget& budget, const SampleSet& samples, const Workers& workers)
+                               const QuantizeOptions& options, const FittingSamples& samples, const Workers& workers)
     : analysis_(std::move(analysis)),
       names_(tensor_names(analysis_->graph())),
-      float_share_(float_share(analysis_->graph(), plan)) {
+      float_share_(share_of_guarded_layers(analysis_->graph(), plan, options.constraints)) {
   const Graph& graph = analysis_->graph();
   for (const Node& node : graph.nodes) {
     if (!node.is_layer()) continue;
-    extra_weight_bytes_ += graph.type(node.inputs[Layer::kWeights]).elements() / budget.weights_per_extra_byte;
+    extra_weight_bytes_ += graph.type(node.inputs[Layer::kWeights]).elements() / options.budget.weights_per_extra_byte;
   }
   add_group_parts(plan);
   add_layer_parts(plan);
@@ -48,10 +68,9 @@ void MixedPrecision::add_layer_parts(const QuantPlan& plan) {
   }
   const Graph& graph = analysis_->graph();
   const double total_effort = float_effort(graph);
-  double total_products = 1;  // Never zero, since it is divided by.
+  const double all_products = total_products(graph);
   std::vector<const Node*> integer_layers;
   for (const Node& node : graph.nodes) {
-    total_products += static_cast<double>(graph.multiply_accumulates(node));
     if (node.is_layer() && plan.layers.at(node.name).is_integer()) integer_layers.push_back(&node);
   }
 
@@ -60,7 +79,7 @@ void MixedPrecision::add_layer_parts(const QuantPlan& plan) {
     if (layers.size() == 1) part.group = input_groups.at(layers.front()->name);
     for (const Node* layer : layers) {
       part.effort_share += float_effort(graph, *layer) / total_effort;
-      part.product_share += static_cast<double>(graph.multiply_accumulates(*layer)) / total_products;
+      part.product_share += static_cast<double>(graph.multiply_accumulates(*layer)) / all_products;
     }
   }
 }
@@ -80,7 +99,8 @@ QuantPlan MixedPrecision::trial_of(const Part& part, const QuantPlan& plan) cons
   return alone;
 }
 
-void MixedPrecision::measure_sensitivities(const QuantPlan& plan, const SampleSet& samples, const Workers& workers) {
+void MixedPrecision::measure_sensitivities(const QuantPlan& plan, const FittingSamples& samples,
+                                           const Workers& workers) {
   std::vector<QuantPlan> trials;
   trials.reserve(parts_.size());
   for (const Part& part : parts_) trials.push_back(trial_of(part, plan));
@@ -128,7 +148,7 @@ std::vector<MixedPrecision::Part*> MixedPrecision::parts_worth_refining() {
   return chosen;
 }
 
-void MixedPrecision::refine_ranges(QuantPlan& plan, const SampleSet& samples, const Workers& workers) {
+void MixedPrecision::refine_ranges(QuantPlan& plan, const FittingSamples& samples, const Workers& workers) {
   constexpr std::array kRules{RangeRule::kMinMax, RangeRule::kPercentile, RangeRule::kMse, RangeRule::kKl};
   // A smaller gain may be luck on so few samples.
   constexpr double kClearlyLessLoss = 0.75;
@@ -171,6 +191,7 @@ void MixedPrecision::revert(Part& part, QuantPlan& plan) {
   if (part.is_group()) set_quantized_by_producers(plan, analysis_->groups()[*part.group], false);
   for (const Node* node : part.layers) {
     LayerPlan& layer = plan.layers.at(node->name);
+    if (!layer.is_integer()) continue;
     const int64_t extra_bytes = analysis_->graph().type(node->inputs[Layer::kWeights]).elements();
     if (extra_bytes <= extra_weight_bytes_) {
       extra_weight_bytes_ -= extra_bytes;
@@ -204,6 +225,11 @@ void MixedPrecision::revert_cheap_parts(QuantPlan& plan, double max_float_share)
 bool MixedPrecision::revert_toward(QuantPlan& plan, const Goal& goal) {
   // Under a cap, room that is left is not spent on a part that loses less than half its share of the compute.
   constexpr double kLeastLossPerEffort = 0.5;
+  // Another step may have reverted layers in the meantime.
+  const auto is_in_float = [&](const Node* layer) { return plan.keeps_in_float(*layer); };
+  for (Part& part : parts_) {
+    if (!part.is_group() && std::ranges::all_of(part.layers, is_in_float)) part.reverted = true;
+  }
   const double wanted_loss = goal.loss_share_left * remaining_loss();
   bool reverted_any = false;
   for (Part& part : parts_) {

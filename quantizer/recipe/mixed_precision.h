@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "quantizer/analysis.h"
-#include "quantizer/recipe/budget.h"
+#include "quantizer/quantize.h"
 
 namespace omf {
 
@@ -14,11 +14,11 @@ namespace omf {
 class MixedPrecision {
  public:
   /// Measures the sensitivity of every part that `plan` quantizes.
-  MixedPrecision(std::shared_ptr<const Analysis> analysis, const QuantPlan& plan, const RecipeBudget& budget,
-                 const SampleSet& samples, const Workers& workers);
+  MixedPrecision(std::shared_ptr<const Analysis> analysis, const QuantPlan& plan, const QuantizeOptions& options,
+                 const FittingSamples& samples, const Workers& workers);
 
   /// Tries the other range rules on the inputs of the most sensitive layers, and adopts those that are clearly better.
-  void refine_ranges(QuantPlan& plan, const SampleSet& samples, const Workers& workers);
+  void refine_ranges(QuantPlan& plan, const FittingSamples& samples, const Workers& workers);
 
   /// Reverts the parts whose share of the loss is far above their share of the compute.
   void revert_cheap_parts(QuantPlan& plan, double max_float_share);
@@ -48,7 +48,7 @@ class MixedPrecision {
   void add_layer_parts(const QuantPlan& plan);
   /// The plan that quantizes nothing but `part`.
   QuantPlan trial_of(const Part& part, const QuantPlan& plan) const;
-  void measure_sensitivities(const QuantPlan& plan, const SampleSet& samples, const Workers& workers);
+  void measure_sensitivities(const QuantPlan& plan, const FittingSamples& samples, const Workers& workers);
   std::vector<Part*> parts_worth_refining();
   /// Puts first the parts with the most loss per unit of effort.
   void rank();
@@ -59,7 +59,7 @@ class MixedPrecision {
   std::shared_ptr<const Analysis> analysis_;
   std::vector<std::string> names_;
   std::vector<Part> parts_;
-  double float_share_;
+  double float_share_;              ///< Of multiply-accumulates, as far as it counts against the budget.
   int64_t extra_weight_bytes_ = 0;  ///< What is left of the budget for FP16 weights.
 };
 

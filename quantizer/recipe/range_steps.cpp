@@ -8,7 +8,7 @@
 namespace omf {
 namespace {
 
-std::shared_ptr<const Analysis> analyze(const RecipeContext& context, const SampleSet& samples,
+std::shared_ptr<const Analysis> analyze(const RecipeContext& context, const FittingSamples& samples,
                                         const Statistics& statistics, Equalization equalization) {
   auto analysis = std::make_shared<Analysis>(context.graph, statistics, equalization, context.options.constraints.soc);
   analysis->fill_histograms(samples, context.workers);
@@ -19,6 +19,7 @@ Candidate with_rule(const RecipeContext& context, Candidate candidate, RangeRule
   candidate.rule = rule;
   candidate.plan = candidate.analysis->plan(rule, context.options.constraints);
   candidate.plan.skips_outliers = !candidate.skipped.empty();
+  round_remaining_weights(candidate.analysis->graph(), candidate.plan);
   return candidate;
 }
 
@@ -36,7 +37,7 @@ Proposal with_best_rule(const RecipeContext& context, const Candidate& candidate
 }
 
 /// A candidate that is fitted to these samples, and has no plan yet.
-Candidate fitted_to(const RecipeContext& context, const SampleSet& samples, Equalization equalization) {
+Candidate fitted_to(const RecipeContext& context, const FittingSamples& samples, Equalization equalization) {
   const Statistics statistics = collect_statistics(context.graph, samples, context.workers);
   return {.fitting = samples, .analysis = analyze(context, samples, statistics, equalization)};
 }
@@ -64,19 +65,20 @@ std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, 
   // Clipping real inputs is a risk that a small gain is not worth.
   constexpr double kClearlyLessLoss = 0.8;
   constexpr size_t kSamplesOfEachKind = 16;
-  const SampleSet outliers = outlying_samples(context.graph, context.samples, context.workers);
-  if (outliers.empty()) return std::nullopt;
-  Candidate narrow = fitted_to(context, best.fitting.without(outliers), Equalization::kEverywhere);
+  const SampleSet outliers = outlying_samples(context.graph, context.calibration, context.workers);
+  const FittingSamples typical = best.fitting.without(outliers);
+  if (typical.size() == best.fitting.size()) return std::nullopt;
+  Candidate narrow = fitted_to(context, typical, Equalization::kEverywhere);
   narrow.skipped = outliers;
   Proposal proposal = with_best_rule(context, narrow);
 
-  // The held-back samples may be too few to hold both kinds, so each kind is measured by itself and weighed by its
-  // share. A range is hardly fitted to any one sample.
+  // The held-back samples may be too few to hold both kinds, so each kind is measured by itself on all the calibration
+  // samples, and weighed by its share.
   const Soc& soc = context.options.constraints.soc;
-  const SampleSet typical = context.samples.without(outliers);
-  LossMeter on_typical(context.graph, typical.spread(kSamplesOfEachKind), soc, context.workers);
+  const SampleSet& all = context.calibration;
+  LossMeter on_typical(context.graph, all.without(outliers).spread(kSamplesOfEachKind), soc, context.workers);
   LossMeter on_outliers(context.graph, outliers.spread(kSamplesOfEachKind), soc, context.workers);
-  const double outlier_share = static_cast<double>(outliers.size()) / static_cast<double>(context.samples.size());
+  const double outlier_share = static_cast<double>(outliers.size()) / static_cast<double>(all.size());
   const auto overall_loss = [&](const Candidate& candidate) {
     const Graph quantized = candidate.quantized();
     return std::lerp(on_typical.measure(quantized).total, on_outliers.measure(quantized).total, outlier_share);
@@ -84,18 +86,6 @@ std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, 
   const bool is_clearly_better = overall_loss(proposal.candidate) < kClearlyLessLoss * overall_loss(best);
   proposal.keep = is_clearly_better ? Keep::kAlways : Keep::kNever;
   return proposal;
-}
-
-/// The held-back samples have chosen how ranges are found. The ranges themselves now come from those samples too.
-std::optional<Proposal> propose_ranges_of_all_samples(const RecipeContext& context, const Candidate& best) {
-  const SampleSet covered = context.samples.without(best.skipped);
-  const Statistics statistics =
-      best.skipped.empty() ? context.statistics : collect_statistics(context.graph, covered, context.workers);
-  Candidate widened = best;
-  widened.analysis = analyze(context, covered, statistics, best.analysis->equalization());
-  widened = with_rule(context, widened, best.rule);
-  round_remaining_weights(widened.analysis->graph(), widened.plan);
-  return Proposal{.candidate = std::move(widened), .keep = Keep::kAlways};
 }
 
 }  // namespace omf

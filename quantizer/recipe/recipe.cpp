@@ -6,7 +6,7 @@ namespace omf {
 namespace {
 
 struct Step {
-  const char* name;  ///< In the report. A step without one is not listed there.
+  const char* name;  ///< In the report.
   Propose* propose;
   std::vector<Step> follow_ups;  ///< Taken only if this step applied.
 };
@@ -20,10 +20,10 @@ std::vector<Step> recipe_steps() {
       {.name = "range rule", .propose = propose_range_rule},
       {.name = "equalization", .propose = propose_equalization},
       {.name = "outlying samples", .propose = propose_skipping_outliers},
-      {.propose = propose_ranges_of_all_samples},
       rounding,
       // What rounding gains may have been hidden behind the layers that are now in float.
       {.name = "mixed precision", .propose = propose_mixed_precision, .follow_ups = {rounding}},
+      {.name = "rescue", .propose = propose_rescue},
       bias,
       // Coarse weights gain far more from both than fine ones did. Either can make the file a little larger again.
       {.name = size.name, .propose = size.propose, .follow_ups = {rounding, bias, size}},
@@ -46,7 +46,11 @@ class Driver {
   }
 
   Quantization result() const {
-    return {.plan = best_.plan, .steps = log_, .skipped = best_.skipped, .used_gate_samples = best_.used_gate_samples};
+    return {.plan = best_.plan,
+            .steps = log_,
+            .skipped = best_.skipped,
+            .used_gate_samples = best_.used_gate_samples,
+            .held_back_samples = context_.samples.held_back.size()};
   }
 
  private:
@@ -55,12 +59,10 @@ class Driver {
     candidate.loss = proposal.loss ? *proposal.loss : context_.held_back.measure(candidate.quantized());
     const bool is_better = candidate.loss.total < best_.loss.total;
     const bool kept = proposal.keep == Keep::kAlways || (proposal.keep == Keep::kIfBetter && is_better);
-    if (step.name != nullptr) {
-      log_.push_back({.name = step.name,
-                      .cosine = 1 - candidate.loss.worst,
-                      .float_share = float_share(context_.graph, candidate.plan),
-                      .kept = kept});
-    }
+    log_.push_back({.name = step.name,
+                    .cosine = candidate.loss.worst_cosine,
+                    .float_share = float_share(context_.graph, candidate.plan),
+                    .kept = kept});
     if (kept) {
       best_ = std::move(candidate);
     } else if (candidate.analysis == best_.analysis) {
@@ -76,13 +78,14 @@ class Driver {
 
 }  // namespace
 
-Quantization run_recipe(const Graph& graph, const Statistics& statistics, const SampleSet& samples,
-                        const QuantizeOptions& options, const Workers& workers) {
+Quantization run_recipe(const Graph& graph, const SampleSet& samples, const QuantizeOptions& options,
+                        const Workers& workers) {
   const SampleSplit split = split_samples(samples);
-  LossMeter held_back(graph, split.held_back, options.constraints.soc, workers);
+  const SampleSet& choosing = split.held_back.empty() ? samples : split.held_back;
+  LossMeter held_back(graph, choosing, options.constraints.soc, workers);
   const RecipeContext context{.graph = graph,
-                              .statistics = statistics,
-                              .samples = samples,
+                              .calibration = samples,
+                              .samples = split,
                               .options = options,
                               .workers = workers,
                               .held_back = held_back};

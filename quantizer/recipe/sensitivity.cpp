@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "calibration/metrics/evaluator.h"
-#include "calibration/metrics/mean_loss.h"
 #include "calibration/runner.h"
+#include "quantizer/recipe/loss.h"
 #include "runtime-lite/weight_cache.h"
 
 namespace omf {
@@ -84,19 +84,22 @@ size_t samples_for_trials(const Graph& graph, size_t trials) {
 
 }  // namespace
 
-std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const SampleSet& samples,
+std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const FittingSamples& samples,
                                  const Workers& workers) {
+  // Every trial has a metric of its own, so that has to be small. Outputs beyond this are ranked by their cosine.
+  constexpr int64_t kMostElementsForFidelity = 4096;
   if (plans.empty()) return {};
+  const Graph measured = Logits(graph).added_to(graph);
   WeightCache weights;  // The trials have nearly all their weights in common, and pack them once.
   std::vector<TrialProgram> programs(plans.size());
   workers.for_each("", plans.size(), [&](size_t index, int /*thread*/) {
-    const Graph part = changed_part(apply_plan(graph, plans[index]), graph);
+    const Graph part = changed_part(apply_plan(measured, plans[index]), measured);
     for (const Port& port : part.inputs) programs[index].inputs.push_back(port.tensor);
     programs[index].executable = std::make_unique<Executable>(lower(part).program, LoadOptions{.weights = &weights});
   });
 
-  TrialReference reference(graph, programs, weights);
-  std::vector<MeanLoss> metrics(plans.size());
+  TrialReference reference(measured, programs, weights);
+  std::vector metrics(plans.size(), OutputLosses(measured, kMostElementsForFidelity));
   std::vector<Evaluator::Trial> trials;
   trials.reserve(plans.size());
   for (size_t index = 0; index < plans.size(); ++index) {
@@ -110,7 +113,7 @@ std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan
       .evaluate_trials("measuring sensitivity", trials);
 
   std::vector<double> losses(plans.size());
-  std::ranges::transform(metrics, losses.begin(), &MeanLoss::total);
+  std::ranges::transform(metrics, losses.begin(), &OutputLosses::total);
   return losses;
 }
 

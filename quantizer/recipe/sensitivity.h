@@ -3,13 +3,14 @@
 #include <vector>
 
 #include "quantizer/plan.h"
+#include "quantizer/sample_uses.h"
 
 /// The sensitivity of a part of a graph is the loss when that part alone is quantized. Measuring one is a trial.
 namespace omf {
 
-/// The loss, summed over the outputs, of each of many plans that change little of `graph`. Only what follows a change
-/// is run again.
-std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const SampleSet& samples,
+/// Loss::total for each of many plans that change little of `graph`. Only what follows a change is run again. All else
+/// runs in FP32, since an NPU's FP16 would add the same loss to every trial, and drown the smaller ones.
+std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const FittingSamples& samples,
                                  const Workers& workers);
 
 /// `wanted`, or fewer for a very large graph, since each trial holds a copy of much of it.

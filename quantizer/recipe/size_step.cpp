@@ -18,7 +18,7 @@ bool shrink_to_size(const RecipeContext& context, Candidate& candidate) {
     if (excess <= 0) return true;
     if (candidate.bit_allocator == nullptr) {
       candidate.bit_allocator =
-          std::make_shared<WeightBitAllocator>(candidate.analysis->graph(), context.samples, context.workers);
+          std::make_shared<WeightBitAllocator>(candidate.analysis->graph(), candidate.fitting, context.workers);
     }
     if (!candidate.bit_allocator->save(candidate.plan, excess)) return false;
     fit_again(context, candidate);

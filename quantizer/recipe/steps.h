@@ -7,7 +7,6 @@
 #include "quantizer/quantize.h"
 #include "quantizer/recipe/loss.h"
 #include "quantizer/recipe/mixed_precision.h"
-#include "quantizer/recipe/sample_split.h"
 #include "quantizer/recipe/weight_bits.h"
 #include "quantizer/rounding.h"
 
@@ -17,9 +16,9 @@ namespace omf {
 
 /// What stays the same throughout the recipe.
 struct RecipeContext {
-  const Graph& graph;            ///< In float, before equalization.
-  const Statistics& statistics;  ///< Of `graph`, on all of `samples`.
-  const SampleSet& samples;
+  const Graph& graph;  ///< In float, before equalization.
+  const SampleSet& calibration;
+  const SampleSplit& samples;  ///< The two parts of `calibration`.
   const QuantizeOptions& options;
   const Workers& workers;
   LossMeter& held_back;  ///< Measures on the samples that were held back.
@@ -27,8 +26,8 @@ struct RecipeContext {
 
 /// A plan, and what has been learnt on the way to it. Copies share the costly parts.
 struct Candidate {
-  SampleSet fitting;  ///< The samples that it is fitted to.
-  SampleSet skipped;  ///< Outliers that it is not fitted to.
+  FittingSamples fitting;  ///< The samples that it is fitted to.
+  SampleSet skipped;       ///< Outliers that it is not fitted to.
   std::shared_ptr<const Analysis> analysis;
   RangeRule rule = RangeRule::kMinMax;
   QuantPlan plan;
@@ -60,12 +59,11 @@ struct Proposal {
 using Propose = std::optional<Proposal>(const RecipeContext& context, const Candidate& best);
 
 // range_steps.cpp
-Propose propose_minmax_ranges, propose_range_rule, propose_equalization, propose_skipping_outliers,
-    propose_ranges_of_all_samples;
+Propose propose_minmax_ranges, propose_range_rule, propose_equalization, propose_skipping_outliers;
 // weight_steps.cpp
 Propose propose_compensated_rounding, propose_bias_correction;
-// precision_step.cpp
-Propose propose_mixed_precision;
+// precision_steps.cpp
+Propose propose_mixed_precision, propose_rescue;
 // size_step.cpp
 Propose propose_fewer_bits;
 // gate_step.cpp

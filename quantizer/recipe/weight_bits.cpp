@@ -31,7 +31,7 @@ struct Coarsening {
 
 }  // namespace
 
-WeightBitAllocator::WeightBitAllocator(const Graph& graph, const SampleSet& samples, const Workers& workers) {
+WeightBitAllocator::WeightBitAllocator(const Graph& graph, const FittingSamples& samples, const Workers& workers) {
   std::vector<const Node*> all_layers;
   for (const Node& node : graph.nodes) {
     if (node.is_layer()) all_layers.push_back(&node);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "quantizer/plan.h"
+#include "quantizer/sample_uses.h"
 
 namespace omf {
 
@@ -12,7 +13,7 @@ namespace omf {
 class WeightBitAllocator {
  public:
   /// Measures what coarser weights cost each layer.
-  WeightBitAllocator(const Graph& graph, const SampleSet& samples, const Workers& workers);
+  WeightBitAllocator(const Graph& graph, const FittingSamples& samples, const Workers& workers);
 
   /// Lowers bit widths by enough to save about `bytes`, and clears what was fitted to the layers that it changes. False
   /// if every layer is at its fewest bits already.

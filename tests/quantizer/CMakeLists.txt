@@ -1,2 +1,2 @@
 omforge_sources(tool_tests
-  guards_test.cpp recipe_test.cpp)
+  diagnosis_test.cpp guards_test.cpp plan_file_test.cpp recipe_test.cpp)

@@ -9,15 +9,24 @@ namespace {
 
 class GuardFixture {
  protected:
-  /// Quantizes, checks the accuracy on other samples, and gives the share of compute left in float.
-  double check_accuracy() {
+  using MakeSample = std::function<std::vector<Tensor>(int)>;
+
+  /// Quantizes under every method in turn.
+  Quantized quantize_with(const MakeSample& make) {
     const std::optional<RangeRule> rule = GENERATE(as<std::optional<RangeRule>>(), std::nullopt, RangeRule::kMinMax,
                                                    RangeRule::kKl, RangeRule::kPercentile, RangeRule::kMse);
-    INFO((rule ? name_of(*rule) : "auto"));
+    UNSCOPED_INFO((rule ? name_of(*rule) : "auto"));
     optimize(graph);
+    return quantize(graph, TestSamples(graph, 24, make).set, {{load_soc("cpu")}, rule});
+  }
+  double cosine_of(const Quantized& quantized, const MakeSample& make) const {
+    return cosine_on(TestSamples(graph, 8, make).set, quantized.graph, graph);
+  }
+  /// Quantizes, checks the accuracy on other samples, and gives the share of compute left in float.
+  double check_accuracy() {
     const auto make = [&](int) { return random_inputs(graph, random); };
-    const Quantized quantized = quantize(graph, TestSamples(graph, 24, make).set, {{load_soc("cpu")}, rule});
-    CHECK(cosine_on(TestSamples(graph, 8, make).set, quantized.graph, graph) > 0.995);
+    const Quantized quantized = quantize_with(make);
+    CHECK(cosine_of(quantized, make) > 0.995);
     return float_share(graph, quantized.result.plan);
   }
   /// `first` for channel 0, `rest` for the others.
@@ -77,6 +86,88 @@ TEST_CASE_METHOD(GuardFixture, "A dead or tiny weight channel keeps its bias", "
   build.output(x);
   build.output(build.slice(x, 3, 0, 2));
   CHECK(check_accuracy() == 0);
+}
+
+TEST_CASE_METHOD(GuardFixture, "Large values that are thrown away do not drown a small movement", "[quantizer]") {
+  const ValueId kept = build.slice(build.named("first").conv(x, kChannels, 1, 1, Activation::relu()), 2, 1, 11);
+  const ValueId features = build.named("middle").conv(kept, kChannels, 3);
+  const ValueId movement = build.named("head").conv(features, 2);
+  build.output(build.binary(BinaryKind::kAdd, movement, build.scalar(100)));
+  // The first column holds a time stamp or the like, which may change from sample to sample.
+  const float jitter = GENERATE(0.0F, 100.0F);
+  const auto make = [&](int) {
+    return std::vector{tabulate(graph.shape(x), [&](const Shape& at) {
+      return at[2] == 0 ? 400 + jitter * random.real() : random.real(-2, 2);
+    })};
+  };
+  const Quantized quantized = quantize_with(make);
+  // The movement is about a hundredth of the offset, so this is a cosine of 0.999 for the movement alone.
+  CHECK(cosine_of(quantized, make) > 1 - 1e-7);
+  CHECK_FALSE(quantized.result.plan.layers.at("first").is_integer());
+  CHECK(quantized.result.plan.layers.at("middle").is_integer());
+}
+
+TEST_CASE_METHOD(GuardFixture, "Quiet frames survive on their way to a logarithm", "[quantizer]") {
+  const ValueId spectrum = build.named("transform")
+                               .add(FullyConnected{}, {x, build.constant(build.weights({kChannels, kChannels})),
+                                                       build.floats(std::vector<float>(kChannels))});
+  const ValueId power = build.named("power").binary(BinaryKind::kMul, spectrum, spectrum);
+  const ValueId bands = build.named("bands").add(
+      FullyConnected{}, {power, build.noise({8, kChannels}, 0, 1), build.floats(std::vector<float>(8, 1e-9F))});
+  const ValueId features = build.named("log").unary(UnaryKind::kLog, bands);
+  build.output(build.named("head").conv(features, 8, 3));
+  // Each row is 5 dB quieter than the one before.
+  const auto make = [&](int) {
+    return std::vector{
+        tabulate(graph.shape(x), [&](const Shape& at) { return random.real() * std::pow(10, -0.25 * at[1]); })};
+  };
+  const Quantized quantized = quantize_with(make);
+  CHECK(cosine_of(quantized, make) > 0.999);
+  CHECK(quantized.result.plan.layers.at("head").is_integer());
+  CHECK_FALSE(quantized.result.plan.float_reason("bands").empty());
+}
+
+TEST_CASE_METHOD(GuardFixture, "An angle keeps its digits", "[quantizer]") {
+  const ValueId angle = build.binary(BinaryKind::kMul, build.named("phase").conv(x, 4), build.scalar(100));
+  const ValueId sine = build.named("sine").unary(UnaryKind::kSin, angle);
+  build.output(build.named("head").conv(sine, 8, 3));
+  const auto make = [&](int) { return random_inputs(graph, random); };
+  const Quantized quantized = quantize_with(make);
+  CHECK(cosine_of(quantized, make) > 0.995);
+  CHECK_FALSE(quantized.result.plan.layers.at("phase").is_integer());
+  CHECK(quantized.result.plan.layers.at("head").is_integer());
+}
+
+TEST_CASE_METHOD(GuardFixture, "A state that is zero in calibration is not clipped in use", "[quantizer]") {
+  const ValueId state = build.input("state", graph.type(x));
+  const Activation activation = GENERATE(Activation{UnaryKind::kTanh}, Activation::relu());
+  const ValueId joined = build.concat({x, state}, 3);
+  const ValueId next = build.named("cell").conv(joined, kChannels, 1, 1, activation);
+  build.output(build.named("head").conv(next, 8));
+  build.output(next);
+  const auto frame = [&] { return random.floats(graph.shape(x), -0.05F, 0.05F); };
+  const Quantized quantized = quantize_with([&](int) { return std::vector{frame(), Tensor::zeros(graph.type(x))}; });
+
+  const auto later_in_a_stream = [&](int) {
+    Tensor value = Tensor::zeros(graph.type(x));
+    // A tanh settles. This Relu cell keeps growing, and is covered only as far as calibration follows a stream.
+    const int steps = activation.kind == UnaryKind::kTanh ? 20 : 6;
+    for (int step = 0; step < steps; ++step) value = run_graph(graph, {frame(), value}).back();
+    return std::vector{frame(), value};
+  };
+  CHECK(cosine_of(quantized, later_in_a_stream) > 0.999);
+  CHECK_CONTAINS(quantized.result.plan.float_reason("cell"), "'state', which is zero in every calibration sample");
+  CHECK(quantized.result.plan.layers.at("head").is_integer());
+}
+
+TEST_CASE_METHOD(GuardFixture, "An attention mask that hides nothing keeps no layer in float", "[quantizer]") {
+  const ValueId mask = build.input("mask", {DType::kFloat32, {12}});
+  const ValueId weights = build.add(Softmax{3}, {build.binary(BinaryKind::kAdd, build.dense(x, 12), mask)});
+  build.output(build.dense(build.add(MatMul{}, {weights, x}), 8));
+  const Quantized quantized = quantize_with([&](int) {
+    return std::vector{random.floats(graph.shape(x)), Tensor::zeros(graph.type(mask))};
+  });
+  for (const auto& [name, layer] : quantized.result.plan.layers) CHECK(layer.is_integer());
 }
 
 }  // namespace

@@ -11,6 +11,8 @@
 #include "quantizer/bias_correction.h"
 #include "quantizer/equalize.h"
 #include "quantizer/gains.h"
+#include "quantizer/recipe/loss.h"
+#include "quantizer/recipe/sensitivity.h"
 #include "quantizer/rounding.h"
 #include "runtime-lite/session.h"
 
@@ -78,8 +80,8 @@ TEST_CASE_METHOD(RecipeFixture, "Compensated rounding and bias correction each c
   QuantPlan plan = coarse_plan(samples.set);
   const double nearest = loss(plan);
   const Graph equalized = equalize(graph, plan.gains);
-  SECTION("rounding") { CompensatedRounding(equalized, samples.set, {}).fit(plan); }
-  SECTION("bias") { correct_biases(equalized, plan, samples.set, {}); }
+  SECTION("rounding") { CompensatedRounding(equalized, FittingSamples(samples.set), {}).fit(plan); }
+  SECTION("bias") { correct_biases(equalized, plan, FittingSamples(samples.set), {}); }
   CHECK(loss(plan) < 0.6 * nearest);
 }
 
@@ -93,10 +95,11 @@ TEST_CASE_METHOD(RecipeFixture, "The sensitive layer is the one that stays in fl
   build.output(build.named("head").conv(y, 16, 3));
   optimize(graph);
   const TestSamples samples = smooth_samples(24);
-  const QuantPlan plan = quantize(graph, samples.set, {cpu}).result.plan;
+  const Quantization result = quantize(graph, samples.set, {cpu}).result;
+  const QuantPlan& plan = result.plan;
   CHECK_FALSE(plan.layers.at("sensitive").is_integer());
   CHECK(float_share(graph, plan) < 0.01);
-  CHECK(loss(plan) < 0.2 * loss(quantize(graph, samples.set, {cpu, RangeRule::kMinMax}).result.plan));
+  CHECK(loss(plan) < 0.2 * (1 - step_named(result, "minmax").cosine));
 }
 
 TEST_CASE_METHOD(RecipeFixture, "A rare sample far beyond the others does not set the ranges", "[quantizer]") {
@@ -160,6 +163,158 @@ TEST_CASE_METHOD(RecipeFixture, "What the recipe leaves on an NPU is still legal
     CHECK(soc.objections(quantized, node).empty());
   }
   CHECK(layers_on_npu == 4);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "Held-back samples shape nothing, and the steps report what they measure",
+                 "[quantizer]") {
+  add_block();
+  // The held-back samples reach further than all the others.
+  constexpr int kCount = 20;
+  const TestSamples numbered = smooth_samples(kCount);
+  const SampleSet held_back_numbers = split_samples(numbered.set).held_back;
+  const auto is_held_back = [&](int sample) {
+    for (size_t index = 0; index < held_back_numbers.size(); ++index) {
+      if (held_back_numbers.name(index) == numbered.set.name(sample)) return true;
+    }
+    return false;
+  };
+  const TestSamples samples(graph, kCount, [&](int sample) {
+    return std::vector{random.floats(graph.shape(x), 0, is_held_back(sample) ? 2.2F : 2)};
+  });
+  const Quantized quantized = quantize(graph, samples.set, {cpu});
+  CHECK(quantized.result.held_back_samples == 6);
+  CHECK(quantized.result.plan.tensors.at("x").observed.high <= 2);
+
+  const auto last_kept = std::find_if(quantized.result.steps.rbegin(), quantized.result.steps.rend(),
+                                      [](const RecipeStep& step) { return step.kept; });
+  CHECK(last_kept->cosine ==
+        Approx(cosine_on(split_samples(samples.set).held_back, quantized.graph, graph)).epsilon(1e-9));
+  CHECK(quantize(graph, samples.set.spread(7), {cpu}).result.held_back_samples == 0);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "The gate's own samples get a say only if they still miss it", "[quantizer]") {
+  add_block();
+  const TestSamples samples = smooth_samples(24);
+  const SampleSet held_back = split_samples(samples.set).held_back;
+  const double usual = cosine_on(held_back, quantize(graph, samples.set, {cpu}).graph, graph);
+  const double goal = 1 - (1 - usual) / 3;
+  const auto search = [&](const SampleSet& gate_samples) {
+    return quantize(graph, samples.set, {.constraints = cpu, .min_cosine = goal, .gate_samples = gate_samples});
+  };
+
+  const Quantized alike = search(held_back);
+  CHECK(alike.result.steps.back().name == kGateSearchStep);
+  CHECK(cosine_on(held_back, alike.graph, graph) >= goal);
+  CHECK_FALSE(alike.result.used_gate_samples);
+
+  const TestSamples wider(graph, 4, [&](int) { return std::vector{random.floats(graph.shape(x), -6, 6)}; });
+  const Quantized unlike = search(wider.set);
+  CHECK(cosine_on(wider.set, unlike.graph, graph) >= goal);
+  CHECK(unlike.result.used_gate_samples);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "The loss sees what a cosine cannot", "[quantizer]") {
+  const ValueId features = build.reshape(x, {1, 12 * 12 * 16});
+  const auto loss_between = [&](const std::function<ValueId(bool is_wrong)>& make_output) {
+    const ValueId right = make_output(false);
+    const ValueId wrong = make_output(true);
+    Graph reference = graph;
+    reference.outputs = {{"y", right}};
+    reference.remove_dead_nodes();
+    Graph candidate = graph;
+    candidate.outputs = {{"y", wrong}};
+    candidate.remove_dead_nodes();
+    const TestSamples samples(graph, 16, [&](int) { return random_inputs(graph, random); });
+    const Loss found = LossMeter(reference, samples.set, cpu.soc, {}).measure(candidate);
+    CHECK(found.worst_cosine > 0.999);
+    return found.worst;
+  };
+  const auto plus = [&](ValueId value, float offset) {
+    return build.binary(BinaryKind::kAdd, value, build.scalar(offset));
+  };
+  SECTION("a single score") {
+    const ValueId logit = build.slice(features, 1, 0, 1);
+    CHECK(loss_between([&](bool is_wrong) { return build.unary(UnaryKind::kSigmoid, plus(logit, is_wrong ? 1 : 0)); }) >
+          0.01);
+  }
+  SECTION("a class number") {
+    CHECK(loss_between([&](bool is_wrong) {
+            const ValueId best = build.add_all(TopK{.axis = 1}, {build.slice(features, 1, is_wrong ? 1 : 0, 8)})[1];
+            return build.binary(BinaryKind::kAdd, best, build.scalar(1, DType::kInt64));
+          }) > 0.5);
+  }
+  SECTION("a wrong scale") {
+    CHECK(loss_between([&](bool is_wrong) {
+            return build.binary(BinaryKind::kMul, features, build.scalar(is_wrong ? 2 : 1));
+          }) > 0.1);
+  }
+  SECTION("an error beside an offset") {
+    CHECK(loss_between([&](bool is_wrong) { return plus(build.slice(features, 1, is_wrong ? 8 : 0, 8), 500); }) > 0.1);
+  }
+}
+
+TEST_CASE_METHOD(RecipeFixture, "Sensitivity is measured on the logits behind a confident softmax", "[quantizer]") {
+  const ValueId logits = build.named("classifier").dense(build.reshape(x, {1, 12 * 12 * 16}), 4);
+  const ValueId sure = build.named("").binary(BinaryKind::kAdd, logits, build.floats({50, 0, 0, 0}));
+  build.output(build.add(Softmax{1}, {sure}));
+  optimize(graph);
+  QuantPlan coarse;
+  coarse.layers["classifier"] = {.precision = Precision::floating(NumberFormat::integer(4))};
+  const TestSamples samples = smooth_samples(8);
+  CHECK(cosine_on(samples.set, apply_plan(graph, coarse), graph) == Approx(1).epsilon(1e-12));
+  CHECK(trial_losses(graph, {coarse}, FittingSamples(samples.set), {}).front() > 1e-6);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "What could never be INT8 does not use up the float budget", "[quantizer]") {
+  for (int layer = 0; layer < 10; ++layer) build.output(build.named(cat("conv", layer)).conv(x, 16));
+  Constraints constraints = cpu;
+  SECTION("attention") {
+    const ValueId rows = build.named("attention").reshape(x, {144, 16});
+    build.output(build.add(MatMul{}, {rows, build.transpose(rows, {1, 0})}));
+  }
+  SECTION("--keep-float") {
+    build.output(build.named("kept").conv(x, 16, 3));
+    constraints.keep_float = {"kept"};
+  }
+  optimize(graph);
+  const RecipeBudget budget{.target_loss = 1e-9, .negligible_loss = 0};
+  const QuantPlan plan =
+      quantize(graph, smooth_samples(16).set, {.constraints = constraints, .budget = budget}).result.plan;
+  // Either has nine times the products of one convolution, so each of those is a nineteenth, and three fit in 19%.
+  CHECK(float_share(graph, plan) == Approx(12.0 / 19));
+}
+
+TEST_CASE("A plan fits a shape at which a layer has another form", "[quantizer]") {
+  // With several rows, the NPU gets the product as a convolution, which alone may have a scale per channel.
+  const Soc soc = load_soc("npu310");
+  const auto model_with_rows = [&](int64_t rows) {
+    Random same_weights(1);
+    Graph graph;
+    TestGraph build(graph, same_weights);
+    const ValueId input = build.input("x", {DType::kFloat32, {1, rows, 32}});
+    const ValueId hidden = build.named("first").dense(input, 32, kRelu);
+    build.output(build.named("second").dense(hidden, 16));
+    optimize(graph);
+    legalize(graph, soc);
+    place_by_rules(graph, soc, {});
+    return graph;
+  };
+  const auto [calibrated_rows, other_rows] = GENERATE(std::pair(1, 5), std::pair(5, 1), std::pair(5, 7));
+  const Graph calibrated = model_with_rows(calibrated_rows);
+  const Graph other = model_with_rows(other_rows);
+  Random random(2);
+  const TestSamples samples(calibrated, 64, [&](int) { return random_inputs(calibrated, random); });
+  const QuantPlan plan = plan_for_shape(quantize(calibrated, samples.set, {{soc}}).result.plan, calibrated, other, soc);
+
+  const Graph quantized = apply_plan(equalize(other, plan.gains), plan);
+  for (const Node& node : quantized.nodes) {
+    if (!node.is_layer()) continue;
+    CHECK(quantized.is_integer_layer(node));
+    const std::vector<float>& scales = quantized.type(node.inputs[Layer::kWeights]).encoding.scales;
+    if (soc.needs_per_tensor_weights(node)) CHECK(std::ranges::min(scales) == std::ranges::max(scales));
+  }
+  CHECK(cosine_on(TestSamples(other, 8, [&](int) { return random_inputs(other, random); }).set, quantized, other) >
+        0.999);
 }
 
 TEST_CASE_METHOD(RecipeFixture, "The result does not depend on the number of threads", "[quantizer]") {

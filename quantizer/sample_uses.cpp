@@ -1,4 +1,4 @@
-#include "quantizer/recipe/sample_split.h"
+#include "quantizer/sample_uses.h"
 
 #include <algorithm>
 
@@ -10,9 +10,9 @@ SampleSplit split_samples(const SampleSet& samples) {
   constexpr size_t kHeldBackPercent = 30;
   // Every proposal is run on all of them, and this many tell better from worse.
   constexpr size_t kMostHeldBack = 48;
-  if (samples.size() < kFewestToSplit) return {.fitting = samples, .held_back = samples};
+  if (samples.size() < kFewestToSplit) return {.fitting = FittingSamples(samples)};
   const SampleSet held_back = samples.spread(std::min(kMostHeldBack, samples.size() * kHeldBackPercent / 100));
-  return {.fitting = samples.without(held_back), .held_back = held_back};
+  return {.fitting = FittingSamples(samples.without(held_back)), .held_back = HeldBackSamples(held_back)};
 }
 
 }  // namespace omf

@@ -1,8 +1,9 @@
-// The step that reverts sensitive layers to float, within the budget.
+// The steps that revert layers to float when no gate asks for it.
 
 #include <algorithm>
 
 #include "quantizer/recipe/steps.h"
+#include "quantizer/rescue.h"
 
 namespace omf {
 
@@ -18,8 +19,8 @@ std::optional<Proposal> propose_mixed_precision(const RecipeContext& context, co
   Candidate mixed = best;
   QuantPlan& plan = mixed.plan;
   MixedPrecision& precision =
-      mixed.mixed_precision.emplace(best.analysis, plan, budget, context.samples, context.workers);
-  precision.refine_ranges(plan, context.samples, context.workers);
+      mixed.mixed_precision.emplace(best.analysis, plan, context.options, best.fitting, context.workers);
+  precision.refine_ranges(plan, best.fitting, context.workers);
   precision.revert_cheap_parts(plan, budget.max_cheap_float_share);
 
   Loss loss = context.held_back.measure(mixed.quantized());
@@ -34,7 +35,15 @@ std::optional<Proposal> propose_mixed_precision(const RecipeContext& context, co
   // Ranges may have moved, and with them the room for each bias.
   for (auto& [name, layer] : plan.layers) layer.weights = {};
   fit_again(context, mixed);
-  return Proposal{.candidate = std::move(mixed), .keep = Keep::kAlways, .loss = loss};
+  return Proposal{.candidate = std::move(mixed), .keep = Keep::kAlways};
+}
+
+/// The guard that the named methods have too. It knows no cap, so it only gets what mixed precision has left.
+std::optional<Proposal> propose_rescue(const RecipeContext& context, const Candidate& best) {
+  Candidate rescued = best;
+  if (!rescue_plan(*best.analysis, rescued.plan, best.fitting, context.workers)) return std::nullopt;
+  fit_again(context, rescued);
+  return Proposal{.candidate = std::move(rescued), .keep = Keep::kAlways};
 }
 
 }  // namespace omf

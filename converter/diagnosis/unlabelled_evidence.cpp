@@ -1,0 +1,130 @@
+#include "converter/diagnosis/unlabelled_evidence.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+
+namespace omf {
+namespace {
+
+/// The probability of the best class. For logits, a softmax over the few best ones comes close to it.
+double confidence(const Ranking& ranking) {
+  constexpr double kRoundingOfSum = 1e-3;
+  const std::vector<float>& scores = ranking.scores;
+  if (scores.empty()) return 0;
+  const bool are_probabilities =
+      scores.back() >= 0 && std::accumulate(scores.begin(), scores.end(), 0.0) <= 1 + kRoundingOfSum;
+  if (are_probabilities) return scores.front();
+  double sum = 0;
+  for (const float score : scores) sum += std::exp(static_cast<double>(score) - scores.front());
+  return 1 / sum;
+}
+
+/// How much the model has made of a sample, from 0 up.
+double strength_of(const Answer& answer) {
+  double strength = 0;
+  if (const auto* classes = std::get_if<Classification>(&answer)) {
+    for (const Ranking& row : classes->rows) strength += confidence(row) / static_cast<double>(classes->rows.size());
+  } else if (const auto* detections = std::get_if<Detections>(&answer)) {
+    for (const Detection& object : detections->objects) strength += std::clamp(object.score, 0.0F, 1.0F);
+  } else {
+    strength = is_nothing(answer) ? 0 : 1;
+  }
+  return std::isfinite(strength) ? strength : 0;
+}
+
+size_t count_found_again(const Detections& before, const Detections& after) {
+  // The usual bar for calling two boxes the same object.
+  constexpr double kLeastOverlap = 0.5;
+  return std::ranges::count_if(before.objects, [&](const Detection& old) {
+    return std::ranges::any_of(after.objects,
+                               [&](const Detection& now) { return now.box.iou(old.box) >= kLeastOverlap; });
+  });
+}
+
+const char* figure_name(TaskKind kind) {
+  if (kind == TaskKind::kClassify) return "mean confidence";
+  if (kind == TaskKind::kDetect) return "summed box score per picture";
+  return "share of pictures with a find";
+}
+
+}  // namespace
+
+bool UnlabelledEvidence::exists_for(TaskKind kind) {
+  return kind == TaskKind::kClassify || kind == TaskKind::kDetect || kind == TaskKind::kSegment ||
+         kind == TaskKind::kText;
+}
+
+void UnlabelledEvidence::Side::add(const Answer& answer) {
+  strengths.push_back(strength_of(answer));
+  const auto* classes = std::get_if<Classification>(&answer);
+  if (classes == nullptr) return;
+  for (const Ranking& row : classes->rows) top_classes.insert(row.classes.front());
+}
+
+double UnlabelledEvidence::Side::mean() const {
+  return std::accumulate(strengths.begin(), strengths.end(), 0.0) / static_cast<double>(strengths.size());
+}
+
+Workers::Merge UnlabelledEvidence::observe(const Outcome& outcome) {
+  return [this, before = task_.decode(std::span(outcome.reference).subspan(first_output_)),
+          after = task_.decode(std::span(outcome.candidate).subspan(first_output_))] {
+    given_.add(before);
+    alternative_.add(after);
+    if (const auto* detections = std::get_if<Detections>(&before)) {
+      boxes_ += detections->objects.size();
+      boxes_found_again_ += count_found_again(*detections, std::get<Detections>(after));
+    }
+  };
+}
+
+/// A paired test on the gain of each sample, taken relative to its strength so that one crowded picture does not
+/// decide.
+bool UnlabelledEvidence::gain_is_significant() const {
+  // About one chance in a thousand, since several alternatives are tried.
+  constexpr double kStandardErrors = 3;
+  // With fewer, the standard error is itself a guess.
+  constexpr size_t kFewestSamples = 8;
+  if (given_.strengths.size() < kFewestSamples) return false;
+  double sum = 0;
+  double squares = 0;
+  for (size_t sample = 0; sample < given_.strengths.size(); ++sample) {
+    const auto [weaker, stronger] = std::minmax(given_.strengths[sample], alternative_.strengths[sample]);
+    if (weaker == stronger) continue;
+    const double gain = (alternative_.strengths[sample] - given_.strengths[sample]) / stronger;
+    sum += gain;
+    squares += gain * gain;
+  }
+  const auto count = static_cast<double>(given_.strengths.size());
+  const double mean = sum / count;
+  const double variance = std::max(0.0, squares - count * mean * mean) / (count - 1);
+  return mean > kStandardErrors * std::sqrt(variance / count);
+}
+
+bool UnlabelledEvidence::alternative_is_plausible() const {
+  constexpr double kLeastShareKept = 0.75;
+  const auto keeps_most = [&](size_t kept, size_t all) {
+    return static_cast<double>(kept) >= kLeastShareKept * static_cast<double>(all);
+  };
+  if (task_.kind() == TaskKind::kClassify)
+    return keeps_most(alternative_.top_classes.size(), given_.top_classes.size());
+  if (task_.kind() == TaskKind::kDetect) return keeps_most(boxes_found_again_, boxes_);
+  // More foreground or more text is not better as such. It only says something where there was none at all.
+  return given_.mean() == 0;
+}
+
+Evidence UnlabelledEvidence::result() const {
+  // A little more contrast than in training can raise a sound model's scores by a few percent. The count of boxes moves
+  // more than a confidence, as many lie near the threshold.
+  constexpr double kClearlySurer = 1.1;
+  constexpr double kClearlyMoreFound = 1.25;
+  const double least_ratio = task_.kind() == TaskKind::kClassify ? kClearlySurer : kClearlyMoreFound;
+  const bool is_large = alternative_.mean() > least_ratio * given_.mean();
+  return {.figure = figure_name(task_.kind()),
+          .given = given_.mean(),
+          .alternative = alternative_.mean(),
+          .is_clear = is_large && gain_is_significant() && alternative_is_plausible()};
+}
+
+}  // namespace omf
