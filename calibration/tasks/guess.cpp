@@ -69,13 +69,15 @@ TaskKind guess_task(const ModelInterface& model, const std::vector<OutputTrait>&
     if (!labels.empty() || !model.class_names.empty()) return TaskKind::kClassify;
   }
 
+  // Without preprocessing, an input of three axes is more often a sequence than a picture.
+  const bool takes_pictures = model.preprocessing || (!model.inputs.types.empty() && model.inputs.types[0].rank() == 4);
   std::vector<TaskKind> kinds;
   for (size_t index = 0; index < types.size(); ++index) {
     const bool is_probability = index < traits.size() && traits[index] == OutputTrait::kProbability;
     kinds.push_back(guess_from_output({.name = names[index],
                                        .type = types[index],
                                        .is_probability = is_probability,
-                                       .picture = model.picture_size()}));
+                                       .picture = takes_pictures ? model.picture_size() : std::nullopt}));
   }
   // Outputs of different kinds are all measured as numbers, so that none is left out.
   const bool are_alike = !kinds.empty() && std::ranges::count(kinds, kinds.front()) == std::ssize(kinds);

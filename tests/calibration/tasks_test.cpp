@@ -55,6 +55,8 @@ TEST_CASE("Other clues settle the task", "[calibration]") {
   ModelInterface reader = model_with_output({1, 40, 97});
   reader.inputs.types[0].shape = {1, 3, 48, 320};
   CHECK(guess_task(reader) == TaskKind::kText);
+  reader.inputs.types[0].shape = {1, 40, 97};
+  CHECK(guess_task(reader) == TaskKind::kRegress);
 
   const TempFolder folder;
   CHECK(guess_task(model_with_output({1, 512}), {}, folder.write("classes.txt", "a.jpg 1\n")) == TaskKind::kClassify);
