@@ -60,7 +60,7 @@ class PreprocessingTrials {
       evaluator_.evaluate(kStep, alternative, {&metric});
       return labelled_evidence(metric.result());
     }
-    UnlabelledEvidence metric(task_, first_output_);
+    UnlabelledEvidence metric(task_, first_output_, /*is_gentler=*/amplifies(*task_.model().preprocessing, steps));
     evaluator_.evaluate(kStep, alternative, {&metric});
     return metric.result();
   }
@@ -89,17 +89,17 @@ class PreprocessingTrials {
 
 /// Those that do no worse than the given preprocessing, best first.
 std::vector<Preprocessing> most_promising(const std::vector<Preprocessing>& alternatives, PreprocessingTrials& trials) {
-  std::vector<std::pair<double, size_t>> gains;
+  std::vector<std::pair<Evidence, size_t>> screened;
   for (size_t index = 0; index < alternatives.size(); ++index) {
     const Evidence evidence = trials.run(alternatives[index]);
     const bool may_be_better = evidence.alternative > 0 && evidence.alternative >= evidence.given;
-    if (may_be_better) gains.emplace_back(evidence.alternative - evidence.given, index);
+    if (may_be_better) screened.emplace_back(evidence, index);
   }
-  std::ranges::stable_sort(gains, std::greater(), &std::pair<double, size_t>::first);
-  gains.resize(std::min(gains.size(), kMostConfirmed));
+  std::ranges::stable_sort(screened, std::greater(), [](const auto& entry) { return entry.first.merit(); });
+  screened.resize(std::min(screened.size(), kMostConfirmed));
   std::vector<Preprocessing> promising;
-  promising.reserve(gains.size());
-  for (const auto& [gain, index] : gains) promising.push_back(alternatives[index]);
+  promising.reserve(screened.size());
+  for (const auto& [evidence, index] : screened) promising.push_back(alternatives[index]);
   return promising;
 }
 
@@ -126,9 +126,11 @@ std::optional<BetterPreprocessing> find_better_preprocessing(const Task& task, s
   PreprocessingTrials confirming(task, first_output, float_model, used.spread(kConfirmingSamples), uses_labels,
                                  workers);
   std::optional<BetterPreprocessing> best;
+  Evidence best_evidence;
   for (const Preprocessing& steps : most_promising(alternatives, screening)) {
     const Evidence evidence = confirming.run(steps);
-    if (!evidence.is_clear || (best && best->after >= evidence.alternative)) continue;
+    if (!evidence.is_clear || evidence.merit() <= best_evidence.merit()) continue;
+    best_evidence = evidence;
     best = {.steps = steps,
             .figure = evidence.figure,
             .before = evidence.given,

@@ -21,19 +21,6 @@ double confidence(const Ranking& ranking) {
   return 1 / sum;
 }
 
-/// How much the model has made of a sample, from 0 up.
-double strength_of(const Answer& answer) {
-  double strength = 0;
-  if (const auto* classes = std::get_if<Classification>(&answer)) {
-    for (const Ranking& row : classes->rows) strength += confidence(row) / static_cast<double>(classes->rows.size());
-  } else if (const auto* detections = std::get_if<Detections>(&answer)) {
-    for (const Detection& object : detections->objects) strength += std::clamp(object.score, 0.0F, 1.0F);
-  } else {
-    strength = is_nothing(answer) ? 0 : 1;
-  }
-  return std::isfinite(strength) ? strength : 0;
-}
-
 size_t count_found_again(const Detections& before, const Detections& after) {
   // The usual bar for calling two boxes the same object.
   constexpr double kLeastOverlap = 0.5;
@@ -43,21 +30,44 @@ size_t count_found_again(const Detections& before, const Detections& after) {
   });
 }
 
-const char* figure_name(TaskKind kind) {
-  if (kind == TaskKind::kClassify) return "mean confidence";
-  if (kind == TaskKind::kDetect) return "summed box score per picture";
-  return "share of pictures with a find";
+}  // namespace
+
+// Pixels that are far too large make a detector see boxes everywhere, so a gentler alternative may rightly find fewer,
+// and other ones. It shows by finding something sure in more of the pictures.
+UnlabelledEvidence::UnlabelledEvidence(const Task& task, size_t first_output, bool is_gentler)
+    : task_(task),
+      first_output_(first_output),
+      goes_by_confidence_(task.kind() == TaskKind::kClassify || (task.kind() == TaskKind::kDetect && is_gentler)) {}
+
+/// How much the model has made of a sample, from 0 up.
+double UnlabelledEvidence::strength_of(const Answer& answer) const {
+  double strength = 0;
+  if (const auto* classes = std::get_if<Classification>(&answer)) {
+    for (const Ranking& row : classes->rows) strength += confidence(row) / static_cast<double>(classes->rows.size());
+  } else if (const auto* detections = std::get_if<Detections>(&answer)) {
+    for (const Detection& object : detections->objects) {
+      const double score = std::clamp(object.score, 0.0F, 1.0F);
+      strength = goes_by_confidence_ ? std::max(strength, score) : strength + score;
+    }
+  } else {
+    strength = is_nothing(answer) ? 0 : 1;
+  }
+  return std::isfinite(strength) ? strength : 0;
 }
 
-}  // namespace
+const char* UnlabelledEvidence::figure_name() const {
+  if (task_.kind() == TaskKind::kClassify) return "mean confidence";
+  if (task_.kind() != TaskKind::kDetect) return "share of pictures with a find";
+  return goes_by_confidence_ ? "mean score of the best box" : "summed box score per picture";
+}
 
 bool UnlabelledEvidence::exists_for(TaskKind kind) {
   return kind == TaskKind::kClassify || kind == TaskKind::kDetect || kind == TaskKind::kSegment ||
          kind == TaskKind::kText;
 }
 
-void UnlabelledEvidence::Side::add(const Answer& answer) {
-  strengths.push_back(strength_of(answer));
+void UnlabelledEvidence::Side::add(const Answer& answer, double strength) {
+  strengths.push_back(strength);
   const auto* classes = std::get_if<Classification>(&answer);
   if (classes == nullptr) return;
   for (const Ranking& row : classes->rows) top_classes.insert(row.classes.front());
@@ -70,8 +80,8 @@ double UnlabelledEvidence::Side::mean() const {
 Workers::Merge UnlabelledEvidence::observe(const Outcome& outcome) {
   return [this, before = task_.decode(std::span(outcome.reference).subspan(first_output_)),
           after = task_.decode(std::span(outcome.candidate).subspan(first_output_))] {
-    given_.add(before);
-    alternative_.add(after);
+    given_.add(before, strength_of(before));
+    alternative_.add(after, strength_of(after));
     if (const auto* detections = std::get_if<Detections>(&before)) {
       boxes_ += detections->objects.size();
       boxes_found_again_ += count_found_again(*detections, std::get<Detections>(after));
@@ -109,7 +119,7 @@ bool UnlabelledEvidence::alternative_is_plausible() const {
   };
   if (task_.kind() == TaskKind::kClassify)
     return keeps_most(alternative_.top_classes.size(), given_.top_classes.size());
-  if (task_.kind() == TaskKind::kDetect) return keeps_most(boxes_found_again_, boxes_);
+  if (task_.kind() == TaskKind::kDetect) return goes_by_confidence_ || keeps_most(boxes_found_again_, boxes_);
   // More foreground or more text is not better as such. It only says something where there was none at all.
   return given_.mean() == 0;
 }
@@ -119,9 +129,9 @@ Evidence UnlabelledEvidence::result() const {
   // more than a confidence, as many lie near the threshold.
   constexpr double kClearlySurer = 1.1;
   constexpr double kClearlyMoreFound = 1.25;
-  const double least_ratio = task_.kind() == TaskKind::kClassify ? kClearlySurer : kClearlyMoreFound;
+  const double least_ratio = goes_by_confidence_ ? kClearlySurer : kClearlyMoreFound;
   const bool is_large = alternative_.mean() > least_ratio * given_.mean();
-  return {.figure = figure_name(task_.kind()),
+  return {.figure = figure_name(),
           .given = given_.mean(),
           .alternative = alternative_.mean(),
           .is_clear = is_large && gain_is_significant() && alternative_is_plausible()};

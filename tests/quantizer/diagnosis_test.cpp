@@ -103,6 +103,30 @@ TEST_CASE_METHOD(DiagnosisFixture, "Without labels, a detector that finds more t
   CHECK(better->after == Approx(0.75 * 0.9));
 }
 
+TEST_CASE_METHOD(DiagnosisFixture, "A forgotten --std is found though the detector then gives more boxes",
+                 "[diagnosis]") {
+  write_pictures([](int /*sample*/) { return 0; });
+  // Pixels far beyond what it knows give ten boxes of nonsense in every other picture, and none in the rest.
+  const Predictor detector = [](const Sample& sample, int thread) {
+    if (std::fabs(sample.inputs[0].to_floats()[0]) < 10) return detect_red(sample, thread);
+    const int64_t boxes = sample.index % 2 == 0 ? 10 : 0;
+    return std::vector{Tensor::zeros({DType::kFloat32, {boxes, 4}}),
+                       Tensor::of_floats({boxes}, std::vector(boxes, 0.9F))};
+  };
+  const auto advice_for = [&](const Preprocessing& steps) {
+    const Task task(TaskKind::kDetect, {.inputs = kPixel, .outputs = kOneBox, .preprocessing = steps});
+    return find_better_preprocessing(task, 0, detector, open(steps, false), {});
+  };
+  CHECK_FALSE(advice_for(kTrained));
+  Preprocessing given = kTrained;
+  given.deviation = {1};
+  const auto better = advice_for(given);
+  REQUIRE(better);
+  CHECK(better->steps.deviation.front() > 100);
+  CHECK(better->before == Approx(0.45));
+  CHECK(better->after == Approx(0.9));
+}
+
 TEST_CASE_METHOD(DiagnosisFixture, "More boxes are no advice if they are other boxes", "[diagnosis]") {
   // With red and blue swapped it would find three times as many, but none of those that it finds now.
   write_pictures([](int sample) { return sample % 4 == 0 ? 0 : 2; });
