@@ -59,6 +59,7 @@ ExitStatus dispatch(std::vector<std::string> arguments, Terminal& terminal, cons
   if (command == nullptr) return ExitStatus::kDone;
   context.typed = settings;
   apply_settings(settings, command->flags);
+  guard_named_files(settings, command->flags, context.files);
   command->action();
   return context.status;
 }

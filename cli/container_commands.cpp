@@ -20,7 +20,8 @@ Command predict_command(Context& context) {
   const Flags flags{
       container_argument(options->container),
       {"--data", "PATH", path_to_read(options->data), "Pictures, .npy, .npz or .bin", kRequired},
-      {"--output-dir", "DIR", path_to_write(options->output_dir), "Write each sample's outputs to DIR/<its stem>.npz"}};
+      {"--output-dir", "DIR", path_to_write(options->output_dir), "Write each sample's outputs to DIR/<its stem>.npz"},
+      {"--draw", "DIR", path_to_write(options->draw_dir), "Draw each picture's answer on it, as DIR/<its stem>.svg"}};
   return {"run", "Run a container on a sample, or a folder of them", "run model.omf --data cat.jpg",
           flags + context.keys.reader_flags() + threads_flag(context.host.workers.threads), [options, &context] {
             options->keys = context.keys.for_reading();
@@ -51,7 +52,7 @@ Command export_command(Context& context) {
   const Flags flags{container_argument(o->container),
                     {"--format", "NAME", choice(o->format, kExportFormats),
                      "onnx (QDQ), ascend (for ATC) or ms (MindSpore Lite)", kRequired},
-                    {"-o,--output", "FILE", into(o->output), "It is not encrypted", kRequired},
+                    {"-o,--output", "FILE", path_to_write(o->output), "It is not encrypted", kRequired},
                     {"--shape", "N", integer(o->shape, 0, INT32_MAX), "Which of several input shapes, from 0"}};
   return {"export", "Write a container's model for another runtime", "export model.omf --format onnx -o quantized.onnx",
           flags + context.keys.reader_flags(), [o, &context] {
@@ -107,8 +108,9 @@ Command verify_command(Context& context) {
 
 Command seal_command(Context& context) {
   const auto options = std::make_shared<SealOptions>();
+  // Replacing the container is what this command is for, so it is not guarded as a file that is read.
   const Flags flags{
-      container_argument(options->container),
+      {"file", "", into(options->container), "The container", kRequired},
       {"-o,--output", "FILE", path_to_write(options->output), "Default: replace the container"},
       {"--model-version", "N", integer(options->model_version, 0, INT64_MAX), "Default: the one that it has"}};
   return {"seal", "Sign, encrypt or re-key a container without converting again",

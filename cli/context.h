@@ -13,7 +13,8 @@ struct Context {
   Terminal& terminal;
   Host host;
   KeyFlags keys;
-  Settings typed;  ///< The flags on the command line.
+  Settings typed;   ///< The flags on the command line.
+  FileGuard files;  ///< Knows of the files that those name.
   ExitStatus status = ExitStatus::kDone;
 };
 

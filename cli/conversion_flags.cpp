@@ -26,6 +26,21 @@ ResizeOptions parse_resize(const std::string& text) {
   return resize;
 }
 
+Target task_choice(std::optional<TaskKind>& task) {
+  std::vector<std::string> names;
+  for (const auto& [name, kind] : kTaskNames) names.emplace_back(name);
+  return {.take = [&task, names](const std::string& text) { task = kTaskNames[parse_choice(text, names)].second; },
+          .hints = names};
+}
+
+Flags head_flag(std::optional<HeadSpec>& head) {
+  const Target name_or_model{.take = [&head](const std::string& text) { head = parse_head(text); },
+                             .hints = head_names(),
+                             .path_use = PathUse::kReadIfModel};
+  return {{"--postprocess", "HEAD", name_or_model,
+           cat("Append ", join(head_names()), " (each with [:KEY=VALUE,...]) or an .onnx file")}};
+}
+
 Flags container_flags(ConvertOptions& options) {
   const Target each_shape{
       .take = [&options](const std::string& text) { options.input_shapes.push_back(parse_input_shapes(text)); },
@@ -83,14 +98,23 @@ Flags graph_flags(std::string& soc, std::vector<std::string>& outputs, std::vect
       {"--cpu-nodes", "PATTERN", into(cpu_nodes), "Keep nodes off the NPU, by name or ONNX operator; may be repeated"}};
 }
 
-Flags report_flags(std::string& labels, std::vector<std::string>& reports, Gates& gates) {
-  return {{"--labels", "PATH", path_to_read(labels),
-           "A list of files and classes, or the folder whose subfolders are classes"},
-          {"--report", "FILE", path_to_write(reports), "Write a .json, .html or .md report; may be repeated"},
-          {"--min-cosine", "X", real(gates.min_cosine, -1, 1), "Exit 3 if any output's mean cosine is lower"},
-          {"--min-npu-share", "X", real(gates.min_npu_share, 0, 1), "Exit 3 if less of the compute is on the NPU"},
-          {"--max-size", "SIZE", byte_size(gates.max_size), "Exit 3 if the file is larger, like 7MB"},
-          {"--max-memory", "SIZE", byte_size(gates.max_memory), "Exit 3 if weights plus arena are larger"}};
+Flags report_flags(std::string& labels, std::vector<std::string>& reports, CheckOptions& check) {
+  Gates& gates = check.gates;
+  return {
+      {"--task", "NAME", task_choice(check.task), cat(join(task_choice(check.task).hints), ". Default: guessed")},
+      {"--labels", "PATH", path_to_read(labels),
+       "The truth: a list, CSV or COCO file, or a folder of classes, boxes or masks"},
+      {"--report", "FILE", path_to_write(reports), "Write a .json, .html or .md report; may be repeated"},
+      {"--thumbnails", "", into(check.thumbnails), "Show the worst samples in the .html report, with both answers"},
+      {"--min-agreement", "X", real(gates.min_agreement, 0, 1),
+       "Exit 3 if the answers agree less with the float model's"},
+      {"--min-metric", "X", real(gates.min_metric, 0, 1), "Exit 3 if the metric on the labels is lower"},
+      {"--max-metric-drop", "X", real(gates.max_metric_drop, 0, 1),
+       "Exit 3 if it falls by more from the float model's"},
+      {"--min-cosine", "X", real(gates.min_cosine, -1, 1), "Exit 3 if any output's mean cosine or fidelity is lower"},
+      {"--min-npu-share", "X", real(gates.min_npu_share, 0, 1), "Exit 3 if less of the compute is on the NPU"},
+      {"--max-size", "SIZE", byte_size(gates.max_size), "Exit 3 if the file is larger, like 7MB"},
+      {"--max-memory", "SIZE", byte_size(gates.max_memory), "Exit 3 if weights plus arena are larger"}};
 }
 
 Flags threads_flag(int& threads) {
@@ -100,8 +124,9 @@ Flags threads_flag(int& threads) {
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {
   const Flags eval{{"--eval", "PATH", path_to_read(options.eval), "Samples for the report. Default: those of --calib"}};
   return container_flags(options) + graph_flags(options.soc, options.outputs, options.cpu_nodes) +
-         quantization_flags(options) + image_flags(options.image) + port_flags(options.ports) + eval +
-         report_flags(options.labels, options.reports, options.gates) + keys.writer_flags() + threads_flag(threads);
+         quantization_flags(options) + image_flags(options.image) + port_flags(options.ports) +
+         head_flag(options.postprocess) + eval + report_flags(options.labels, options.reports, options.check) +
+         keys.writer_flags() + threads_flag(threads);
 }
 
 }  // namespace omf

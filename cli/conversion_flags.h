@@ -11,7 +11,7 @@ namespace omf {
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads);
 
 Flags graph_flags(std::string& soc, std::vector<std::string>& outputs, std::vector<std::string>& cpu_nodes);
-Flags report_flags(std::string& labels, std::vector<std::string>& reports, Gates& gates);
+Flags report_flags(std::string& labels, std::vector<std::string>& reports, CheckOptions& check);
 
 constexpr int kMostThreads = 1024;
 Flags threads_flag(int& threads);

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <sstream>
 
+#include "converter/frontend/load_model.h"
 #include "support/text.h"
 
 namespace omf {
@@ -66,6 +67,7 @@ size_t parse_choice(const std::string& text, const std::vector<std::string>& nam
 
 bool Target::takes_as_path(const std::string& value) const {
   if (path_use == PathUse::kReadIfJson) return lowercase(value).ends_with(".json");
+  if (path_use == PathUse::kReadIfModel) return has_model_extension(value);
   return path_use != PathUse::kNone;
 }
 
@@ -123,6 +125,21 @@ void apply_settings(const Settings& settings, const Flags& flags) {
       }
     } catch (const Error& error) {
       fail_as(ErrorKind::kUsage, flag.is_positional() ? "" : "--", flag.name(), ": ", error.what());
+    }
+  }
+}
+
+void guard_named_files(const Settings& settings, const Flags& flags, FileGuard& guard) {
+  for (const Flag& flag : flags) {
+    const auto found = settings.find(flag.name());
+    if (found == settings.end()) continue;
+    const std::string role = flag.is_positional() ? "the " + flag.name() : "the file of --" + flag.name();
+    for (const std::string& value : found->second) {
+      if (flag.target.path_use == PathUse::kWritten) {
+        guard.writes(value, role);
+      } else if (flag.target.takes_as_path(value)) {
+        guard.reads(value, role);
+      }
     }
   }
 }

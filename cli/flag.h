@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "converter/choices.h"
+#include "support/file_guard.h"
 
 namespace omf {
 
@@ -18,7 +19,8 @@ using Settings = std::map<std::string, std::vector<std::string>>;
 enum class PathUse : uint8_t {
   kNone,
   kRead,
-  kReadIfJson,  ///< The value is a file if it ends in .json, and a name otherwise.
+  kReadIfJson,   ///< The value is a file if it ends in .json, and a name otherwise.
+  kReadIfModel,  ///< The same, for the extension of a model.
   kWritten,
 };
 
@@ -107,6 +109,9 @@ Flags operator+(Flags first, const Flags& more);
 std::vector<std::string> names_of(const Flags& flags);
 /// Hands the settings to their targets. Throws a usage error for a bad value.
 void apply_settings(const Settings& settings, const Flags& flags);
+
+/// Has the guard check that no flag writes a file which another one reads or writes.
+void guard_named_files(const Settings& settings, const Flags& flags, FileGuard& guard);
 
 struct Command {
   std::string name, help, example;

@@ -31,6 +31,8 @@ void apply_config(std::string path, const std::string& model, const Flags& flags
   Settings settings = read_config(path, flags);
   std::erase_if(settings, [&](const auto& setting) { return context.typed.contains(setting.first); });
   with_context(path, [&] { apply_settings(settings, flags); });
+  context.files.reads(path, "the config");
+  guard_named_files(settings, flags, context.files);
 }
 
 Command convert_command(Context& context) {
@@ -45,6 +47,7 @@ Command convert_command(Context& context) {
               flags,
           [=, &context] {
             apply_config(*config, options->model, flags, context);
+            if (options->output.empty()) context.files.writes(options->container_path(), "the container", "give -o");
             options->keys = context.keys.for_writing();
             const Report report = convert(*options, context.host);
             conclude(report, context);
@@ -61,7 +64,7 @@ Command compare_command(Context& context) {
                      "Compare with DIR/<sample stem>.npz or .npy, not with the ONNX model"}};
   return {"compare", "Report the accuracy of an existing container",
           "compare model.onnx model.omf --data photos/ --report report.html",
-          flags + report_flags(options->labels, options->reports, options->gates) + context.keys.reader_flags() +
+          flags + report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +
               threads_flag(context.host.workers.threads),
           [options, &context] {
             options->keys = context.keys.for_reading();

@@ -31,6 +31,8 @@ void Terminal::print(const std::string& result) {
   require(streams_.out.good(), "cannot write to standard output");
 }
 
+void Terminal::notice(const std::string& text) { message("omforge: ", printable_name(text)); }
+
 void Terminal::message(const char* prefix, const std::string& text) {
   clear_progress();
   streams_.err << cat(prefix, printable(text), "\n") << std::flush;

@@ -19,7 +19,7 @@ class Terminal {
 
   void progress(std::string_view step, size_t done, size_t total);
   void print(const std::string& result);
-  void notice(const std::string& text) { message("omforge: ", text); }
+  void notice(const std::string& text);
   void error(const std::string& text) { message("omforge: error: ", text); }
 
  private:

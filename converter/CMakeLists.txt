@@ -3,7 +3,7 @@ find_package(nlohmann_json 3 REQUIRED)
 find_package(pugixml REQUIRED)
 
 omforge_component(omforge_converter STANDARD 20 SOURCES
-  benchmark.cpp compare.cpp convert.cpp deploy.cpp inspect.cpp options.cpp predict.cpp)
+  benchmark.cpp compare.cpp convert.cpp deploy.cpp file_checks.cpp inspect.cpp options.cpp predict.cpp)
 add_subdirectory(batch)
 add_subdirectory(diagnosis)
 add_subdirectory(export)
@@ -12,6 +12,8 @@ add_subdirectory(postprocess)
 add_subdirectory(report)
 add_subdirectory(stages)
 target_compile_definitions(omforge_converter PUBLIC OMFORGE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(omforge_converter PUBLIC omforge_quantizer PRIVATE onnx_proto nlohmann_json::nlohmann_json pugixml::pugixml)
+# OpenSSL is for Base64, in which drawings hold their pictures.
+target_link_libraries(omforge_converter PUBLIC omforge_quantizer
+  PRIVATE onnx_proto nlohmann_json::nlohmann_json OpenSSL::Crypto pugixml::pugixml)
 omforge_embed(omforge_converter page.html report/page.html)
 omforge_schema(omforge_converter export/mindspore_lite.fbs --gen-object-api)

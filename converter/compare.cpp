@@ -1,72 +1,116 @@
 #include "converter/compare.h"
 
-#include "calibration/samples/labels.h"
+#include "converter/file_checks.h"
 #include "converter/frontend/load_model.h"
-#include "converter/report/forms.h"
 #include "converter/stages/gates.h"
 #include "converter/stages/measure.h"
-#include "optimizer/optimize.h"
+#include "converter/stages/open_samples.h"
+#include "converter/stages/task.h"
 #include "optimizer/ports.h"
 
 namespace omf {
 namespace {
 
-/// Whether the ports are the same but for the precision of their floats.
-bool corresponds(Signature a, Signature b) {
-  for (Signature* signature : {&a, &b}) {
-    for (TensorType& type : signature->types) type.dtype = type.dtype == DType::kFloat16 ? DType::kFloat32 : type.dtype;
-  }
-  return a == b;
+void check_compare_options(const CompareOptions& options) {
+  FileGuard guard;
+  guard_reports(guard, options.reports);
+  check_options(options.check, options.labels, options.reports);
+  guard_model(guard, options.model);
+  guard.reads(options.container, "the container");
+  guard_samples(guard, options.data, "a sample of --data");
+  guard_samples(guard, options.expected, "a file of --expected");
+  guard_labels(guard, options.labels);
 }
 
-/// The ONNX model at the program's shapes, cut at the program's outputs.
-Graph matching_graph(const CompareOptions& options, const Program& program, Report& report) {
-  const Signature inputs = Signature::of(program, program.inputs);
-  const Signature outputs = Signature::of(program, program.outputs);
-  ImportOptions import{{}, outputs.names};
-  for (const Port& port : program.inputs) {
-    const Shape& shape = program.type(port.tensor).shape;
-    import.shapes[port.name] =
-        port.moved_to ? in_layout(shape, port.moved_to == Layout::kNhwc ? Layout::kNchw : Layout::kNhwc) : shape;
-  }
-  return with_context(cat("cannot compare with ", options.container), [&] {
-    ImportedModel imported = load_model(options.model, import);
-    Graph& graph = imported.graph;
-    for (size_t index = 0; index < std::min(graph.inputs.size(), program.inputs.size()); ++index) {
-      const Port& port = program.inputs[index];
-      if (port.moved_to && port.name == graph.inputs[index].name) change_input_layout(graph, index, *port.moved_to);
+/// Whether the ports are the same but for the precision of their floats.
+bool corresponds(Signature first, Signature second) {
+  for (Signature* signature : {&first, &second}) {
+    for (TensorType& type : signature->types) {
+      if (type.dtype == DType::kFloat16) type.dtype = DType::kFloat32;
     }
-    require(corresponds(Signature::of(graph, graph.inputs), inputs) &&
-                corresponds(Signature::of(graph, graph.outputs), outputs),
-            options.model, " has other inputs or outputs; give the model that the container was made from");
-    optimize(graph);
-    report.source = SourceFacts::of(options.model, imported);
-    return std::move(graph);
-  });
+  }
+  return first == second;
+}
+
+/// The shape that the source model reads at an input of the container.
+Shape source_shape(const Program& program, const Port& input) {
+  const Shape& shape = program.type(input.tensor).shape;
+  if (!input.moved_to) return shape;
+  return in_layout(shape, input.moved_to == Layout::kNhwc ? Layout::kNchw : Layout::kNhwc);
+}
+
+/// The source model as imported, at a program's shapes and layouts, and cut at its raw outputs.
+ImportedModel import_to_match(const std::string& path, const Program& program, const Signature& raw_outputs) {
+  ImportOptions options{.outputs = raw_outputs.names};
+  for (const Port& input : program.inputs) options.shapes[input.name] = source_shape(program, input);
+  ImportedModel imported = load_model(path, options);
+  Graph& graph = imported.graph;
+  for (size_t index = 0; index < std::min(graph.inputs.size(), program.inputs.size()); ++index) {
+    const Port& port = program.inputs[index];
+    if (port.moved_to && port.name == graph.inputs[index].name) change_input_layout(graph, index, *port.moved_to);
+  }
+  require(corresponds(Signature::of(graph, graph.inputs), Signature::of(program, program.inputs)) &&
+              corresponds(Signature::of(graph, graph.outputs), raw_outputs),
+          path, " has other inputs or outputs; give the model that the container was made from");
+  graph.remove_dead_nodes();
+  return imported;
+}
+
+struct ChosenTask {
+  TaskKind kind = TaskKind::kRegress;
+  bool was_guessed = false;
+};
+
+ChosenTask choose_task(const CompareOptions& options, const LoadedContainer& container,
+                       const std::vector<OutputTrait>& raw_traits) {
+  const Model& model = container.model();
+  const auto head = model.postprocess.empty() ? std::nullopt : std::optional(parse_head(model.postprocess));
+  if (const auto stated = stated_task(options.check.task, head)) return {.kind = *stated};
+
+  // The container's task was the user's word if it is not the plain guess. Otherwise labels may now tell better.
+  const std::vector<ModelInterface> shapes = container.interfaces();
+  const std::vector<OutputTrait> traits = container.has_head() ? std::vector<OutputTrait>() : raw_traits;
+  const std::optional<TaskKind> stored = task_named(model.task);
+  if (stored && *stored != guess_common_task(shapes, traits)) return {.kind = *stored};
+  return {.kind = guess_common_task(shapes, traits, options.labels), .was_guessed = true};
 }
 
 }  // namespace
 
 Report compare(const CompareOptions& options, const Host& host) {
-  check_report_paths(options.reports);
+  check_compare_options(options);
+  Warnings warnings(host);
   Report report{.container = options.container};
   report.accuracy.origin = SampleOrigin::kEvaluation;
   if (!options.expected.empty()) report.accuracy.reference = "the expected outputs";
+
   Model model = open_container(options.container, options.keys, &report.file);
   report.facts = ModelFacts::of(model);
-  const std::vector<SampleSet> sets = SampleSet::open(options.data, input_signatures(model), model.preprocessing);
-  const auto executables = load_programs(std::move(model.programs));
-  for (size_t index = 0; index < sets.size(); ++index) {
-    SampleSet samples = sets[index];
-    if (samples.empty()) continue;
-    if (!options.labels.empty()) samples = samples.with_labels(read_labels(options.labels, samples, model.class_names));
-    const Program& program = executables[index]->program();
-    const Graph graph = matching_graph(options, program, report);
-    const Predictor reference = options.expected.empty() ? graph_predictor(graph, host.workers.threads)
-                                                         : saved_predictor(options.expected, program);
-    measure(*executables[index], reference, samples, host.workers, report.accuracy);
+  const LoadedContainer container = with_context(options.container, [&] { return LoadedContainer(std::move(model)); });
+  const auto sets = SampleSet::open(options.data, container.input_signatures(), container.model().preprocessing);
+  pass_on_notes(sets, host, warnings);
+
+  std::vector<ShapeCheck> checks;
+  ChosenTask chosen;
+  for (size_t shape = 0; shape < container.shape_count(); ++shape) {
+    const ImportedModel imported = with_context(cat("cannot compare with ", options.container), [&] {
+      return import_to_match(options.model, container.program(shape), container.raw_outputs(shape));
+    });
+    if (shape == 0) {
+      report.source = SourceFacts::of(options.model, imported);
+      chosen = choose_task(options, container, output_traits(imported.graph));
+    }
+    const Task task = container_task(chosen.kind, container.interfaces()[shape], warnings);
+    checks.push_back({.task = task,
+                      .samples = with_labels_if_given(options.labels, sets[shape], task),
+                      .float_model = imported.graph,
+                      .expected = options.expected});
   }
-  report.gates = judge_gates(options.gates, report);
+  report.accuracy.task_was_guessed = chosen.was_guessed;
+  measure_container(container, checks, options.check.thumbnails, host.workers, report.accuracy, warnings);
+
+  report.warnings = warnings.all();
+  report.gates = judge_gates(options.check.gates, report);
   write_reports(report, options.reports);
   return report;
 }

@@ -9,7 +9,7 @@ struct CompareOptions {
   std::string model, container, data, labels;
   std::string expected;  ///< A folder of outputs, named like the samples, to use in place of the FP32 model's.
   std::vector<std::string> reports;
-  Gates gates;
+  CheckOptions check;
   OpenKeys keys;
 };
 

@@ -14,9 +14,20 @@ namespace {
 /// The container's bytes: the programs, with all that an app needs to know about them.
 std::string seal_model(Model model, const OpenedSamples& samples, const ConvertOptions& options) {
   model.preprocessing = samples.preprocessing;
-  model.class_names = samples.class_names;
+  model.class_names = samples.shapes.front().task.class_names();
+  model.task = name_of(samples.shapes.front().task.kind());
   model.version = options.model_version;
   return write_container(model, options.keys, options.compress);
+}
+
+std::vector<ShapeCheck> checks_against_import(const PreparedModel& model, const OpenedSamples& samples) {
+  std::vector<ShapeCheck> checks;
+  for (size_t index = 0; index < model.shapes.size(); ++index) {
+    checks.push_back({.task = samples.shapes[index].task,
+                      .samples = samples.shapes[index].reported,
+                      .float_model = model.shapes[index].imported});
+  }
+  return checks;
 }
 
 }  // namespace
@@ -28,7 +39,7 @@ Report convert(const ConvertOptions& options, const Host& host, const ProductWat
   Warnings warnings(host);
 
   const PreparedModel prepared = prepare_model(options, soc, host, warnings);
-  const OpenedSamples samples = open_samples(options, prepared.input_signatures(), host, warnings);
+  const OpenedSamples samples = open_samples(options, prepared, host, warnings);
   const QuantScheme scheme = choose_scheme(options, prepared, host, warnings);
   const bool calibrates = scheme.mode == QuantMode::kInt8 && options.quant_params.empty();
   const bool needs_ranges = calibrates || options.ports.are_quantized();
@@ -52,22 +63,24 @@ Report convert(const ConvertOptions& options, const Host& host, const ProductWat
                 .calibration = planned.report};
   Model reopened = read_container(staged.read_back(), matching_keys(options.keys), &report.file);
   report.facts = ModelFacts::of(reopened);
-  report.accuracy.origin = samples.origin;
-  const auto executables = load_programs(std::move(reopened.programs));
-  for (size_t index = 0; index < executables.size(); ++index) {
-    const Predictor reference = graph_predictor(prepared.shapes[index].graph, host.workers.threads);
-    measure(*executables[index], reference, samples.shapes[index].reported, host.workers, report.accuracy);
-  }
+  const bool fitted_on_copies = samples.evaluation_repeats_calibration && (needs_ranges || soc.half_precision);
+  report.accuracy = {
+      .origin = samples.origin,
+      .used_in_search = placed.used_reported_samples || planned.used_reported_samples || fitted_on_copies,
+      .task_was_guessed = samples.task_was_guessed};
+  measure_container(LoadedContainer(std::move(reopened)), checks_against_import(prepared, samples),
+                    options.check.thumbnails, host.workers, report.accuracy, warnings);
 
   std::vector<OperationReport>& operations = report.facts.shapes.front().operations;
-  explain_float_layers(planned.plan, operations);
+  const Graph& first_graph = placed.shapes.front().graph;
+  const QuantPlan first_plan = plan_for_shape(planned.plan, placed.calibrated().graph, first_graph, soc);
+  explain_float_layers(first_plan, operations);
   const SampleSet& traceable = samples.shapes.front().reported;
   if (scheme.has_int8_weights() && !options.reports.empty() && !traceable.empty()) {
-    report.traced_samples =
-        trace_layer_errors(placed.shapes.front().graph, scheme, planned.plan, traceable, host.workers, operations);
+    report.traced_samples = trace_layer_errors(first_graph, scheme, first_plan, traceable, host.workers, operations);
   }
   report.warnings = warnings.all();
-  report.gates = judge_gates(options.gates, report);
+  report.gates = judge_gates(options.check.gates, report);
 
   std::string parameters;
   if (!options.save_quant_params.empty()) parameters = plan_to_json(planned.plan, placed.calibrated().graph);

@@ -1,5 +1,6 @@
 #include "converter/inspect.h"
 
+#include "converter/file_checks.h"
 #include "converter/report/forms.h"
 #include "converter/stages/assemble.h"
 #include "format/file.h"
@@ -33,7 +34,13 @@ Inspection inspect_source(const InspectOptions& options, const Host& host) {
 
 Inspection inspect(const InspectOptions& options, const Host& host) {
   const Bytes file = read_file(options.file);
-  Inspection found = looks_like_container(file) ? inspect_container(options, file) : inspect_source(options, host);
+  const bool is_container = looks_like_container(file);
+  FileGuard guard;
+  guard.writes(options.dot, "the drawing");
+  guard.reads(options.file, "the model");
+  if (!is_container && !options.dot.empty()) guard_model(guard, options.file);
+
+  Inspection found = is_container ? inspect_container(options, file) : inspect_source(options, host);
   if (!options.dot.empty()) write_file(options.dot, to_dot(found.model->programs.front()));
   return found;
 }

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "converter/report/forms.h"
 #include "support/file_guard.h"
@@ -11,6 +10,10 @@
 
 namespace omf {
 namespace {
+
+void check_usage(bool valid, const char* message) {
+  if (!valid) fail_as(ErrorKind::kUsage, message);
+}
 
 bool has_eight_bits(const std::optional<DType>& type) { return type == DType::kUint8 || type == DType::kInt8; }
 
@@ -57,45 +60,50 @@ Preprocessing ImageOptions::resolve(const Signature& inputs) const {
 
 bool PortOptions::are_quantized() const { return has_eight_bits(input_type) || has_eight_bits(output_type); }
 
+void check_options(const CheckOptions& options, const std::string& labels, const std::vector<std::string>& reports) {
+  check_usage(!options.gates.need_labels() || !labels.empty(), "--min-metric and --max-metric-drop need --labels");
+  const auto is_page = [](const std::string& path) { return report_form(path) == ReportForm::kHtml; };
+  check_usage(!options.thumbnails || std::ranges::any_of(reports, is_page), "--thumbnails needs --report FILE.html");
+}
+
 void check_options(const ConvertOptions& options) {
-  const auto check = [](bool valid, const char* message) {
-    if (!valid) fail_as(ErrorKind::kUsage, message);
-  };
+  const Gates& gates = options.check.gates;
+  const bool has_real_samples = !options.calib.empty() || !options.eval.empty();
+  check_usage(has_real_samples || !(gates.min_agreement || gates.need_labels()),
+              "--min-agreement, --min-metric and --max-metric-drop need real samples; give --eval");
+  check_options(options.check, options.labels, options.reports);
+  check_usage(!options.postprocess || options.ports.output_type.value_or(DType::kFloat32) == DType::kFloat32,
+              "the outputs of --postprocess keep their types; leave --output-type out");
   const bool uses_parameter_files = !options.quant_params.empty() || !options.save_quant_params.empty();
-  check(!uses_parameter_files || options.quant == QuantMode::kInt8,
-        "--quant-params and --save-quant-params need --quant=int8");
-  check(!options.ports.are_quantized() || !options.calib.empty(),
-        "8-bit inputs and outputs need --calib, which gives their ranges");
-  for (const float value : options.image.mean) check(std::isfinite(value), "--mean must be finite");
-  for (const float value : options.image.deviation) check(std::isnormal(value) && value > 0, "--std must be positive");
+  check_usage(!uses_parameter_files || options.quant == QuantMode::kInt8,
+              "--quant-params and --save-quant-params need --quant=int8");
+  check_usage(!options.ports.are_quantized() || !options.calib.empty(),
+              "8-bit inputs and outputs need --calib, which gives their ranges");
+  for (const float value : options.image.mean) check_usage(std::isfinite(value), "--mean must be finite");
+  for (const float value : options.image.deviation)
+    check_usage(std::isnormal(value) && value > 0, "--std must be positive");
 }
 
 std::string ConvertOptions::container_path() const {
   return output.empty() ? std::filesystem::path(model).replace_extension(".omf").string() : output;
 }
 
-void check_destinations(const ConvertOptions& options) {
-  check_report_paths(options.reports);
-  std::set<std::filesystem::path> taken{std::filesystem::weakly_canonical(options.model)};
-  std::vector<std::string> written = options.reports;
-  written.insert(written.end(), {options.container_path(), options.save_quant_params});
-  std::erase(written, "");
-  for (const std::string& path : written) {
-    check_writable(path);
-    require(taken.insert(std::filesystem::weakly_canonical(path)).second, path,
-            " would overwrite the model or another output; choose another name");
-  }
+Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
+  ImageOptions moved = image;
+  if (ports.input_layout) moved.layout = ports.input_layout;
+  return moved.resolve(inputs);
 }
 
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
-  [[maybe_unused]] const auto& [model, input_shapes, outputs, soc, cpu_nodes, ports, quant, calib_method, keep_float,
-                                quant_params, calib, eval, labels, class_names, image, gates, output, save_quant_params,
-                                reports, model_version, keys, compress] = options;
+  [[maybe_unused]] const auto& [model, input_shapes, outputs, soc, cpu_nodes, ports, postprocess, quant, calib_method,
+                                keep_float, quant_params, calib, eval, labels, class_names, image, check, output,
+                                save_quant_params, reports, model_version, keys, compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
-  const auto& [min_cosine, max_size, max_memory, min_npu_share] = gates;
+  const auto& [task, gates, thumbnails] = check;
+  const auto& [min_cosine, max_size, max_memory, min_npu_share, min_agreement, min_metric, max_metric_drop] = gates;
 
   using nlohmann::json;
   return {{"graph", json::array({input_shapes, outputs, cpu_nodes})},
@@ -104,6 +112,8 @@ nlohmann::json settings_of(const ConvertOptions& options) {
           {"image", json::array({mean, deviation, or_null(color), or_null(layout)})},
           {"resize", json::array({resize.has_value(), fit, short_side, pad_value})},
           {"gates", json::array({or_null(min_cosine), or_null(max_size), or_null(max_memory), or_null(min_npu_share)})},
+          {"task", json::array({or_null(task), postprocess ? to_string(*postprocess) : "", thumbnails})},
+          {"task gates", json::array({or_null(min_agreement), or_null(min_metric), or_null(max_metric_drop)})},
           {"products", json::array({model_version, compress, reports.empty(), save_quant_params.empty()})}};
 }
 

@@ -9,6 +9,7 @@
 #include "calibration/statistics/range_rules.h"
 #include "converter/frontend/inputs.h"
 #include "converter/host.h"
+#include "converter/postprocess/head_spec.h"
 #include "format/keys.h"
 
 /// What a conversion is asked to do. docs/command-line.md explains each option under the name of its flag.
@@ -53,6 +54,16 @@ struct Gates {
   std::optional<double> min_cosine;
   std::optional<int64_t> max_size, max_memory;
   std::optional<double> min_npu_share;
+  std::optional<double> min_agreement, min_metric, max_metric_drop;
+
+  bool need_labels() const { return min_metric || max_metric_drop; }
+};
+
+/// How a container is measured and judged, in a conversion or afterwards.
+struct CheckOptions {
+  std::optional<TaskKind> task;  ///< Guessed if it is left out.
+  Gates gates;
+  bool thumbnails = false;
 };
 
 struct ConvertOptions {
@@ -65,6 +76,7 @@ struct ConvertOptions {
   std::string soc = "cpu";
   std::vector<std::string> cpu_nodes;  ///< Globs.
   PortOptions ports;
+  std::optional<HeadSpec> postprocess;
 
   // Quantization.
   QuantMode quant = QuantMode::kNone;
@@ -75,7 +87,7 @@ struct ConvertOptions {
   // Samples, and what is measured on them.
   std::string calib, eval, labels, class_names;
   ImageOptions image;
-  Gates gates;
+  CheckOptions check;
 
   // What is written.
   std::string output, save_quant_params;
@@ -85,12 +97,15 @@ struct ConvertOptions {
   bool compress = true;
 
   std::string container_path() const;
+  /// How pictures become these inputs, which have been moved to the layout that `ports` asks for.
+  Preprocessing preprocessing_for(const Signature& inputs) const;
 };
 
 /// Throws a usage error for options that contradict each other or are out of range.
 void check_options(const ConvertOptions& options);
+void check_options(const CheckOptions& options, const std::string& labels, const std::vector<std::string>& reports);
 
-/// Throws if one of the files to write could not be, or would replace the model or another of them.
+/// Throws if one of the files to write could not be, or would replace a file that is read, or another of them.
 void check_destinations(const ConvertOptions& options);
 
 /// Every option that can change what a conversion makes, apart from the content of files and the keys.

@@ -4,54 +4,119 @@
 
 #include "calibration/runner.h"
 #include "calibration/samples/npz.h"
-#include "converter/stages/measure.h"
+#include "converter/file_checks.h"
+#include "converter/report/drawing.h"
+#include "converter/stages/loaded_container.h"
+#include "converter/stages/open_samples.h"
+#include "converter/stages/task.h"
 #include "format/file.h"
-#include "support/text.h"
 
 namespace omf {
 namespace {
 
-void save(const std::filesystem::path& path, const Program& program, const std::vector<Tensor>& outputs) {
-  std::vector<std::pair<std::string, Tensor>> arrays;
-  for (const Port& port : program.outputs) arrays.emplace_back(port.name, outputs[arrays.size()]);
-  std::filesystem::create_directories(path.parent_path());
-  write_file(path.string(), to_npz(arrays));
+namespace fs = std::filesystem;
+
+/// Empty if no folder is given.
+std::string result_path(const std::string& folder, const std::string& stem, const char* extension) {
+  return folder.empty() ? "" : (fs::path(folder) / (stem + extension)).string();
 }
 
-void check_inputs_survive(const PredictOptions& options) {
-  namespace fs = std::filesystem;
-  std::error_code missing;
-  const fs::path folder =
-      fs::is_directory(options.data) ? fs::path(options.data) : fs::absolute(options.data).parent_path();
-  const bool risky = fs::is_directory(options.data) || lowercase(options.data).ends_with(".npz");
-  require(!risky || !fs::equivalent(folder, options.output_dir, missing),
-          "--output-dir is the folder of the samples; choose another, so that none is overwritten");
+void write_result(const std::string& path, std::string_view content) {
+  fs::create_directories(fs::path(path).parent_path());
+  write_file(path, content);
+}
+
+/// Whether SampleSet::open(folder) would look into `inner`. It passes over hidden folders.
+bool is_searched_for_samples(const fs::path& inner, const fs::path& folder) {
+  const auto resolved = [](const fs::path& path) { return fs::weakly_canonical(fs::absolute(path)); };
+  const auto leaves_or_hides = [](const fs::path& part) { return part != "." && part.string().starts_with('.'); };
+  const fs::path way = resolved(inner).lexically_relative(resolved(folder));
+  return std::none_of(way.begin(), way.end(), leaves_or_hides);
+}
+
+void check_result_paths(const PredictOptions& options, const std::vector<SampleSet>& sets) {
+  if (!options.output_dir.empty() && fs::is_directory(options.data)) {
+    require(!is_searched_for_samples(options.output_dir, options.data),
+            "--output-dir is in the folder of the samples, where its files would overwrite or pass for samples; choose "
+            "another");
+  }
+  FileGuard guard;
+  guard.reads(options.container, "the container");
+  guard_samples(guard, options.data, "a sample of --data");
+  for (const SampleSet& samples : sets) {
+    for (size_t index = 0; index < samples.size(); ++index) {
+      const std::string stem = samples.stem(index);
+      const std::string role = "the result for " + samples.name(index);
+      guard.writes(result_path(options.output_dir, stem, ".npz"), role, "choose another --output-dir");
+      guard.writes(result_path(options.draw_dir, stem, ".svg"), role, "choose another folder for --draw");
+    }
+  }
+}
+
+void save_outputs(const std::string& path, const Program& program, const std::vector<Tensor>& outputs) {
+  std::vector<std::pair<std::string, Tensor>> arrays;
+  for (size_t index = 0; index < outputs.size(); ++index)
+    arrays.emplace_back(program.outputs[index].name, outputs[index]);
+  write_result(path, to_npz(arrays));
+}
+
+/// The first release recorded no task, and showed the best classes of any output that looks like scores.
+TaskKind task_of_older_container(const std::vector<ModelInterface>& shapes) {
+  const auto has_scores = [](const ModelInterface& shape) {
+    return std::ranges::any_of(shape.outputs.types, holds_class_scores);
+  };
+  return std::ranges::all_of(shapes, has_scores) ? TaskKind::kClassify : guess_common_task(shapes);
+}
+
+/// Runs one sample, and writes what was asked for.
+Prediction predict_sample(const PredictOptions& options, const SampleSet& samples, size_t index, const Task& task,
+                          Session& session) {
+  constexpr int64_t kDrawingSide = 900;  // Fits a laptop's screen.
+  const Program& program = session.program();
+  const std::string name = samples.name(index);
+  const std::string stem = samples.stem(index);
+  const std::vector<Tensor> inputs = samples.load(index);
+  const auto stored = with_context(name, [&] { return session.infer(encode_inputs(program, inputs)); });
+  if (!options.output_dir.empty()) save_outputs(result_path(options.output_dir, stem, ".npz"), program, stored);
+
+  Prediction prediction{.sample = name, .task = task, .outputs = decode_outputs(program, stored)};
+  const bool has_positions = task.kind() == TaskKind::kDetect || task.kind() == TaskKind::kKeypoints;
+  const bool draws = !options.draw_dir.empty();
+  std::optional<PlacedPicture> picture = has_positions || draws ? samples.picture(index) : std::nullopt;
+  for (size_t number = 0; number < task.answer_count(); ++number) {
+    const Answer answer = task.decode(prediction.outputs, number);
+    prediction.answers.push_back(picture ? in_picture_pixels(answer, *picture) : answer);
+  }
+  if (!draws) return prediction;
+
+  if (!picture) picture = picture_of_input(inputs.front(), task.model(), kDrawingSide);
+  require(picture.has_value(), "--draw needs pictures, and ", name, " holds none");
+  write_result(result_path(options.draw_dir, stem, ".svg"),
+               draw_answer(*picture, task, task.decode(prediction.outputs), kDrawingSide));
+  return prediction;
 }
 
 }  // namespace
 
 void predict(const PredictOptions& options, const Host& host, const std::function<void(const Prediction&)>& receive) {
   Model model = open_container(options.container, options.keys);
-  check_inputs_survive(options);
-  const std::vector<SampleSet> sets =
-      SampleSet::open(options.data, input_signatures(model), model.preprocessing, SampleSet::Pictures::kToNearest);
-  const auto executables = load_programs(std::move(model.programs));
-  for (size_t index = 0; index < sets.size(); ++index) {
-    const SampleSet& samples = sets[index];
-    const Program& program = executables[index]->program();
-    ThreadSessions sessions(*executables[index], host.workers.threads);
-    host.workers.in_order("", samples.size(), [&](size_t sample, int thread) {
-      const std::vector<Tensor> inputs = samples.load(sample);
-      const std::vector<Tensor> outputs =
-          with_context(samples.name(sample), [&] { return sessions[thread].infer(encode_inputs(program, inputs)); });
-      if (!options.output_dir.empty())
-        save(std::filesystem::path(options.output_dir) / (samples.stem(sample) + ".npz"), program, outputs);
-      Prediction prediction{.sample = samples.name(sample), .class_names = model.class_names};
-      for (size_t output = 0; output < outputs.size(); ++output) {
-        const Port& port = program.outputs[output];
-        prediction.outputs.emplace_back(port.name, decode_from_port(outputs[output], port));
-      }
-      return [&receive, prediction] { receive(prediction); };
+  const LoadedContainer container = with_context(options.container, [&] { return LoadedContainer(std::move(model)); });
+  const std::vector<SampleSet> sets = SampleSet::open(options.data, container.input_signatures(),
+                                                      container.model().preprocessing, SampleSet::Pictures::kToNearest);
+  check_result_paths(options, sets);
+  Warnings warnings(host);
+  pass_on_notes(sets, host, warnings);
+
+  const std::vector<ModelInterface> shapes = container.interfaces();
+  const TaskKind kind = task_named(container.model().task).value_or(task_of_older_container(shapes));
+
+  for (size_t shape = 0; shape < sets.size(); ++shape) {
+    const Task task = container_task(kind, shapes[shape], warnings);
+    ThreadSessions sessions(container.executable(shape), host.workers.threads);
+    host.workers.in_order("", sets[shape].size(), [&](size_t index, int thread) {
+      return [&receive, prediction = predict_sample(options, sets[shape], index, task, sessions[thread])] {
+        receive(prediction);
+      };
     });
   }
 }

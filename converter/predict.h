@@ -1,20 +1,24 @@
 #pragma once
 
+#include "calibration/tasks/task.h"
 #include "converter/host.h"
-#include "format/container.h"
+#include "format/keys.h"
 
 namespace omf {
 
 struct PredictOptions {
-  std::string container, data, output_dir;
+  std::string container, data;
+  std::string output_dir;  ///< Gets each sample's outputs, as <stem>.npz.
+  std::string draw_dir;    ///< Gets each picture with its answer drawn on it, as <stem>.svg.
   OpenKeys keys;
 };
 
 /// What a container made of one sample.
 struct Prediction {
   std::string sample;
-  std::vector<std::pair<std::string, Tensor>> outputs;  ///< By name. A quantized port gives the floats it stands for.
-  const std::vector<std::string>& class_names;
+  const Task& task;             ///< Names the outputs and the classes.
+  std::vector<Tensor> outputs;  ///< A quantized port gives the floats that it stands for.
+  std::vector<Answer> answers;  ///< Those of the task. For a picture, boxes and points are in its own pixels.
 };
 
 /// Runs a container on samples, and hands over each result in their order. With several input shapes, an array runs on

@@ -1,6 +1,5 @@
 #include "optimizer/placement.h"
 
-#include "optimizer/fp16/guard.h"
 #include "support/text.h"
 
 namespace omf {
@@ -20,10 +19,6 @@ void place_by_rules(Graph& graph, const Soc& soc, const std::vector<std::string>
     }
     node.placement = reasons.empty() ? Placement::npu() : Placement::cpu_because(join(reasons, "; "));
   }
-}
-
-void place_by_range(Graph& graph, const Soc& soc, const std::function<float(ValueId)>& magnitude) {
-  keep_off_fp16(graph, soc, {.of = [&](ValueId id) { return ValueSummary{.magnitude = magnitude(id)}; }});
 }
 
 }  // namespace omf

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "optimizer/soc.h"
 
 /// Decides which nodes run on the NPU, and records why the others do not, in Node::placement.
@@ -12,9 +10,5 @@ bool matches_node(const std::string& pattern, const Node& node);
 
 /// Applies the profile's rules and the user's patterns.
 void place_by_rules(Graph& graph, const Soc& soc, const std::vector<std::string>& cpu_patterns);
-
-/// Keeps off a half-precision NPU the nodes that touch values which binary16 cannot hold. `magnitude` gives the largest
-/// finite magnitude that a computed float value reached on the samples.
-void place_by_range(Graph& graph, const Soc& soc, const std::function<float(ValueId)>& magnitude);
 
 }  // namespace omf

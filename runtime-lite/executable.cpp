@@ -93,18 +93,15 @@ std::vector<std::unique_ptr<Executable>> load_programs(std::vector<Program> prog
   return executables;
 }
 
-int64_t loaded_weight_bytes(const Model& model, bool has_npu) {
+int64_t loaded_weight_bytes(const Model& model) {
   std::map<const void*, int64_t> constants;
   for (const Program& program : model.programs) {
-    for (const Partition& partition : program.partitions) {
-      for (size_t index = partition.first; index < partition.first + partition.count; ++index) {
-        const Operation& operation = program.operations[index];
-        const bool as_stored = (has_npu && partition.device == Device::kNpu) || program.is_integer_layer(operation);
-        for (const TensorId id : operation.inputs) {
-          if (id == kAbsent || !program.tensors[id].constant) continue;
-          int64_t& bytes = constants[program.tensors[id].constant.data<void>()];
-          bytes = std::max(bytes, (as_stored ? program.type(id) : program.type(id).decoded()).bytes());
-        }
+    for (const Operation& operation : program.operations) {
+      const bool as_stored = program.is_integer_layer(operation);
+      for (const TensorId id : operation.inputs) {
+        if (id == kAbsent || !program.tensors[id].constant) continue;
+        int64_t& bytes = constants[program.tensors[id].constant.data<void>()];
+        bytes = std::max(bytes, (as_stored ? program.type(id) : program.type(id).decoded()).bytes());
       }
     }
   }

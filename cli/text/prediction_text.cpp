@@ -1,43 +1,54 @@
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "cli/text/text.h"
+#include "converter/report/answer_text.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
 
-std::string best_classes(const Tensor& scores, const std::vector<std::string>& class_names) {
-  constexpr int64_t kShown = 5;
-  const std::vector<float> values = scores.to_floats();
-  const bool has_names = std::ssize(class_names) == scores.shape()[1];
-  std::vector<std::string> best;
-  for (const int64_t index : top_classes(scores, 0, kShown))
-    best.push_back(fmt::format("{} {:.4g}", has_names ? class_names[index] : cat("#", index), values[index]));
-  return join(best);
+std::string safe_line(const std::string& text) { return printable_name(text) + "\n"; }
+
+std::string box_lines(const Task& task, const Detections& found) {
+  std::string text;
+  for (const Detection& object : found.objects) {
+    const Box& box = object.box;
+    text += safe_line(fmt::format("    {} from ({:.0f}, {:.0f}) to ({:.0f}, {:.0f})", describe_detection(task, object),
+                                  box.left, box.top, box.right, box.bottom));
+  }
+  return text;
 }
 
-std::string value_range(const Tensor& output) {
-  const std::vector<float> values = output.to_floats();
-  std::string type = to_string(output.type());
-  if (values.empty()) return type;
-  if (values.size() == 1) return fmt::format("{} {:.6g}", type, values.front());
-  const auto [low, high] = std::ranges::minmax(values);
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-  return fmt::format("{} from {:.4g} to {:.4g}, mean {:.4g}", type, low, high, mean);
+/// For an output that holds plain numbers.
+std::string output_text(const Tensor& output) {
+  const std::string type = to_string(output.type());
+  return output.elements() == 0 ? type : cat(type, " ", describe_values(output.to_floats()));
 }
 
 }  // namespace
 
 std::string prediction_text(const Prediction& prediction) {
-  std::string text = printable_name(prediction.sample) + "\n";
-  for (const auto& [name, output] : prediction.outputs) {
-    const std::string summary =
-        holds_class_scores(output.type()) ? best_classes(output, prediction.class_names) : value_range(output);
-    text += printable_name(cat("  ", name, ": ", summary)) + "\n";
+  const Task& task = prediction.task;
+  const std::vector<std::string>& names = task.model().outputs.names;
+  std::vector<std::string> texts;
+  for (size_t output = 0; output < names.size(); ++output)
+    texts.push_back(safe_line(cat("  ", names[output], ": ", output_text(prediction.outputs[output]))));
+
+  // An answer takes the place of the outputs that it was read from.
+  const bool has_only_numbers = task.kind() == TaskKind::kEmbed || task.kind() == TaskKind::kRegress;
+  if (!has_only_numbers) {
+    for (const AnswerOutputs& read : find_answer_outputs(task.kind(), task.model())) {
+      if (read.scores) texts[*read.scores].clear();
+      if (read.classes) texts[*read.classes].clear();
+    }
+    for (size_t number = 0; number < prediction.answers.size(); ++number) {
+      const Answer& answer = prediction.answers[number];
+      const size_t output = task.output_index(number);
+      texts[output] = safe_line(cat("  ", names[output], ": ", describe_answer(task, answer)));
+      if (const auto* detections = std::get_if<Detections>(&answer)) texts[output] += box_lines(task, *detections);
+    }
   }
-  return text;
+  return safe_line(prediction.sample) + join(texts, "");
 }
 
 }  // namespace omf

@@ -17,7 +17,7 @@ std::string slots_text(const std::array<SlotStore::Slot, 2>& slots);
 std::string soc_table();
 
 std::string benchmark_text(const Benchmark& result);
-/// The best classes, or the range of each output.
+/// The answer in words, and the range of each other output.
 std::string prediction_text(const Prediction& prediction);
 
 }  // namespace omf

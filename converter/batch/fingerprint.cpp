@@ -44,11 +44,13 @@ nlohmann::json labels_content(const std::string& path) {
 }  // namespace
 
 std::optional<std::string> fingerprint(const ConvertOptions& options) {
+  const bool has_head_file = options.postprocess && !options.postprocess->file.empty();
   try {
     // The encryption key is not here, since the cache itself keeps the entries of different keys apart.
     return digest_of_value({{"settings", settings_of(options)},
                             {"signer", options.keys.sign ? key_id(crypto::public_half(*options.keys.sign)) : ""},
                             {"model", model_content(options.model)},
+                            {"head", has_head_file ? model_content(options.postprocess->file) : nlohmann::json()},
                             {"soc", soc_to_json(options.soc)},
                             {"calib", samples_content(options.calib)},
                             {"eval", samples_content(options.eval)},

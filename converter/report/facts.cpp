@@ -6,6 +6,7 @@
 #include "converter/frontend/load_model.h"
 #include "optimizer/memory_plan.h"
 #include "runtime-lite/executable.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -30,7 +31,7 @@ OperationReport operation_facts(const Program& program, const Operation& operati
 }
 
 ShapeFacts shape_facts(const Program& program) {
-  ShapeFacts facts{.partitions = program.partitions};
+  ShapeFacts facts{.name = shape_name(program), .partitions = program.partitions};
   int64_t in_int8 = 0;
   int64_t on_npu = 0;
   for (const Partition& partition : program.partitions) {
@@ -59,6 +60,13 @@ SourceFacts SourceFacts::of(const std::string& path, const ImportedModel& import
           .operator_counts = imported.operator_counts};
 }
 
+std::string shape_name(const Program& program) {
+  std::vector<std::string> shapes;
+  shapes.reserve(program.inputs.size());
+  for (const Port& port : program.inputs) shapes.push_back(to_string(program.type(port.tensor).shape));
+  return join(shapes, " ");
+}
+
 size_t ShapeFacts::npu_partitions() const { return std::ranges::count(partitions, Device::kNpu, &Partition::device); }
 
 std::map<std::string, std::vector<std::string>> ShapeFacts::cpu_fallbacks() const {
@@ -70,8 +78,10 @@ std::map<std::string, std::vector<std::string>> ShapeFacts::cpu_fallbacks() cons
 }
 
 ModelFacts ModelFacts::of(const Model& model) {
-  ModelFacts facts{
-      .soc = model.soc, .quantization = model.quantization, .weight_bytes = loaded_weight_bytes(model, true)};
+  ModelFacts facts{.soc = model.soc,
+                   .quantization = model.quantization,
+                   .postprocess = model.postprocess,
+                   .weight_bytes = loaded_weight_bytes(model)};
   for (const Program& program : model.programs) {
     facts.arena_bytes = std::max(facts.arena_bytes, program.arena_bytes);
     facts.peak_live_bytes = std::max(facts.peak_live_bytes, omf::peak_live_bytes(program));

@@ -38,6 +38,7 @@ struct OperationReport {
 
 /// The program for one input shape.
 struct ShapeFacts {
+  std::string name;
   std::vector<OperationReport> operations;
   std::vector<Partition> partitions;
   int64_t multiply_accumulates = 0;
@@ -48,9 +49,12 @@ struct ShapeFacts {
   std::map<std::string, std::vector<std::string>> cpu_fallbacks() const;
 };
 
+/// The shapes of a program's inputs: "[1,3,224,224]".
+std::string shape_name(const Program& program);
+
 struct ModelFacts {
-  std::string soc, quantization;
-  int64_t weight_bytes = 0;  ///< Once loaded: the CPU widens what it does not use as INT8.
+  std::string soc, quantization, postprocess;
+  int64_t weight_bytes = 0;  ///< Once loaded: the CPU keeps them all, and widens what it does not use as INT8.
   int64_t arena_bytes = 0, peak_live_bytes = 0;
   std::vector<ShapeFacts> shapes;
 

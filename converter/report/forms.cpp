@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "converter/options.h"
+#include "format/error.h"
 #include "format/file.h"
 #include "support/file_guard.h"
 #include "support/text.h"
@@ -30,13 +30,6 @@ ReportForm report_form(const std::string& path) {
   if (extension == ".md") return ReportForm::kMarkdown;
   if (extension == ".html" || extension == ".htm") return ReportForm::kHtml;
   fail_as(ErrorKind::kUsage, "--report ", path, " must end in .json, .html or .md");
-}
-
-void check_report_paths(const std::vector<std::string>& paths) {
-  for (const std::string& path : paths) {
-    report_form(path);
-    check_writable(path);
-  }
 }
 
 void write_reports(const Report& report, const std::vector<std::string>& paths) {

@@ -15,8 +15,6 @@ enum class ReportForm : uint8_t { kJson, kMarkdown, kHtml };
 
 /// The form that a file's extension asks for. Throws a usage error if it names none.
 ReportForm report_form(const std::string& path);
-/// Throws unless every path names a form and can be written.
-void check_report_paths(const std::vector<std::string>& paths);
 void write_reports(const Report& report, const std::vector<std::string>& paths);
 
 /// One screen for a terminal.
@@ -27,9 +25,10 @@ std::string to_markdown(const Report& report);
 /// One file that needs no network.
 std::string to_html(const Report& report);
 
-/// The same from a JSON report.
-std::string html_of(std::string_view json);
-/// A JSON report as it would be for a container at another path.
+/// What that page is drawn from: the JSON report, and any thumbnails.
+std::string to_page_data(const Report& report);
+std::string html_of(std::string_view page_data);
+/// A JSON report, or a page's data, as it would be for a container at another path.
 std::string with_container_path(std::string_view json, const std::string& path);
 
 /// A program's partitions, for Graphviz.

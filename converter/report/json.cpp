@@ -18,6 +18,7 @@ Json json_of(const OutputReport& output) {
   Json entry{{"name", output.name},
              {"cosine_mean", found.cosine_mean()},
              {"cosine_min", found.cosine_min()},
+             {"fidelity", output.fidelity.value},
              {"sqnr_db", found.sqnr_db()},
              {"largest_error", found.largest_error()}};
   if (found.top1_agreement()) entry["top1_agreement"] = *found.top1_agreement();
@@ -28,6 +29,42 @@ Json json_of(const OutputReport& output) {
   for (const auto& [name, cosine] : found.worst())
     entry["worst_samples"].push_back({{"name", name}, {"cosine", cosine}});
   return entry;
+}
+
+void add_figure(Json& entry, const std::string& key, const Figure& figure) {
+  entry[key] = figure.value;
+  if (figure.interval) entry[key + "_interval"] = {figure.interval->low, figure.interval->high};
+}
+
+Json json_of(const LabelledMetric& metric) {
+  Json entry{{"name", metric.name}};
+  add_figure(entry, "before", metric.before);
+  add_figure(entry, "after", metric.after);
+  add_figure(entry, "change", metric.change);
+  return entry;
+}
+
+Json json_of(const TaskResult& task) {
+  Json entry{{"kind", name_of(task.kind)}};
+  add_figure(entry, "agreement", task.agreement);
+  entry["agreement_means"] = agreement_meaning(task.kind);
+  entry["output"] = task.output;
+  entry["nothing_found"] = task.nothing_found;
+  for (const TaskResult::WorstSample& sample : task.worst)
+    entry["worst_samples"].push_back({{"name", sample.name}, {"agreement", sample.agreement}});
+  if (task.metrics.empty()) return entry;
+  entry["labelled_samples"] = task.labelled_samples;
+  entry["metric"] = json_of(task.metrics.front());
+  for (const LabelledMetric& metric : task.metrics) entry["metrics"].push_back(json_of(metric));
+  return entry;
+}
+
+Json json_of(const Thumbnail& thumbnail) {
+  const auto side = [](const Thumbnail::Side& answer) { return Json{{"text", answer.text}, {"svg", answer.svg}}; };
+  return {{"sample", thumbnail.sample},
+          {"agreement", thumbnail.agreement},
+          {"reference", side(thumbnail.reference)},
+          {"container", side(thumbnail.container)}};
 }
 
 Json json_of(const OperationReport& operation) {
@@ -69,9 +106,33 @@ Json json_list(const std::vector<Item>& items) {
   return array;
 }
 
-}  // namespace
+Json task_json(const Report& report) {
+  Json entry = json_of(report.accuracy.task);
+  entry["guessed"] = report.accuracy.task_was_guessed;
+  entry["unverified"] = report.accuracy.is_unverified();
+  if (!report.facts.postprocess.empty()) entry["postprocess"] = report.facts.postprocess;
+  return entry;
+}
 
-std::string to_json(const Report& report) {
+Json shapes_json(const Report& report) {
+  Json shapes = Json::array();
+  for (size_t index = 0; index < report.facts.shapes.size(); ++index) {
+    const ShapeFacts& facts = report.facts.shapes[index];
+    const ShapeAccuracy& measured = report.accuracy.shapes[index];
+    Json entry{{"shape", facts.name},
+               {"int8_share", facts.int8_share},
+               {"npu_share", facts.npu_share},
+               {"samples", measured.samples}};
+    if (measured.samples > 0) {
+      entry["task"] = json_of(measured.task);
+      entry["outputs"] = json_list(measured.outputs);
+    }
+    shapes.push_back(std::move(entry));
+  }
+  return shapes;
+}
+
+Json json_of(const Report& report) {
   const ShapeFacts& shape = report.facts.first_shape();
   Json root{
       {"schema_version", kSchemaVersion},
@@ -85,10 +146,13 @@ std::string to_json(const Report& report) {
       {"passed", report.passed()},
       {"gates", json_list(report.gates)},
       {"warnings", report.warnings},
+      {"task", task_json(report)},
       {"accuracy",
        {{"reference", report.accuracy.reference},
         {"sample_source", name_of(report.accuracy.origin)},
         {"samples", report.accuracy.samples},
+        {"unverified", report.accuracy.is_unverified()},
+        {"used_in_search", report.accuracy.used_in_search},
         {"npu_simulated", shape.npu_partitions() > 0},
         {"outputs", json_list(report.accuracy.outputs)}}},
       {"size", {{"model_bytes", report.source.bytes}, {"container_bytes", report.file.file_bytes}}},
@@ -103,6 +167,7 @@ std::string to_json(const Report& report) {
       {"calibration",
        {{"method", report.calibration.method},
         {"samples", report.calibration.samples},
+        {"held_back_samples", report.calibration.held_back_samples},
         {"recipe", json_list(report.calibration.recipe)}}},
       {"partitions", json_list(shape.partitions)},
       {"traced_samples", report.traced_samples},
@@ -111,7 +176,18 @@ std::string to_json(const Report& report) {
   if (report.estimate)
     root["estimate"] = {{"partitioned_us", report.estimate->partitioned_us},
                         {"cpu_only_us", report.estimate->cpu_only_us}};
-  return indented_json(root);
+  if (report.facts.shapes.size() > 1) root["shapes"] = shapes_json(report);
+  return root;
+}
+
+}  // namespace
+
+std::string to_json(const Report& report) { return indented_json(json_of(report)); }
+
+std::string to_page_data(const Report& report) {
+  Json root = json_of(report);
+  root["thumbnails"] = json_list(report.accuracy.thumbnails);
+  return compact_json(root);
 }
 
 std::string with_container_path(std::string_view json, const std::string& path) {
@@ -122,13 +198,13 @@ std::string with_container_path(std::string_view json, const std::string& path) 
 
 std::string as_valid_utf8(const std::string& text) { return Json::parse(compact_json(text)); }
 
-std::string to_html(const Report& report) { return html_of(to_json(report)); }
+std::string to_html(const Report& report) { return html_of(to_page_data(report)); }
 
-std::string html_of(std::string_view json) {
+std::string html_of(std::string_view page_data) {
   constexpr std::string_view kSlot = "{{report}}";
   std::string data;
   // Escaped, no name can close the script element that holds the data.
-  for (const char letter : compact_json(Json::parse(json))) {
+  for (const char letter : compact_json(Json::parse(page_data))) {
     if (letter == '<') {
       data += "\\u003c";
     } else {

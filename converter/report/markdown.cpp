@@ -1,3 +1,5 @@
+// The report as a comment on a pull request.
+
 #include <fmt/format.h>
 
 #include "converter/report/phrases.h"
@@ -9,23 +11,57 @@ namespace {
 constexpr size_t kMostRows = 20;
 constexpr size_t kNoisiestLayers = 8;
 
-std::string output_table(const Report& report) {
-  std::string table =
-      "| Output | Mean cosine | Min cosine | SQNR | Largest error | Same top-1 | Worst sample |\n| --- | --: | --: | "
-      "--: | --: | --: | --- |\n";
-  std::string labelled;
-  for (const auto& [name, found] : worst_outputs(report.accuracy, kMostRows)) {
-    table += fmt::format("| {} | {:.5f} | {:.5f} | {:.1f} dB | {:.3g} | {} | {} |\n", markdown_code(name),
-                         found.cosine_mean(), found.cosine_min(), found.sqnr_db(), found.largest_error(),
-                         found.top1_agreement() ? percent(*found.top1_agreement()) : "",
-                         markdown_code(found.worst().front().name));
-    if (const auto hits = found.hits()) {
-      labelled += cat("\nOn the labels, ", markdown_code(name), " goes from ", percent(hits->first.top1), " to ",
-                      percent(hits->second.top1), " top-1, and from ", percent(hits->first.top5), " to ",
-                      percent(hits->second.top5), " top-5.\n");
-    }
+std::string heading(const Report& report) {
+  std::string outcome;
+  if (!report.gates.empty()) outcome = report.passed() ? "Passed" : "Missed";
+  if (report.accuracy.is_unverified()) outcome += outcome.empty() ? "Unverified" : ", unverified";
+  if (!outcome.empty()) outcome += ": ";
+  return cat("### ", outcome, markdown_code(report.source.file_name), " for ", markdown_code(report.facts.soc), ", ",
+             markdown_code(report.facts.quantization), "\n\n");
+}
+
+std::string task_table(const Report& report) {
+  const TaskResult& task = report.accuracy.task;
+  std::string text =
+      cat("Task ", markdown_code(describe_task(report)), ", measured against ", report.accuracy.reference, " on ",
+          describe_samples(report.accuracy), ". Brackets hold 95% confidence intervals.\n\n");
+  text += "| Figure | Before | After | Change |\n| --- | --: | --: | --- |\n";
+  text += fmt::format("| Agreement: {}{} | | {} | |\n", agreement_meaning(task.kind),
+                      task.nothing_found ? ", but neither model found anything" : "", describe_figure(task.agreement));
+  for (const LabelledMetric& metric : task.metrics) {
+    text += fmt::format("| {}, on the labels | {} | {} | {} |\n", markdown_code(metric.name),
+                        describe_figure(metric.before), describe_figure(metric.after), describe_change(metric.change));
   }
-  return table + labelled;
+  return text + "\n";
+}
+
+std::string gates_and_warnings(const Report& report) {
+  std::string list;
+  for (const GateResult& gate : report.gates) {
+    list += cat("- ", gate.passed ? "Passed " : "**Missed** ", markdown_code(gate.flag), ": ",
+                markdown_code(gate.verdict), "\n");
+  }
+  for (const std::string& warning : report.warnings) list += cat("- Warning: ", markdown_code(warning), "\n");
+  return list.empty() ? "" : list + "\n";
+}
+
+std::string footprint(const Report& report) {
+  const ShapeFacts& shape = report.facts.first_shape();
+  return cat(readable_bytes(report.file_bytes()), " from ", readable_bytes(report.source.bytes), ", ",
+             percent(shape.int8_share), " of compute in INT8, ", percent(shape.npu_share), " on the NPU",
+             shape.npu_partitions() > 0 ? " (simulated on the host)" : "", ".\n\n");
+}
+
+std::string output_table(const Report& report) {
+  std::string table = "| Output | Mean cosine | Min cosine | Fidelity | SQNR | Largest error | Worst sample |\n";
+  table += "| --- | --: | --: | --: | --: | --: | --- |\n";
+  for (const OutputReport& output : worst_outputs(report.accuracy, kMostRows)) {
+    const OutputAccuracy& found = output.accuracy;
+    table += fmt::format("| {} | {:.5f} | {:.5f} | {:.5f} | {:.1f} dB | {:.3g} | {} |\n", markdown_code(output.name),
+                         found.cosine_mean(), found.cosine_min(), output.fidelity.value, found.sqnr_db(),
+                         found.largest_error(), markdown_code(found.worst().front().name));
+  }
+  return table;
 }
 
 std::string folded(const std::string& title, const std::string& body) {
@@ -91,21 +127,8 @@ std::string markdown_code(const std::string& name) {
 }
 
 std::string to_markdown(const Report& report) {
-  std::string text = cat("### ",
-                         report.gates.empty() ? ""
-                         : report.passed()    ? "Passed: "
-                                              : "Missed: ",
-                         markdown_code(report.source.file_name), " for ", markdown_code(report.facts.soc), ", ",
-                         markdown_code(report.facts.quantization), "\n\n");
-  for (const auto& [flag, verdict, passed] : report.gates)
-    text += cat("- ", passed ? "Passed " : "**Missed** ", markdown_code(flag), ": ", markdown_code(verdict), "\n");
-  for (const std::string& warning : report.warnings) text += cat("- Warning: ", markdown_code(warning), "\n");
-  text += cat(text.ends_with("\n\n") ? "" : "\n", readable_bytes(report.file_bytes()), " from ",
-              readable_bytes(report.source.bytes), ", ", percent(report.facts.first_shape().int8_share),
-              " of compute in INT8, ", percent(report.facts.first_shape().npu_share), " on the NPU",
-              report.facts.first_shape().npu_partitions() > 0 ? " (simulated on the host)" : "", ". Measured against ",
-              report.accuracy.reference, " on ", describe_samples(report.accuracy), ".\n\n");
-  return text + output_table(report) + folded("Noisiest layers", noisiest_layers(report)) +
+  return heading(report) + task_table(report) + gates_and_warnings(report) + footprint(report) + output_table(report) +
+         folded("Noisiest layers", noisiest_layers(report)) +
          folded("Layers in float", reason_list(report, &OperationReport::float_reason)) +
          folded("Nodes on the CPU", reason_list(report, &OperationReport::cpu_reason));
 }

@@ -38,9 +38,41 @@ std::string counted(size_t count, std::string_view noun) {
 
 std::string describe_samples(const AccuracyReport& accuracy) {
   std::string text = counted(accuracy.samples, cat(name_of(accuracy.origin), " sample"));
-  if (accuracy.origin == SampleOrigin::kCalibration) text += " (give --eval for a fair figure)";
-  if (accuracy.origin == SampleOrigin::kSynthetic) text += " (seeded noise, not real data)";
+  if (accuracy.is_unverified()) return text + " (unverified: seeded noise, not real data)";
+  if (accuracy.origin == SampleOrigin::kCalibration) return text + " (give --eval for a fair figure)";
+  return accuracy.used_in_search ? text + " (they also guided the conversion, so the figures may flatter)" : text;
+}
+
+const char* agreement_meaning(TaskKind kind) {
+  constexpr NameTable<TaskKind, kTaskNames.size()> kMeanings{
+      {{"the same top class", TaskKind::kClassify},
+       {"F1 of matched boxes", TaskKind::kDetect},
+       {"points in the same place", TaskKind::kKeypoints},
+       {"mean IoU of the masks", TaskKind::kSegment},
+       {"cosine of the centered vectors", TaskKind::kEmbed},
+       {"share of the variation that is kept", TaskKind::kRegress},
+       {"the same side of 0.5", TaskKind::kDecide},
+       {"the same characters", TaskKind::kText}}};
+  return name_in(kMeanings, kind);
+}
+
+std::string describe_task(const Report& report) {
+  std::string text(name_of(report.accuracy.task.kind));
+  if (report.accuracy.task_was_guessed) text += " (guessed)";
+  if (!report.facts.postprocess.empty()) text += ", after " + report.facts.postprocess;
   return text;
+}
+
+std::string describe_figure(const Figure& figure) {
+  if (!figure.interval) return fmt::format("{:.3f}", figure.value);
+  return fmt::format("{:.3f} ({:.3f} to {:.3f})", figure.value, figure.interval->low, figure.interval->high);
+}
+
+std::string describe_change(const Figure& change) {
+  if (!change.interval) return fmt::format("{:+.3f}", change.value);
+  const auto [low, high] = *change.interval;
+  const bool may_be_noise = change.value != 0 && low <= 0 && 0 <= high;
+  return fmt::format("{:+.3f} ({:+.3f} to {:+.3f}){}", change.value, low, high, may_be_noise ? ", within noise" : "");
 }
 
 std::string describe_memory(const ModelFacts& facts) {
@@ -71,7 +103,9 @@ std::string preprocessing_flags(const Preprocessing& steps) {
 
 std::vector<OutputReport> worst_outputs(const AccuracyReport& accuracy, size_t count) {
   std::vector<OutputReport> outputs = accuracy.outputs;
-  std::ranges::stable_sort(outputs, {}, [](const OutputReport& output) { return output.accuracy.cosine_mean(); });
+  std::ranges::stable_sort(outputs, {}, [](const OutputReport& output) {
+    return std::min(output.accuracy.cosine_mean(), output.fidelity.value);
+  });
   outputs.resize(std::min(outputs.size(), count));
   return outputs;
 }

@@ -19,6 +19,14 @@ std::string counted(size_t count, std::string_view noun);
 
 /// "50 evaluation samples", with a caveat where they make the figures less than they seem.
 std::string describe_samples(const AccuracyReport& accuracy);
+/// What a task's agreement measures: "the same top class".
+const char* agreement_meaning(TaskKind kind);
+/// "classify (guessed)", "detect, after ssd:score=0.7,iou=0.3"
+std::string describe_task(const Report& report);
+/// "0.980 (0.895 to 0.996)"
+std::string describe_figure(const Figure& figure);
+/// "-0.020 (-0.071 to +0.031), within noise"
+std::string describe_change(const Figure& change);
 /// "3.51 MB of weights, 1.20 MB of arena"
 std::string describe_memory(const ModelFacts& facts);
 /// "300.8 M multiply-accumulates, 97.0% in INT8"
@@ -28,7 +36,7 @@ std::string describe_estimate(const Estimate& estimate);
 /// The flags that ask for this preprocessing.
 std::string preprocessing_flags(const Preprocessing& steps);
 
-/// The `count` outputs with the lowest mean cosine, lowest first.
+/// The `count` outputs with the lowest mean cosine or fidelity, lowest first.
 std::vector<OutputReport> worst_outputs(const AccuracyReport& accuracy, size_t count);
 
 }  // namespace omf

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "calibration/metrics/fidelity.h"
 #include "calibration/metrics/metrics.h"
+#include "calibration/tasks/task_metric.h"
 #include "converter/report/facts.h"
 #include "converter/report/forms.h"
 #include "format/container.h"
@@ -16,18 +18,51 @@ enum class SampleOrigin : uint8_t { kEvaluation, kCalibration, kSynthetic };
 struct OutputReport {
   std::string name;
   OutputAccuracy accuracy;
+  Fidelity fidelity;
+};
+
+/// What was measured at one input shape.
+struct ShapeAccuracy {
+  std::string shape;   ///< As ShapeFacts::name.
+  size_t samples = 0;  ///< If none fits the shape, the rest is empty.
+  TaskResult task;
+  std::vector<OutputReport> outputs;  ///< The model's own, in front of any head.
+};
+
+/// A sample on which the container does badly, with both answers.
+struct Thumbnail {
+  struct Side {
+    std::string text;
+    std::string svg;  ///< Empty if the sample is no picture.
+  };
+
+  std::string sample;
+  double agreement = 0;
+  Side reference, container;
 };
 
 struct AccuracyReport {
   std::string reference = "the FP32 model";
   SampleOrigin origin = SampleOrigin::kSynthetic;
+  bool used_in_search = false;  ///< Whether these samples influenced any choice, so that the figures may flatter.
+  bool task_was_guessed = false;
+
+  std::vector<ShapeAccuracy> shapes;
+  // Over all the shapes. The task's figures and each fidelity are those of the worst shape.
   size_t samples = 0;
+  TaskResult task;
   std::vector<OutputReport> outputs;
+
+  std::vector<Thumbnail> thumbnails;  ///< Only on request, since they are sample data.
+
+  /// Noise shows that a container runs, and says nothing about how it does on real data.
+  bool is_unverified() const { return origin == SampleOrigin::kSynthetic; }
 };
 
 struct CalibrationReport {
   std::string method;  ///< Empty unless activations are quantized.
   size_t samples = 0;
+  size_t held_back_samples = 0;  ///< Those of them on which the recipe was judged, if it could spare any.
   std::vector<RecipeStep> recipe;
 };
 
@@ -36,7 +71,7 @@ struct GateResult {
   bool passed = false;
 };
 
-/// Everything that is known about a container. It holds no weights and no sample data.
+/// Everything that is known about a container. It holds no weights and, but for thumbnails, no sample data.
 struct Report {
   SourceFacts source;
   std::string container;  ///< Its path.

@@ -1,3 +1,5 @@
+// The report as one screen for a terminal.
+
 #include <fmt/format.h>
 
 #include "converter/report/phrases.h"
@@ -6,88 +8,116 @@
 namespace omf {
 namespace {
 
-constexpr size_t kMostOutputs = 12;
-constexpr size_t kMostListed = 3;
-
-std::string row(const char* label, const std::string& text) { return fmt::format("  {:<10}{}\n", label, text); }
-
-std::string some_of(std::vector<std::string> names) {
-  const size_t count = names.size();
-  names.resize(std::min(count, kMostListed));
-  return count > kMostListed ? cat(join(names), " and ", count - kMostListed, " more") : join(names);
+std::string line(const std::string& text) { return printable_name(text) + "\n"; }
+std::string row(const std::string& label, const std::string& text) {
+  return line(fmt::format("  {:<9} {}", label, text));
 }
 
-std::string placement(const Report& report) {
+std::string some_of(std::vector<std::string> names) {
+  constexpr size_t kMostListed = 3;
+  const size_t count = names.size();
+  if (count <= kMostListed) return join(names);
+  names.resize(kMostListed);
+  return cat(join(names), " and ", count - kMostListed, " more");
+}
+
+std::string task_rows(const Report& report) {
+  const TaskResult& task = report.accuracy.task;
+  std::string agreement = cat(describe_figure(task.agreement), ": ", agreement_meaning(task.kind));
+  if (task.nothing_found) agreement += ", but neither model found anything";
+  if (report.accuracy.is_unverified()) agreement += ", unverified";
+  std::string text = row("Task", describe_task(report)) + row("Agreement", agreement);
+  for (const LabelledMetric& metric : task.metrics) {
+    text += row("Labels", fmt::format("{} {:.3f} -> {}, change {}", metric.name, metric.before.value,
+                                      describe_figure(metric.after), describe_change(metric.change)));
+  }
+  return text;
+}
+
+std::string target_row(const Report& report) {
+  const CalibrationReport& calibration = report.calibration;
+  const std::string& quantization = report.facts.quantization;
+  std::string text = cat(report.facts.soc, ", ", quantization == "none" ? "not quantized" : quantization);
+  if (calibration.samples > 0)
+    text += cat(" (", calibration.method, ", ", counted(calibration.samples, "calibration sample"), ")");
+  return row("Target", text);
+}
+
+std::string file_row(const Report& report) {
+  const double share = static_cast<double>(report.file_bytes()) / static_cast<double>(report.source.bytes);
+  return row("File", fmt::format("{} from {} ({:.0f}%), {}, {}", readable_bytes(report.file_bytes()),
+                                 readable_bytes(report.source.bytes), 100 * share,
+                                 report.file.is_signed ? "signed" : "not signed",
+                                 report.file.is_encrypted ? "encrypted" : "not encrypted"));
+}
+
+std::string placement_rows(const Report& report) {
   const ShapeFacts& shape = report.facts.first_shape();
-  std::string text = describe_compute(shape);
+  std::string compute = describe_compute(shape);
   if (shape.npu_partitions() > 0)
-    text += cat(", ", percent(shape.npu_share), " in ", counted(shape.npu_partitions(), "NPU partition"));
-  text = row("Compute", text);
+    compute += cat(", ", percent(shape.npu_share), " in ", counted(shape.npu_partitions(), "NPU partition"));
+  std::string text = row("Compute", compute);
   if (report.estimate) text += row("Estimate", describe_estimate(*report.estimate));
   for (const auto& [reason, names] : shape.cpu_fallbacks()) text += row("On CPU", cat(some_of(names), ": ", reason));
   std::vector<std::string> in_float;
-  for (const OperationReport& operation : report.facts.first_shape().operations) {
+  for (const OperationReport& operation : shape.operations) {
     if (!operation.float_reason.empty()) in_float.push_back(operation.name);
   }
   return in_float.empty() ? text : text + row("In float", some_of(in_float));
 }
 
-std::string accuracy(const Report& report) {
-  std::vector<OutputReport> outputs = report.accuracy.outputs;
-  if (outputs.size() > kMostOutputs) outputs = worst_outputs(report.accuracy, kMostOutputs);
-  size_t width = 6;
-  for (const OutputReport& output : outputs) width = std::clamp<size_t>(output.name.size(), width, 40);
-  std::string text = fmt::format("\nAgainst {}, on {}:\n  {:<{}}  cosine mean  cosine min     SQNR  same top-1\n",
-                                 report.accuracy.reference, describe_samples(report.accuracy), "output", width);
-  for (const auto& [name, found] : outputs) {
-    const auto agreement = found.top1_agreement();
-    text +=
-        fmt::format("  {:<{}}  {:>11.6f}  {:>10.6f}  {:>4.0f} dB{}\n", name, width, found.cosine_mean(),
-                    found.cosine_min(), found.sqnr_db(), agreement ? fmt::format("{:>11.1f}%", 100 * *agreement) : "");
-    if (const auto hits = found.hits()) {
-      text +=
-          fmt::format("  {:<{}}  top-1 {:.1f}% -> {:.1f}%, top-5 {:.1f}% -> {:.1f}%\n", "", width,
-                      100 * hits->first.top1, 100 * hits->second.top1, 100 * hits->first.top5, 100 * hits->second.top5);
+/// What meeting the gate cost, if the recipe had to search for it.
+std::string search_row(const std::vector<RecipeStep>& recipe) {
+  const auto is_search = [](const RecipeStep& step) { return step.name.starts_with(kGateSearchStep); };
+  const RecipeStep* before = nullptr;
+  const RecipeStep* after = nullptr;
+  for (const RecipeStep& step : recipe) {
+    if (!step.kept) continue;
+    if (is_search(step)) {
+      after = &step;
+    } else if (after == nullptr) {
+      before = &step;
     }
   }
-  if (outputs.size() < report.accuracy.outputs.size())
-    text += cat("  and ", report.accuracy.outputs.size() - outputs.size(), " better outputs\n");
-  if (report.facts.first_shape().npu_partitions() > 0)
-    text += "  The NPU was simulated on this host, in its number formats.\n";
-  return text;
+  if (before == nullptr || after == nullptr) return "";
+  return row("Search", cat("--min-cosine took the share in float from ", percent(before->float_share), " to ",
+                           percent(after->float_share)));
 }
 
-/// What meeting the gate cost, if the recipe had to search for it.
-std::string search_cost(const Report& report) {
-  if (report.calibration.recipe.size() < 2 || report.calibration.recipe.back().name != kGateSearchStep) return "";
-  const auto before = std::find_if(report.calibration.recipe.rbegin() + 1, report.calibration.recipe.rend(),
-                                   [](const RecipeStep& step) { return step.kept; });
-  return row("Search", fmt::format("--min-cosine took the share in float from {:.1f}% to {:.1f}%",
-                                   100 * before->float_share, 100 * report.calibration.recipe.back().float_share));
+std::string output_lines(const AccuracyReport& accuracy) {
+  constexpr size_t kMostOutputs = 12;
+  constexpr size_t kWidestName = 40;
+  const std::vector<OutputReport> outputs =
+      accuracy.outputs.size() > kMostOutputs ? worst_outputs(accuracy, kMostOutputs) : accuracy.outputs;
+  size_t width = std::string_view("output").size();
+  for (const OutputReport& output : outputs) width = std::clamp(output.name.size(), width, kWidestName);
+
+  std::string text = fmt::format("  {:<{}}  cosine mean  cosine min  fidelity     SQNR\n", "output", width);
+  for (const OutputReport& output : outputs) {
+    const OutputAccuracy& found = output.accuracy;
+    text += line(fmt::format("  {:<{}}  {:>11.6f}  {:>10.6f}  {:>8.6f}  {:>4.0f} dB", output.name, width,
+                             found.cosine_mean(), found.cosine_min(), output.fidelity.value, found.sqnr_db()));
+  }
+  if (outputs.size() < accuracy.outputs.size())
+    text += cat("  and ", accuracy.outputs.size() - outputs.size(), " better outputs\n");
+  return text;
 }
 
 }  // namespace
 
 std::string to_summary(const Report& report) {
-  const auto bytes = report.file_bytes();
-  std::string text = cat(report.source.file_name, " -> ", report.container, "\n");
-  text +=
-      row("Target",
-          cat(report.facts.soc, ", ", report.facts.quantization == "none" ? "not quantized" : report.facts.quantization,
-              report.calibration.samples == 0
-                  ? ""
-                  : cat(" (", report.calibration.method, ", ", report.calibration.samples, " calibration samples)")));
-  text += row("File",
-              fmt::format("{} from {} ({:.0f}%), {}, {}", readable_bytes(bytes), readable_bytes(report.source.bytes),
-                          100 * static_cast<double>(bytes) / static_cast<double>(report.source.bytes),
-                          report.file.is_signed ? "signed" : "not signed",
-                          report.file.is_encrypted ? "encrypted" : "not encrypted"));
-  text += row("Memory", describe_memory(report.facts));
-  text += placement(report) + search_cost(report) + accuracy(report);
+  std::string text = line(cat(report.source.file_name, " -> ", report.container));
+  text += task_rows(report) + target_row(report) + file_row(report) + row("Memory", describe_memory(report.facts));
+  text += placement_rows(report) + search_row(report.calibration.recipe);
+
+  text += cat("\nAgainst ", report.accuracy.reference, ", on ", describe_samples(report.accuracy), ":\n");
+  text += output_lines(report.accuracy);
+  if (report.facts.first_shape().npu_partitions() > 0)
+    text += "  The NPU was simulated on this host, in its number formats.\n";
   if (!report.gates.empty()) text += "\n";
-  for (const auto& [flag, verdict, passed] : report.gates)
-    text += cat(passed ? "Passed " : "MISSED ", flag, ": ", verdict, "\n");
-  return printable(text);
+  for (const GateResult& gate : report.gates)
+    text += line(cat(gate.passed ? "Passed " : "MISSED ", gate.flag, ": ", gate.verdict));
+  return text;
 }
 
 }  // namespace omf

@@ -1,2 +1,3 @@
 omforge_sources(omforge_converter
-  assemble.cpp gates.cpp measure.cpp open_samples.cpp place.cpp plan.cpp ports.cpp prepare.cpp trace_layers.cpp)
+  assemble.cpp diagnose.cpp flattened_output.cpp gates.cpp loaded_container.cpp measure.cpp open_samples.cpp place.cpp
+  plan.cpp ports.cpp prepare.cpp task.cpp thumbnails.cpp trace_layers.cpp)

@@ -3,11 +3,11 @@
 #include "converter/stages/plan.h"
 #include "optimizer/cost.h"
 
-/// Stage 5: each shape is quantized, partitioned and given its memory plan.
+/// Stage 5: each shape is quantized, partitioned, and given its head and its memory plan.
 namespace omf {
 
 struct AssembledModel {
-  Model model;                       ///< Its programs, its SoC and its quantization.
+  Model model;                       ///< Its programs and heads, its SoC and its quantization.
   std::optional<Estimate> estimate;  ///< For the first shape.
 };
 

@@ -2,23 +2,111 @@
 
 #include <fmt/format.h>
 
+#include <functional>
+
 namespace omf {
 namespace {
 
-GateResult cosine_gate(double least, const AccuracyReport& accuracy) {
-  const auto cosine_of = [](const OutputReport& output) { return output.accuracy.cosine_mean(); };
-  const OutputReport& worst = *std::ranges::min_element(accuracy.outputs, {}, cosine_of);
+/// How one shape does at one gate.
+struct Finding {
+  double margin = 0;  ///< By how much it passes. Negative if it does not.
+  std::string text;
+
+  bool passes() const {
+    // Shares of samples such as 45/50 - 44/50 should meet a limit of 0.02, though their floats differ in the last bit.
+    constexpr double kRounding = 1e-12;
+    return margin >= -kRounding;
+  }
+};
+
+/// For what cannot pass, whatever the limit.
+Finding failure(std::string text) { return {.margin = -HUGE_VAL, .text = std::move(text)}; }
+
+/// A figure that is not a number counts as the worst.
+Finding worst_of(const std::vector<Finding>& findings) {
+  const auto margin = [](const Finding& finding) { return std::isnan(finding.margin) ? -HUGE_VAL : finding.margin; };
+  return *std::ranges::min_element(findings, {}, margin);
+}
+
+Finding judge_cosine(const ShapeAccuracy& shape, double least) {
+  std::vector<Finding> cosines;
+  std::vector<Finding> fidelities;
+  for (const OutputReport& output : shape.outputs) {
+    const double cosine = output.accuracy.cosine_mean();
+    const Fidelity& fidelity = output.fidelity;
+    cosines.push_back(
+        {.margin = cosine - least,
+         .text = fmt::format("output '{}' has mean cosine {:.6f}, and needs {}", output.name, cosine, least)});
+    fidelities.push_back({.margin = fidelity.value - least,
+                          .text = fmt::format("output '{}' {}, so it has fidelity {:.6f}, and needs {}", output.name,
+                                              fidelity.cause, fidelity.value, least)});
+  }
+  const Finding by_fidelity = worst_of(fidelities);
+  return by_fidelity.passes() ? worst_of(cosines) : worst_of({by_fidelity, worst_of(cosines)});
+}
+
+Finding judge_agreement(const TaskResult& task, double least) {
+  if (task.nothing_found)
+    return failure("neither model found anything in the samples, so their agreement shows nothing");
   return {
-      .flag = "--min-cosine",
-      .verdict = fmt::format("output '{}' has mean cosine {:.6f}, and needs {}", worst.name, cosine_of(worst), least),
-      .passed = cosine_of(worst) >= least};
+      .margin = task.agreement.value - least,
+      .text = fmt::format("output '{}' has agreement {:.4f}, and needs {}", task.output, task.agreement.value, least)};
+}
+
+Finding judge_metric(const TaskResult& task, double least) {
+  if (task.metrics.empty()) return failure("no sample has a label");
+  const LabelledMetric& metric = task.metrics.front();
+  return {.margin = metric.after.value - least,
+          .text = fmt::format("{} is {:.4f}, and needs {}", metric.name, metric.after.value, least)};
+}
+
+Finding judge_metric_drop(const TaskResult& task, double most) {
+  if (task.metrics.empty()) return failure("no sample has a label");
+  const LabelledMetric& metric = task.metrics.front();
+  return {.margin = most - (metric.before.value - metric.after.value),
+          .text = fmt::format("{} goes from {:.4f} to {:.4f}, and may fall by {}", metric.name, metric.before.value,
+                              metric.after.value, most)};
+}
+
+/// Takes one finding per shape.
+GateResult gate_on_worst_shape(const char* flag, std::vector<Finding> findings, const ModelFacts& facts) {
+  if (findings.size() > 1) {
+    for (size_t shape = 0; shape < findings.size(); ++shape)
+      findings[shape].text = cat("at shape ", facts.shapes[shape].name, ", ", findings[shape].text);
+  }
+  const Finding worst = worst_of(findings);
+  return {.flag = flag, .verdict = worst.text, .passed = worst.passes()};
+}
+
+GateResult accuracy_gate(const char* flag, const Report& report,
+                         const std::function<Finding(const ShapeAccuracy&)>& judge) {
+  std::vector<Finding> findings;
+  for (const ShapeAccuracy& shape : report.accuracy.shapes)
+    findings.push_back(shape.samples == 0 ? failure("nothing was measured; add samples of that shape") : judge(shape));
+  GateResult result = gate_on_worst_shape(flag, std::move(findings), report.facts);
+  if (report.accuracy.is_unverified()) result.verdict += " (unverified: on seeded noise)";
+  return result;
+}
+
+GateResult task_gate(const char* flag, const Report& report, Finding (*judge)(const TaskResult&, double),
+                     double limit) {
+  return accuracy_gate(flag, report, [&](const ShapeAccuracy& shape) {
+    // Two models that both give NaN also both pick the first class, and find the same boxes: none.
+    for (const OutputReport& output : shape.outputs) {
+      if (output.fidelity.is_invalid) return failure(cat("output '", output.name, "' ", output.fidelity.cause));
+    }
+    return judge(shape.task, limit);
+  });
 }
 
 GateResult npu_share_gate(double least, const ModelFacts& facts) {
-  const double share = facts.first_shape().npu_share;
-  return {.flag = "--min-npu-share",
-          .verdict = fmt::format("{:.4f} of the compute is on the NPU, and {} is needed", share, least),
-          .passed = share >= least};
+  std::vector<Finding> findings;
+  for (const ShapeFacts& shape : facts.shapes) {
+    findings.push_back(
+        {.margin = shape.npu_share - least,
+         .text = fmt::format("{:.4f} of the compute is on the NPU, and {} is needed", shape.npu_share, least)});
+  }
+  return gate_on_worst_shape("--min-npu-share", std::move(findings), facts);
 }
 
 GateResult size_gate(const char* flag, const char* subject, int64_t bytes, int64_t most) {
@@ -30,14 +118,21 @@ GateResult size_gate(const char* flag, const char* subject, int64_t bytes, int64
 }  // namespace
 
 std::vector<GateResult> judge_gates(const Gates& gates, const Report& report) {
-  const ModelFacts& facts = report.facts;
   std::vector<GateResult> results;
-  if (gates.min_cosine) results.push_back(cosine_gate(*gates.min_cosine, report.accuracy));
-  if (gates.min_npu_share) results.push_back(npu_share_gate(*gates.min_npu_share, facts));
+  if (gates.min_agreement)
+    results.push_back(task_gate("--min-agreement", report, judge_agreement, *gates.min_agreement));
+  if (gates.min_metric) results.push_back(task_gate("--min-metric", report, judge_metric, *gates.min_metric));
+  if (gates.max_metric_drop)
+    results.push_back(task_gate("--max-metric-drop", report, judge_metric_drop, *gates.max_metric_drop));
+  if (gates.min_cosine) {
+    const auto judge = [&](const ShapeAccuracy& shape) { return judge_cosine(shape, *gates.min_cosine); };
+    results.push_back(accuracy_gate("--min-cosine", report, judge));
+  }
+  if (gates.min_npu_share) results.push_back(npu_share_gate(*gates.min_npu_share, report.facts));
   if (gates.max_size)
     results.push_back(size_gate("--max-size", "the file takes", report.file_bytes(), *gates.max_size));
   if (gates.max_memory) {
-    const int64_t bytes = facts.weight_bytes + facts.arena_bytes;
+    const int64_t bytes = report.facts.weight_bytes + report.facts.arena_bytes;
     results.push_back(size_gate("--max-memory", "weights and arena take", bytes, *gates.max_memory));
   }
   return results;

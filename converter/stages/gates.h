@@ -6,7 +6,7 @@
 /// The last stage: what was measured is held against the limits.
 namespace omf {
 
-/// One result for each gate that is set.
+/// One result for each gate that is set. Each is decided by the worst output at the worst shape.
 std::vector<GateResult> judge_gates(const Gates& gates, const Report& report);
 
 }  // namespace omf

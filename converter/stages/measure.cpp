@@ -1,31 +1,151 @@
 #include "converter/stages/measure.h"
 
 #include "calibration/metrics/evaluator.h"
+#include "converter/diagnosis/symptoms.h"
+#include "converter/report/phrases.h"
+#include "converter/stages/diagnose.h"
+#include "converter/stages/flattened_output.h"
+#include "converter/stages/thumbnails.h"
 
 namespace omf {
+namespace {
 
-void measure(const Executable& executable, const Predictor& reference, const SampleSet& samples, const Workers& workers,
-             AccuracyReport& report) {
-  const Program& program = executable.program();
-  const Signature outputs = Signature::of(program, program.outputs);
-  const size_t scores = std::ranges::find_if(outputs.types, holds_class_scores) - outputs.types.begin();
-  require(!samples.has_labels() || scores < outputs.types.size(),
-          "--labels needs an output of class scores, shaped [batch, classes]");
-  for (size_t index = report.outputs.size(); index < outputs.names.size(); ++index)
-    report.outputs.push_back({.name = outputs.names[index], .accuracy = OutputAccuracy(index, index == scores)});
-
-  std::vector<Metric*> metrics;
-  for (OutputReport& output : report.outputs) metrics.push_back(&output.accuracy);
-  Evaluator(samples, reference, workers)
-      .evaluate("checking the container", executable_predictor(executable, workers.threads), metrics);
-  report.samples += samples.size();
+/// The cosine and its kin, for each raw output. A classifier's scores are also checked against the labels.
+std::vector<OutputAccuracy> accuracy_per_output(const LoadedContainer& container, const Task& task) {
+  const Types types = container.raw_outputs(0).types;
+  const size_t first_scores = std::ranges::find_if(types, holds_class_scores) - types.begin();
+  const size_t labelled = container.has_head() ? first_scores : task.output_index(0);
+  std::vector<OutputAccuracy> metrics;
+  for (size_t output = 0; output < types.size(); ++output)
+    metrics.emplace_back(output, task.kind() == TaskKind::kClassify && output == labelled);
+  return metrics;
 }
 
-std::vector<Signature> input_signatures(const Model& model) {
-  std::vector<Signature> signatures;
-  signatures.reserve(model.programs.size());
-  for (const Program& program : model.programs) signatures.push_back(Signature::of(program, program.inputs));
-  return signatures;
+template <class SomeMetric>
+void enlist(std::vector<SomeMetric>& some, std::vector<Metric*>& all) {
+  for (SomeMetric& metric : some) all.push_back(&metric);
+}
+
+/// One watcher for each output that has been quantized to 8 bits as a whole.
+std::vector<FlattenedOutput> watch_quantized_ports(const Program& program, const std::vector<OutputTrait>& traits) {
+  std::vector<FlattenedOutput> watchers;
+  for (size_t output = 0; output < program.outputs.size(); ++output) {
+    const Port& port = program.outputs[output];
+    // Most of a classifier's probabilities are next to zero, and lose nothing that matters.
+    if (port.scale > 0 && traits[output] != OutputTrait::kProbability) watchers.emplace_back(output, port);
+  }
+  return watchers;
+}
+
+/// Measures one shape after another, and keeps the figures that are taken over all of them.
+class ContainerMeter {
+ public:
+  ContainerMeter(const LoadedContainer& container, const Task& task, const Workers& workers, Warnings& warnings)
+      : container_(container), workers_(workers), warnings_(warnings), pooled_(accuracy_per_output(container, task)) {}
+
+  ShapeAccuracy measure(size_t shape, const ShapeCheck& check) {
+    ShapeAccuracy found{.shape = shape_name(container_.program(shape)), .samples = check.samples.size()};
+    if (check.samples.empty()) return found;
+
+    const std::vector<std::string> names = container_.raw_outputs(shape).names;
+    TaskMetric task(check.task, container_.has_head() ? names.size() : 0);
+    std::vector<OutputAccuracy> accuracies = accuracy_per_output(container_, check.task);
+    const std::vector<OutputTrait> traits = output_traits(check.float_model);
+    std::vector<OutputFidelity> fidelities;
+    for (size_t output = 0; output < names.size(); ++output) fidelities.emplace_back(output, traits[output]);
+    std::vector<FlattenedOutput> quantized_ports = watch_quantized_ports(container_.program(shape), traits);
+    Symptoms symptoms(check.float_model);
+
+    std::vector<Metric*> metrics{&task, &symptoms};
+    enlist(accuracies, metrics);
+    enlist(fidelities, metrics);
+    enlist(quantized_ports, metrics);
+    const bool is_only_shape = container_.shape_count() == 1;
+    if (!is_only_shape) enlist(pooled_, metrics);
+    Evaluator(check.samples, reference_for(container_, shape, check, workers_.threads), workers_)
+        .evaluate("checking the container", container_.predictor(shape, workers_.threads), metrics);
+    if (is_only_shape) pooled_ = accuracies;
+
+    found.task = task.result();
+    for (size_t output = 0; output < names.size(); ++output) {
+      found.outputs.push_back(
+          {.name = names[output], .accuracy = accuracies[output], .fidelity = fidelities[output].result()});
+    }
+    for (const std::string& text : symptoms.warnings(check.samples, check.task, found.task)) warnings_.add(text);
+    for (const FlattenedOutput& port : quantized_ports) {
+      if (const auto warning = port.warning()) warnings_.add(*warning);
+    }
+    return found;
+  }
+
+  const std::vector<OutputAccuracy>& pooled() const { return pooled_; }
+
+ private:
+  const LoadedContainer& container_;
+  const Workers& workers_;
+  Warnings& warnings_;
+  std::vector<OutputAccuracy> pooled_;
+};
+
+/// Keeps the lower agreement, the lower labelled metric, and each output's lower fidelity.
+void keep_worse(const ShapeAccuracy& shape, AccuracyReport& report) {
+  if (report.outputs.empty()) {
+    report.task = shape.task;
+    report.outputs = shape.outputs;
+    return;
+  }
+  TaskResult by_agreement = shape.task.agreement.value < report.task.agreement.value ? shape.task : report.task;
+  const auto labelled_score = [](const TaskResult& task) {
+    return task.metrics.empty() ? HUGE_VAL : task.metrics.front().after.value;
+  };
+  const TaskResult& by_labels = labelled_score(shape.task) < labelled_score(report.task) ? shape.task : report.task;
+  by_agreement.metrics = by_labels.metrics;
+  by_agreement.labelled_samples = by_labels.labelled_samples;
+  report.task = std::move(by_agreement);
+
+  for (size_t output = 0; output < report.outputs.size(); ++output) {
+    Fidelity& lowest = report.outputs[output].fidelity;
+    if (shape.outputs[output].fidelity.value < lowest.value) lowest = shape.outputs[output].fidelity;
+  }
+}
+
+/// A low cosine shows in every form of the report. What only the fidelity sees is put into words, gate or no gate.
+void warn_of_hidden_errors(const AccuracyReport& report, Warnings& warnings) {
+  constexpr double kClearlyWrong = 0.9;  // Far below any limit that one would give --min-cosine.
+  constexpr size_t kMostNamed = 3;
+  for (const OutputReport& output : worst_outputs(report, kMostNamed)) {
+    if (output.fidelity.value < kClearlyWrong) warnings.add(cat("output '", output.name, "' ", output.fidelity.cause));
+  }
+}
+
+}  // namespace
+
+Predictor reference_for(const LoadedContainer& container, size_t shape, const ShapeCheck& check, int threads) {
+  Predictor raw = check.expected.empty() ? graph_predictor(check.float_model, threads)
+                                         : container.saved_raw_outputs(check.expected, shape);
+  return container.followed_by_head(std::move(raw), shape, threads);
+}
+
+void measure_container(const LoadedContainer& container, const std::vector<ShapeCheck>& checks, bool thumbnails,
+                       const Workers& workers, AccuracyReport& report, Warnings& warnings) {
+  ContainerMeter meter(container, checks.front().task, workers, warnings);
+  std::optional<size_t> worst_shape;
+  for (size_t shape = 0; shape < checks.size(); ++shape) {
+    const ShapeAccuracy& found = report.shapes.emplace_back(meter.measure(shape, checks[shape]));
+    if (found.samples == 0) {
+      warnings.add(cat("no sample fits the shape ", found.shape, ", so it was not measured"));
+      continue;
+    }
+    if (!worst_shape || found.task.agreement.value < report.task.agreement.value) worst_shape = shape;
+    report.samples += found.samples;
+    keep_worse(found, report);
+  }
+  ensure(worst_shape.has_value(), "no shape has samples");
+  for (size_t output = 0; output < report.outputs.size(); ++output)
+    report.outputs[output].accuracy = meter.pooled()[output];
+  warn_of_hidden_errors(report, warnings);
+  suggest_preprocessing(container, checks, workers, warnings);
+  if (thumbnails) report.thumbnails = make_thumbnails(container, *worst_shape, checks[*worst_shape], report.task.worst);
 }
 
 }  // namespace omf

@@ -1,16 +1,25 @@
 #pragma once
 
-#include "calibration/metrics/predictor.h"
+#include "converter/host.h"
 #include "converter/report/report.h"
+#include "converter/stages/loaded_container.h"
 
-/// Stage 6: the container is run, and its outputs are compared with the reference.
+/// Stage 6: the container is run, and its outputs are compared with the reference's.
 namespace omf {
 
-/// Runs one of a container's programs on the samples, and adds to the report how far it is from the reference.
-void measure(const Executable& executable, const Predictor& reference, const SampleSet& samples, const Workers& workers,
-             AccuracyReport& report);
+/// What one of a container's programs is held against.
+struct ShapeCheck {
+  Task task;
+  SampleSet samples;     ///< With their labels, if there are any. Empty if none fits the shape.
+  Graph float_model;     ///< As imported, and without a head.
+  std::string expected;  ///< A folder of saved raw outputs, which take the place of the float model's. Or empty.
+};
 
-/// The inputs of each program.
-std::vector<Signature> input_signatures(const Model& model);
+/// Gives the outputs that are right, in the order of LoadedContainer::predictor().
+Predictor reference_for(const LoadedContainer& container, size_t shape, const ShapeCheck& check, int threads);
+
+/// Takes one check per shape. It fills in the figures of the report, and warns of what looks wrong.
+void measure_container(const LoadedContainer& container, const std::vector<ShapeCheck>& checks, bool thumbnails,
+                       const Workers& workers, AccuracyReport& report, Warnings& warnings);
 
 }  // namespace omf

@@ -1,7 +1,12 @@
 #include "converter/stages/open_samples.h"
 
-#include "calibration/samples/labels.h"
+#include <filesystem>
+#include <set>
+
+#include "calibration/labels/read_labels.h"
+#include "converter/stages/task.h"
 #include "runtime-lite/preprocess.h"
+#include "support/cache.h"
 
 namespace omf {
 namespace {
@@ -35,7 +40,51 @@ SampleSet reported_samples(SampleOrigin origin, const ShapeSamples& samples, con
   return origin == SampleOrigin::kCalibration ? samples.calibration : stand_in_samples(inputs);
 }
 
+/// By content, since samples are often copied from one folder to the other.
+size_t count_shared_files(const std::string& calib, const std::string& eval) {
+  const auto digests_of = [](const std::string& path) {
+    std::set<crypto::Digest> digests;
+    for (const std::string& file : SampleSet::files_of(path)) {
+      if (std::filesystem::is_regular_file(file)) digests.insert(digest_of_file(file));
+    }
+    return digests;
+  };
+  const std::set<crypto::Digest> calibration = digests_of(calib);
+  return std::ranges::count_if(digests_of(eval),
+                               [&](const crypto::Digest& digest) { return calibration.contains(digest); });
+}
+
+/// The graph whose outputs an app gets.
+const Graph& last_part(const PreparedShape& shape) { return shape.head ? shape.head->graph : shape.imported; }
+
+ModelInterface interface_of(const PreparedShape& shape, const std::optional<Preprocessing>& preprocessing,
+                            const std::vector<std::string>& class_names) {
+  ModelInterface interface {
+    .inputs = shape.inputs, .outputs = Signature::of(last_part(shape), last_part(shape).outputs),
+    .preprocessing = preprocessing, .class_names = class_names
+  };
+  if (shape.head) add_head_classes(shape.head->spec, interface);
+  return interface;
+}
+
 }  // namespace
+
+void pass_on_notes(const std::vector<SampleSet>& sets, const Host& host, Warnings& warnings) {
+  std::set<std::string> said;
+  for (const SampleSet& samples : sets) {
+    for (const SampleNote& note : samples.notes()) {
+      if (note.is_warning) {
+        warnings.add(note.text);
+      } else if (said.insert(note.text).second) {
+        host.notice(note.text);
+      }
+    }
+  }
+}
+
+SampleSet with_labels_if_given(const std::string& path, const SampleSet& samples, const Task& task) {
+  return path.empty() || samples.empty() ? samples : with_labels_from(path, samples, task);
+}
 
 size_t OpenedSamples::calibrated_shape() const {
   const auto count = [](const ShapeSamples& shape) { return shape.calibration.size(); };
@@ -47,32 +96,43 @@ SampleSet stand_in_samples(const Signature& inputs) {
   return SampleSet::synthetic(inputs, kCount);
 }
 
-OpenedSamples open_samples(const ConvertOptions& options, const std::vector<Signature>& inputs, const Host& host,
+OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& model, const Host& host,
                            Warnings& warnings) {
-  ImageOptions image = options.image;
-  if (options.ports.input_layout) image.layout = options.ports.input_layout;  // The inputs have been moved to it.
-  const Preprocessing steps = image.resolve(inputs.front());
+  const std::vector<Signature> inputs = model.input_signatures();
+  const Preprocessing steps = options.preprocessing_for(inputs.front());
   const std::vector<SampleSet> calibration = open_if_given(options.calib, inputs, steps);
   const std::vector<SampleSet> evaluation = open_if_given(options.eval, inputs, steps);
+  pass_on_notes(calibration, host, warnings);
+  pass_on_notes(evaluation, host, warnings);
 
   OpenedSamples opened{.origin = origin_of_reported(options)};
+  require(options.labels.empty() || opened.origin != SampleOrigin::kSynthetic, "--labels needs samples; give --eval");
   if (options.image.any() || calibration.front().has_pictures() || evaluation.front().has_pictures()) {
     check_preprocessing(steps, options.image, inputs, warnings);
     opened.preprocessing = steps;
   }
-  if (!options.class_names.empty()) opened.class_names = read_class_names(options.class_names);
-  require(options.labels.empty() || opened.origin != SampleOrigin::kSynthetic, "--labels needs samples; give --eval");
+  if (!options.calib.empty() && !options.eval.empty()) {
+    const size_t shared = count_shared_files(options.calib, options.eval);
+    opened.evaluation_repeats_calibration = shared > 0;
+    if (shared > 0) host.notice(cat("--eval shares ", shared, " file(s) with --calib, so the report may flatter"));
+  }
+
+  std::vector<std::string> class_names;
+  if (!options.class_names.empty()) class_names = read_class_names(options.class_names);
+  std::vector<ModelInterface> interfaces;
+  for (const PreparedShape& shape : model.shapes)
+    interfaces.push_back(interface_of(shape, opened.preprocessing, class_names));
+  const std::optional<TaskKind> stated = stated_task(options.check.task, options.postprocess);
+  opened.task_was_guessed = !stated;
+  const TaskKind kind =
+      stated ? *stated : guess_common_task(interfaces, output_traits(last_part(model.shapes.front())), options.labels);
 
   for (size_t index = 0; index < inputs.size(); ++index) {
-    ShapeSamples shape{.calibration = calibration[index].with_cache(host.cache),
+    ShapeSamples shape{.task = Task(kind, interfaces[index]),
+                       .calibration = calibration[index].with_cache(host.cache),
                        .evaluation = evaluation[index].with_cache(host.cache)};
-    shape.reported = reported_samples(opened.origin, shape, inputs[index]);
-    if (shape.reported.empty()) {
-      warnings.add(
-          cat("no sample fits the shape ", to_string(inputs[index].types.front().shape), ", so it was not measured"));
-    }
-    if (!options.labels.empty())
-      shape.reported = shape.reported.with_labels(read_labels(options.labels, shape.reported, opened.class_names));
+    shape.reported =
+        with_labels_if_given(options.labels, reported_samples(opened.origin, shape, inputs[index]), shape.task);
     opened.shapes.push_back(std::move(shape));
   }
   return opened;

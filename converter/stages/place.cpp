@@ -1,5 +1,6 @@
 #include "converter/stages/place.h"
 
+#include "optimizer/fp16/guard.h"
 #include "optimizer/placement.h"
 
 namespace omf {
@@ -11,12 +12,22 @@ SampleSet samples_for_ranges(const ShapeSamples& samples, const Signature& input
   return samples.reported.empty() ? stand_in_samples(inputs) : samples.reported;
 }
 
-void place_by_statistics(PlacedShape& shape, const Soc& soc) {
+ValueSummary summary_of(const TensorStats& found) {
+  ValueSummary summary{.magnitude = found.range().magnitude(), .rows = found.rows};
+  for (size_t channel = 0; channel < found.channels(); ++channel) {
+    summary.means.push_back(found.mean(channel));
+    summary.variances.push_back(found.variance(channel));
+  }
+  return summary;
+}
+
+void place_by_statistics(PlacedShape& shape, const Soc& soc, const SampleSet& samples) {
   const std::vector<std::string> names = tensor_names(shape.graph);
-  place_by_range(shape.graph, soc, [&](ValueId id) {
+  const auto observed = [&](ValueId id) {
     const auto found = shape.statistics.find(names[id]);
-    return found == shape.statistics.end() ? 0 : found->second.range().magnitude();
-  });
+    return found == shape.statistics.end() ? ValueSummary{} : summary_of(found->second);
+  };
+  keep_off_fp16(shape.graph, soc, {.of = observed, .from_real_samples = !samples.is_synthetic()});
 }
 
 }  // namespace
@@ -25,13 +36,16 @@ PlacedModel place_model(const PreparedModel& model, const OpenedSamples& samples
                         const std::vector<std::string>& cpu_nodes, bool needs_ranges, const Host& host) {
   PlacedModel placed{.calibrated_index = samples.calibrated_shape()};
   for (size_t index = 0; index < model.shapes.size(); ++index) {
-    PlacedShape shape{.graph = model.shapes[index].graph};
+    PlacedShape shape{.graph = model.shapes[index].graph, .head = model.shapes[index].head};
     place_by_rules(shape.graph, soc, cpu_nodes);
     const bool is_calibrated = needs_ranges && index == placed.calibrated_index;
     if (is_calibrated || soc.half_precision) {
       const SampleSet inputs = samples_for_ranges(samples.shapes[index], model.shapes[index].inputs);
+      const bool has_separate_samples =
+          samples.origin == SampleOrigin::kEvaluation && !samples.shapes[index].calibration.empty();
+      placed.used_reported_samples |= !has_separate_samples && !samples.shapes[index].reported.empty();
       shape.statistics = collect_statistics(shape.graph, inputs, host.workers);
-      place_by_statistics(shape, soc);
+      place_by_statistics(shape, soc, inputs);
     }
     placed.shapes.push_back(std::move(shape));
   }
@@ -44,7 +58,7 @@ PlacedModel place_without_samples(const PreparedModel& model, const Soc& soc,
   for (const PreparedShape& prepared : model.shapes) {
     PlacedShape shape{.graph = prepared.graph};
     place_by_rules(shape.graph, soc, cpu_nodes);
-    place_by_statistics(shape, soc);
+    keep_off_fp16(shape.graph, soc, {});
     placed.shapes.push_back(std::move(shape));
   }
   return placed;

@@ -9,12 +9,14 @@ namespace omf {
 
 struct PlacedShape {
   Graph graph;
+  std::optional<Head> head;
   Statistics statistics;  ///< Of its float tensors. Empty unless placement or quantization needs them.
 };
 
 struct PlacedModel {
   std::vector<PlacedShape> shapes;
   size_t calibrated_index = 0;  ///< See OpenedSamples::calibrated_shape().
+  bool used_reported_samples = false;
 
   const PlacedShape& calibrated() const { return shapes[calibrated_index]; }
 };

@@ -51,17 +51,19 @@ PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, con
       warnings.add(text);
   }
 
+  const bool reports_on_calibration = samples.origin == SampleOrigin::kCalibration;
   const Constraints constraints{.soc = soc, .keep_float = options.keep_float};
   if (!options.quant_params.empty()) {
     return {.plan = plan_from_file(options.quant_params, graph, constraints, own.calibration, host, warnings),
-            .report = {.method = "parameter file", .samples = own.calibration.size()}};
+            .report = {.method = "parameter file", .samples = own.calibration.size()},
+            .used_reported_samples = reports_on_calibration};
   }
 
   const QuantizeOptions goals{.constraints = constraints,
                               .rule = options.calib_method,
-                              .min_cosine = options.gates.min_cosine,
+                              .min_cosine = options.check.gates.min_cosine,
                               .gate_samples = own.reported.empty() ? own.calibration : own.reported,
-                              .max_bytes = options.gates.max_size,
+                              .max_bytes = options.check.gates.max_size,
                               .file_bytes = container_size};
   Quantization found = plan_quantization(graph, model.calibrated().statistics, own.calibration, goals, host.workers);
   if (!found.skipped.empty()) {
@@ -71,7 +73,9 @@ PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, con
   return {.plan = std::move(found.plan),
           .report = {.method = name_in(kCalibrationMethods, options.calib_method),
                      .samples = own.calibration.size(),
-                     .recipe = std::move(found.steps)}};
+                     .held_back_samples = found.held_back_samples,
+                     .recipe = std::move(found.steps)},
+          .used_reported_samples = reports_on_calibration || found.used_gate_samples};
 }
 
 Graph apply_scheme(Graph equalized, const QuantScheme& scheme, const QuantPlan& plan) {

@@ -26,6 +26,7 @@ QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& mo
 struct PlannedQuantization {
   QuantPlan plan;  ///< Empty unless activations are quantized.
   CalibrationReport report;
+  bool used_reported_samples = false;
 };
 
 /// The size of the container that a plan would give.

@@ -1,6 +1,7 @@
 #include "converter/stages/ports.h"
 
 #include "calibration/statistics/range_rules.h"
+#include "converter/choices.h"
 #include "optimizer/ports.h"
 
 namespace omf {
@@ -41,14 +42,20 @@ Range output_range(const std::string& name, const PortRanges& ranges) {
 
 }  // namespace
 
-void change_input_layouts(Graph& graph, const PortOptions& ports, const ImageOptions& image) {
+void change_input_layouts(Graph& graph, const PortOptions& ports, const ImageOptions& image, const Host& host) {
   if (!ports.input_layout) return;
   bool has_image_input = false;
   for (size_t index = 0; index < graph.inputs.size(); ++index) {
     const Signature input = Signature::of(graph, {graph.inputs[index]});
     if (input.types.front().rank() != 4) continue;
     has_image_input = true;
-    if (image.resolve(input).layout != *ports.input_layout) change_input_layout(graph, index, *ports.input_layout);
+    if (image.resolve(input).layout != *ports.input_layout) {
+      change_input_layout(graph, index, *ports.input_layout);
+    } else if (!image.layout) {
+      host.notice(cat("by its shape ", to_string(input.types.front().shape), ", input '", input.names.front(),
+                      "' is taken to be ", name_in(kLayouts, *ports.input_layout),
+                      " already, and stays as it is; if it is not, say so with --layout"));
+    }
   }
   require(has_image_input, "--input-layout needs an input with four dimensions");
 }

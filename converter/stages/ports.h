@@ -8,7 +8,7 @@
 namespace omf {
 
 /// Runs on an imported graph, so that the optimizer can cancel the transposes that it adds.
-void change_input_layouts(Graph& graph, const PortOptions& ports, const ImageOptions& image);
+void change_input_layouts(Graph& graph, const PortOptions& ports, const ImageOptions& image, const Host& host);
 
 /// Where 8-bit ports get their ranges: the float graph that was calibrated, and what was found on it.
 struct PortRanges {

@@ -18,6 +18,38 @@ void warn_of_idle_patterns(const char* flag, const std::vector<std::string>& pat
   }
 }
 
+/// Builds the head, and takes from the model those outputs that the head neither reads nor passes on.
+Head head_for(Graph& model, const HeadSpec& spec, const ModelInterface& interface) {
+  for (const Port& output : model.outputs) {
+    require(output.row_count == kAbsent, "--postprocess needs outputs of fixed length, but that of '", output.name,
+            "' depends on the data; cut the model's own post-processing off with --outputs");
+  }
+  Head head = build_head(spec, model, interface.picture_size());
+  const std::vector<int> uses = head.graph.use_counts();
+  const auto is_unused = [&](const Port& port) {
+    const auto input = std::ranges::find(head.graph.inputs, port.name, &Port::name);
+    return uses[input->tensor] == 0;
+  };
+  std::erase_if(model.outputs, is_unused);
+  std::erase_if(head.graph.inputs, [&](const Port& input) { return uses[input.tensor] == 0; });
+  return head;
+}
+
+PreparedShape prepare_shape(Graph imported, const ConvertOptions& options, const Soc& soc, const Host& host) {
+  change_input_layouts(imported, options.ports, options.image, host);
+  PreparedShape shape{.inputs = Signature::of(imported, imported.inputs)};
+  if (options.postprocess) {
+    const ModelInterface interface { .inputs = shape.inputs, .preprocessing = options.preprocessing_for(shape.inputs) };
+    shape.head = head_for(imported, *options.postprocess, interface);
+  }
+  imported.remove_dead_nodes();
+  shape.graph = imported;
+  shape.imported = std::move(imported);
+  optimize(shape.graph);
+  legalize(shape.graph, soc);
+  return shape;
+}
+
 }  // namespace
 
 std::vector<Signature> PreparedModel::input_signatures() const {
@@ -38,16 +70,11 @@ PreparedModel prepare_model(const ConvertOptions& options, const Soc& soc, const
       std::ranges::for_each(imported.notices, host.notice);
       prepared.source = SourceFacts::of(options.model, imported);
     }
-    Graph& graph = imported.graph;
-    change_input_layouts(graph, options.ports, options.image);
-    optimize(graph);
-    legalize(graph, soc);
-
-    const Signature inputs = Signature::of(graph, graph.inputs);
-    const auto has_same_inputs = [&](const PreparedShape& other) { return other.inputs.types == inputs.types; };
+    PreparedShape shape = prepare_shape(std::move(imported.graph), options, soc, host);
+    const auto has_same_inputs = [&](const PreparedShape& other) { return other.inputs.types == shape.inputs.types; };
     require(std::ranges::none_of(prepared.shapes, has_same_inputs),
             "--input-shape gives the same shapes twice; join the inputs of one shape with ';'");
-    prepared.shapes.push_back({.inputs = inputs, .graph = std::move(graph)});
+    prepared.shapes.push_back(std::move(shape));
   }
   warn_of_idle_patterns("--cpu-nodes", options.cpu_nodes, prepared.shapes.front().graph, warnings);
   warn_of_idle_patterns("--keep-float", options.keep_float, prepared.shapes.front().graph, warnings);

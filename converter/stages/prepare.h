@@ -1,6 +1,7 @@
 #pragma once
 
 #include "converter/options.h"
+#include "converter/postprocess/head.h"
 #include "converter/report/report.h"
 #include "optimizer/soc.h"
 
@@ -9,7 +10,9 @@ namespace omf {
 
 struct PreparedShape {
   Signature inputs;
-  Graph graph;  ///< Ready to be placed. It is float, unless the source model came quantized.
+  Graph imported;  ///< Before any pass. As the reference of the report, it lets omforge's own faults show too.
+  Graph graph;     ///< Ready to be placed. It is float, unless the source model came quantized.
+  std::optional<Head> head;
 };
 
 struct PreparedModel {

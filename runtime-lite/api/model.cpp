@@ -76,7 +76,7 @@ std::shared_ptr<const LoadedModel> load(const Bytes& file, const omf_model_optio
   loaded->model = read_container(file, keys_of(options));
   loaded->model.heads.clear();  // They would keep the weights segment alive.
   const Backend& npu = backend_for(options.backend);
-  loaded->weight_bytes = loaded_weight_bytes(loaded->model, false);
+  loaded->weight_bytes = loaded_weight_bytes(loaded->model);
   loaded->check_memory(0);
   for (auto& executable : load_programs(std::move(loaded->model.programs), {nullptr, &npu})) {
     loaded->shapes.push_back(describe(std::move(executable)));

@@ -44,6 +44,9 @@ TEST_CASE_METHOD(ConvertFixture, "The sample converts to INT8, keeps its answers
   CHECK(cosine(result) > 0.995);
   CHECK(accuracy["top1"]["before"] >= 0.8);
   CHECK(accuracy["top1_agreement"] >= 0.96);
+  CHECK(result["task"]["kind"] == "classify");
+  CHECK(result["task"]["agreement"] == accuracy["top1_agreement"]);
+  CHECK(result["task"]["metric"]["after"] == accuracy["top1"]["after"]);
   CHECK(result["compute"]["int8_share"] > 0.9);
   CHECK(result["compute"]["npu_share"] == 1);
   CHECK(result["size"]["container_bytes"] == fs::file_size(output));
@@ -103,6 +106,7 @@ TEST_CASE_METHOD(ConvertFixture, "A write that is cut off leaves the old contain
 
 TEST_CASE_METHOD(ConvertFixture, "The recipe searches to meet a cosine or a size", "[cli]") {
   const json usual = convert({"--quant=int8"});
+  CHECK(usual["accuracy"]["used_in_search"] == false);
   const double goal = 1 - (1 - cosine(usual)) / 3;
   CHECK_CONTAINS(succeed(command({"--quant=int8", "--min-cosine", json(goal).dump()})).out, "took the share in float");
   CHECK(cosine(report()) >= goal);
@@ -113,6 +117,20 @@ TEST_CASE_METHOD(ConvertFixture, "The recipe searches to meet a cosine or a size
   CHECK(small["size"]["container_bytes"] <= budget);
   CHECK(cosine(small) > 0.99);
   CHECK(omforge(command({"--quant=int8", "--max-size", cat(budget), "--min-cosine=0.999999"})).status == 3);
+}
+
+TEST_CASE_METHOD(ConvertFixture, "A search leaves the report's samples alone, or the report says so", "[cli]") {
+  const double goal = 1 - (1 - cosine(convert({"--quant=int8"}))) / GENERATE(1.1, 3);
+  const Words search{"--quant=int8", "--min-cosine", json(goal).dump()};
+  const bool said_so = convert(search)["accuracy"]["used_in_search"];
+  const std::string with_eval = content_of(output);
+  // The same search without those samples. If they had no say, it makes the same file.
+  const std::string bare = folder.write("bare.onnx", content_of(model));
+  const std::string config = folder.write("config.json", R"({"color": "gray", "mean": [73], "std": [90]})");
+  omforge(
+      Words{"convert", bare, "--config", config, "--calib", sample("calib"), "--class-names", sample("classes.txt")} +
+      search);
+  CHECK((said_so || content_of(folder / "bare.omf") == with_eval));
 }
 
 TEST_CASE_METHOD(ConvertFixture, "Saved parameters give the same file again, and edits take effect", "[cli]") {
@@ -163,8 +181,8 @@ TEST_CASE_METHOD(ConvertFixture, "Several shapes share their weights, and the in
   model = folder.write("open.onnx", open.SerializeAsString());
   folder.write("data/short.npy", to_npy(random.floats({8, 2, 128})));
   folder.write("data/long.npy", to_npy(random.floats({1, 5, 128})));
-  const json result =
-      convert({"--quant=int8", "--calib", folder / "data", "--input-shape=x:1,2,128", "--input-shape=x:1,5,128"});
+  const json result = convert({"--quant=int8", "--calib", folder / "data", "--input-shape=x:1,2,128",
+                               "--input-shape=x:1,5,128", "--task=regress"});
   CHECK(result["accuracy"]["samples"] == 9);
   CHECK(cosine(result) > 0.999);
   CHECK(result["size"]["container_bytes"] < 128 * 128 * 3 / 2);

@@ -1,2 +1,2 @@
 omforge_sources(tool_tests
-  report_test.cpp)
+  drawing_test.cpp report_test.cpp)

@@ -7,9 +7,11 @@ function sortByOwnError() {
   return all("#layers tbody tr").map((row) => parseFloat(row.cells[column].textContent));
 }
 
-document.documentElement.textContent = JSON.stringify({
+const findings = () => ({
   first: all("section")[0].textContent,
+  task: all("#task")[0].textContent,
   images: all("img").length,
+  drawn: all("#thumbnails img").filter((image) => image.naturalWidth > 0).length,
   names: all("#layers td:nth-child(2)")[0].textContent,
   bars: all("#errors rect").length,
   histograms: all("#layers svg").length,
@@ -17,3 +19,6 @@ document.documentElement.textContent = JSON.stringify({
   ascending: sortByOwnError(),
   descending: sortByOwnError(),
 });
+
+// By then the pictures have been decoded.
+window.onload = () => { document.documentElement.textContent = JSON.stringify(findings()); };

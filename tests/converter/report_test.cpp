@@ -12,14 +12,14 @@ const std::string kHostile = "</script><img src=x onerror=\"document.title='brok
 
 /// Reports on the sample, with one layer renamed.
 struct Reports : TempFolder {
-  Reports() {
+  explicit Reports(const Words& flags = {}) {
     onnx::ModelProto model;
     REQUIRE(model.ParseFromString(content_of(source_path("samples/fashion/model.onnx"))));
     model.mutable_graph()->mutable_node(0)->set_name(kHostile);
-    summary = succeed({"convert", write("model.onnx", model.SerializeAsString()), "--config",
+    summary = succeed(Words{"convert", write("model.onnx", model.SerializeAsString()), "--config",
                        source_path("samples/fashion/model.omforge.json"), "--soc=npu310", "--quant=int8",
                        "--min-cosine=0.99", "--cpu-nodes=*script*", "--report", *this / "r.json", "--report",
-                       *this / "r.md", "--report", *this / "r.html"})
+                       *this / "r.md", "--report", *this / "r.html"} + flags)
                   .out;
   }
 
@@ -37,10 +37,20 @@ TEST_CASE("Names stay text in every report", "[cli]") {
   CHECK(markdown.starts_with("### Passed: `model.onnx`"));
 }
 
+TEST_CASE("Reports lead with the task, and hold pictures only on request", "[cli]") {
+  const bool asked = GENERATE(false, true);
+  const Reports reports(asked ? Words{"--thumbnails"} : Words{});
+  CHECK(reports.summary.find("Agreement") < reports.summary.find("Target"));
+  const std::string markdown = content_of(reports / "r.md");
+  CHECK(markdown.find("Agreement") < markdown.find("cosine"));
+  CHECK((content_of(reports / "r.html").find(";base64,") != std::string::npos) == asked);
+  CHECK(content_of(reports / "r.json").find(";base64,") == std::string::npos);
+}
+
 TEST_CASE("The HTML report draws and sorts in a browser", "[browser][.]") {
   const char* browser = std::getenv("CHROMIUM");
   REQUIRE(browser != nullptr);
-  const Reports reports;
+  const Reports reports({"--thumbnails"});
   const std::string probe = content_of(source_path("tests/converter/report_probe.js"));
   const std::string page =
       reports.write("probed.html", cat(content_of(reports / "r.html"), "<script>", probe, "</script>"));
@@ -56,7 +66,9 @@ TEST_CASE("The HTML report draws and sorts in a browser", "[browser][.]") {
   const auto layers =
       std::count_if(operations.begin(), operations.end(), [](const auto& entry) { return entry.contains("weights"); });
   CHECK(seen["first"].get<std::string>().starts_with("Passed: model.onnx"));
-  CHECK(seen["images"] == 0);
+  CHECK_CONTAINS(seen["task"], "agreement: the same top class");
+  CHECK(seen["drawn"] == 2 * read_json(reports / "r.json")["task"]["worst_samples"].size());
+  CHECK(seen["images"] == seen["drawn"]);
   CHECK_CONTAINS(seen["names"], "onerror");
   CHECK(seen["bars"] == layers);
   CHECK(seen["histograms"] == layers);

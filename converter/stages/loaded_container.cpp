@@ -1,0 +1,127 @@
+#include "converter/stages/loaded_container.h"
+
+#include <utility>
+
+#include "calibration/runner.h"
+#include "converter/stages/task.h"
+
+namespace omf {
+namespace {
+
+void append_all(std::vector<Tensor>& tensors, const std::vector<Tensor>& more) {
+  tensors.insert(tensors.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+// A program ends in its head's operations, one for one. So what the head alone reads as an input, the program reads at
+// the same place.
+std::vector<LoadedContainer::RawOutput> LoadedContainer::find_raw_outputs(const Program& program, const Program& head) {
+  const auto check = [](bool fits) { require(fits, "its post-processing is not that of its program"); };
+  check(head.operations.size() <= program.operations.size() && head.outputs.size() == program.outputs.size());
+  const size_t first_of_head = program.operations.size() - head.operations.size();
+
+  std::vector<TensorId> in_program(head.tensors.size(), kAbsent);
+  for (size_t index = 0; index < head.operations.size(); ++index) {
+    const std::vector<TensorId>& alone = head.operations[index].inputs;
+    const std::vector<TensorId>& joined = program.operations[first_of_head + index].inputs;
+    check(alone.size() == joined.size());
+    for (size_t operand = 0; operand < alone.size(); ++operand) {
+      if (alone[operand] != kAbsent) in_program[alone[operand]] = joined[operand];
+    }
+  }
+  for (size_t index = 0; index < head.outputs.size(); ++index)
+    in_program[head.outputs[index].tensor] = program.outputs[index].tensor;
+
+  std::vector<RawOutput> found;
+  for (const Port& input : head.inputs) {
+    const TensorId tensor = in_program[input.tensor];
+    check(tensor != kAbsent && program.type(tensor) == head.type(input.tensor));
+    found.push_back({.tensor = tensor, .constant = program.tensors[tensor].constant});
+  }
+  return found;
+}
+
+LoadedContainer::LoadedContainer(Model model) : model_(std::move(model)), shapes_(model_.programs.size()) {
+  for (size_t shape = 0; shape < model_.heads.size(); ++shape) {
+    shapes_[shape].raw_outputs = find_raw_outputs(model_.programs[shape], model_.heads[shape]);
+    shapes_[shape].head = std::make_unique<Executable>(std::move(model_.heads[shape]));
+  }
+  auto executables = load_programs(std::exchange(model_.programs, {}));
+  for (size_t shape = 0; shape < shapes_.size(); ++shape) shapes_[shape].executable = std::move(executables[shape]);
+  model_.heads.clear();
+}
+
+std::vector<Signature> LoadedContainer::input_signatures() const {
+  std::vector<Signature> signatures;
+  for (size_t shape = 0; shape < shape_count(); ++shape)
+    signatures.push_back(Signature::of(program(shape), program(shape).inputs));
+  return signatures;
+}
+
+std::vector<ModelInterface> LoadedContainer::interfaces() const {
+  std::vector<ModelInterface> found;
+  for (const LoadedShape& shape : shapes_) {
+    const Program& whole = shape.executable->program();
+    found.push_back({.inputs = Signature::of(whole, whole.inputs),
+                     .outputs = Signature::of(whole, whole.outputs),
+                     .preprocessing = model_.preprocessing,
+                     .class_names = model_.class_names});
+    if (!model_.postprocess.empty()) add_head_classes(parse_head(model_.postprocess), found.back());
+  }
+  return found;
+}
+
+Signature LoadedContainer::raw_outputs(size_t shape) const {
+  if (!has_head()) return Signature::of(program(shape), program(shape).outputs);
+  const Program& head = shapes_[shape].head->program();
+  return Signature::of(head, head.inputs);
+}
+
+Predictor LoadedContainer::predictor(size_t shape, int threads) const {
+  if (!has_head()) return executable_predictor(executable(shape), threads);
+  const LoadedShape& loaded = shapes_[shape];
+  const auto sessions = std::make_shared<ThreadSessions>(*loaded.executable, threads);
+  return [&loaded, sessions](const Sample& sample, int thread) {
+    Session& session = (*sessions)[thread];
+    const Program& whole = session.program();
+    const size_t first_of_head = whole.operations.size() - loaded.head->program().operations.size();
+
+    // The head goes on to reuse the memory of the raw outputs, so they are copied just before it starts.
+    std::vector<Tensor> outputs;
+    const auto copy_raw_outputs = [&] {
+      for (const RawOutput& raw : loaded.raw_outputs)
+        outputs.push_back(raw.constant ? raw.constant
+                                       : Tensor::copy_of(whole.type(raw.tensor), session.data(raw.tensor)));
+    };
+    session.set_inputs(encode_inputs(whole, sample.inputs));
+    if (first_of_head == 0) copy_raw_outputs();
+    session.run([&](size_t finished) {
+      if (finished + 1 == first_of_head) copy_raw_outputs();
+    });
+    append_all(outputs, session.outputs());
+    return outputs;
+  };
+}
+
+Predictor LoadedContainer::followed_by_head(Predictor raw, size_t shape, int threads) const {
+  if (!has_head()) return raw;
+  const auto sessions = std::make_shared<ThreadSessions>(*shapes_[shape].head, threads);
+  return [model = std::move(raw), sessions](const Sample& sample, int thread) {
+    std::vector<Tensor> outputs = model(sample, thread);
+    append_all(outputs, (*sessions)[thread].infer(outputs));
+    return outputs;
+  };
+}
+
+Predictor LoadedContainer::saved_raw_outputs(const std::string& folder, size_t shape) const {
+  if (!has_head()) return saved_predictor(folder, program(shape));
+  // What is saved are the head's inputs, so they are presented as the outputs of a program.
+  const auto ports = std::make_shared<Program>(shapes_[shape].head->program());
+  ports->outputs = ports->inputs;
+  return [ports, saved = saved_predictor(folder, *ports)](const Sample& sample, int thread) {
+    return saved(sample, thread);
+  };
+}
+
+}  // namespace omf

@@ -1,0 +1,247 @@
+// A broken model must not pass a gate, and a sound one must.
+
+#include <nlohmann/json.hpp>
+
+#include "calibration/samples/npy.h"
+#include "calibration/samples/npz.h"
+#include "format/file.h"
+#include "helpers/catch.h"
+#include "helpers/command.h"
+#include "helpers/files.h"
+#include "helpers/onnx_text.h"
+#include "helpers/tensors.h"
+#include "support/text.h"
+
+namespace omf::test {
+namespace {
+
+class VerdictFixture {
+ protected:
+  static constexpr int kPassed = 0, kBadUsage = 2, kMissed = 3;
+  static constexpr int64_t kSamples = 64;
+
+  /// A model with the constant `w`.
+  void make(const std::string& text, const Tensor& w) {
+    onnx::ModelProto proto = onnx_model(text);
+    add_initializer(proto, "w", w);
+    folder.write("m.onnx", proto.SerializeAsString());
+  }
+  void make_classifier() { make("(float[1,16] x) => (float[] answer) { answer = MatMul(x, w) }", weights); }
+
+  int convert(const Words& flags) {
+    outcome = omforge(Words{"convert", model, "--report", folder / "r.json"} + flags);
+    return outcome.status;
+  }
+  int compare(const Words& flags) {
+    outcome = omforge(Words{"compare", model, container, "--report", folder / "r.json"} + flags);
+    return outcome.status;
+  }
+  nlohmann::json report() const { return read_json(folder / "r.json"); }
+
+  /// One file per sample, and a list with the class that a naive product gives it. The first `wrong` get another.
+  Words labelled_samples(int64_t wrong) {
+    std::string list;
+    for (int64_t index = 0; index < kSamples; ++index) {
+      const Tensor input = random.floats({1, 16});
+      std::vector<double> scores(10);
+      for (const Shape& at : indices({16, 10})) scores[at[1]] += Lookup(input)({0, at[0]}) * Lookup(weights)(at);
+      const int64_t best = std::ranges::max_element(scores) - scores.begin();
+      folder.write(cat("eval/s", index, ".npy"), to_npy(input));
+      list += cat("s", index, ".npy ", index < wrong ? (best + 1) % 10 : best, "\n");
+    }
+    return {folder / "eval", "--labels", folder.write("labels.txt", list)};
+  }
+
+  TempFolder folder;
+  Random random{7};
+  Outcome outcome;
+  Tensor weights = random.floats({16, 10});
+  std::string model = folder / "m.onnx", container = folder / "m.omf";
+  std::string eval = folder.write("eval.npy", to_npy(random.floats({kSamples, 16})));
+  std::string calib = folder.write("calib.npy", to_npy(random.floats({kSamples, 16})));
+  Words sound{"--quant=int8", "--calib-method=minmax", "--calib", calib};
+  Words ruined{"--quant=int8", "--calib-method=minmax", "--calib",
+               folder.write("narrow.npy", to_npy(random.floats({kSamples, 16}, 0, 0.001F)))};
+};
+
+TEST_CASE_METHOD(VerdictFixture, "The reference is the model before any pass", "[cli]") {
+  // Fusion moves the factor into the weights, which rounds differently. The optimized graph would show no error at all.
+  make("(float[1,16] x) => (float[] answer) <float k = {0.3}> { p = MatMul(x, w) answer = Mul(p, k) }", weights);
+  REQUIRE(convert({"--eval", eval}) == kPassed);
+  const double error = report()["accuracy"]["outputs"][0]["largest_error"];
+  CHECK(error > 0);
+  CHECK(error < 1e-5);
+  REQUIRE(compare({"--data", eval}) == kPassed);
+  CHECK(report()["accuracy"]["outputs"][0]["largest_error"] == error);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "--min-cosine sees a lone score that a cosine cannot", "[cli]") {
+  make("(float[1,16] x) => (float[] answer) { p = MatMul(x, w) answer = Sigmoid(p) }", random.floats({16, 1}));
+  const Words gate{"--eval", eval, "--min-cosine=0.99"};
+  CHECK(convert(sound + gate) == kPassed);
+  CHECK(report()["task"]["kind"] == "decide");
+  CHECK(convert(ruined + gate) == kMissed);
+  CHECK(report()["accuracy"]["outputs"][0]["cosine_mean"] == Approx(1));
+  CHECK_CONTAINS(outcome.err, "fidelity");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "NaN passes no gate, and is warned of without one", "[cli]") {
+  make("(float[1,16] x) => (float[] answer) { answer = MatMul(x, w) }",
+       tabulate({16, 10}, [](const Shape& at) { return at[0] == 3 ? NAN : 1.0F; }));
+  CHECK(convert({"--eval", eval, GENERATE("--min-cosine=0.5", "--min-agreement=0.5")}) == kMissed);
+  CHECK(convert({"--eval", eval}) == kPassed);
+  CHECK_CONTAINS(report()["warnings"].dump(), "'answer' is NaN");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "The task's gates hold on both sides, in convert and in compare", "[cli]") {
+  make_classifier();
+  const Words samples = labelled_samples(16);
+  const Words with_eval = Words{"--eval"} + samples;
+  CHECK(convert(with_eval + Words{"--min-metric=0.75", "--min-agreement=1", "--max-metric-drop=0"}) == kPassed);
+  const nlohmann::json metric = report()["task"]["metric"];
+  CHECK(metric["before"] == 0.75);
+  // Wilson's interval for 48 of 64.
+  CHECK(metric["after_interval"][0] == Approx(0.632).margin(0.001));
+  CHECK(metric["after_interval"][1] == Approx(0.840).margin(0.001));
+  CHECK(convert(with_eval + Words{"--min-metric=0.76"}) == kMissed);
+
+  const std::string gate = GENERATE("--min-agreement=0.9", "--min-metric=0.65", "--max-metric-drop=0.1");
+  CHECK(convert(with_eval + sound + Words{gate}) == kPassed);
+  CHECK(compare(Words{gate, "--data"} + samples) == kPassed);
+  CHECK(convert(with_eval + ruined + Words{gate}) == kMissed);
+  REQUIRE(convert(with_eval + ruined) == kPassed);
+  CHECK(compare(Words{gate, "--data"} + samples) == kMissed);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "Noise is marked unverified, and the task's gates refuse it", "[cli]") {
+  make_classifier();
+  CHECK(convert({"--min-cosine=0.99", "--report", folder / "r.md"}) == kPassed);
+  CHECK(report()["accuracy"]["unverified"] == true);
+  CHECK_CONTAINS(report()["gates"][0]["verdict"], "unverified");
+  CHECK_CONTAINS(outcome.out, "top class, unverified");
+  CHECK(content_of(folder / "r.md").starts_with("### Passed, unverified"));
+  CHECK(convert({"--min-agreement=0.5"}) == kBadUsage);
+  CHECK(convert({"--eval", eval, "--min-metric=0.5"}) == kBadUsage);
+  CHECK_CONTAINS(outcome.err, "need --labels");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "The report says whether its samples influenced a choice", "[cli]") {
+  make_classifier();
+  const auto used_in_search = [&](const Words& flags) -> bool {
+    REQUIRE(convert(flags) == kPassed);
+    return report()["accuracy"]["used_in_search"];
+  };
+  CHECK_FALSE(used_in_search(sound + Words{"--eval", eval}));
+  CHECK_FALSE(used_in_search({"--calib", calib}));
+  CHECK(used_in_search(sound));
+  CHECK(used_in_search(sound + Words{"--eval", folder.write("copy.npy", content_of(calib))}));
+  CHECK(used_in_search({"--soc=npu310", "--eval", eval}));  // Their ranges decide what FP16 can hold.
+}
+
+TEST_CASE_METHOD(VerdictFixture, "The worst shape decides a gate", "[cli]") {
+  make("(float[1,3,H,W] x) => (float[] answer) { answer = Conv(x, w) }", random.floats({4, 3, 1, 1}));
+  const std::string small = "--input-shape=x:1,3,8,8";
+  const std::string too_wide = "--input-shape=x:1,3,1,5000";
+  const Words npu{"--soc=npu310", "--min-npu-share=0.99"};
+  CHECK(convert(npu + Words{small}) == kPassed);
+  CHECK(convert(npu + Words{small, too_wide}) == kMissed);
+  CHECK_CONTAINS(outcome.err, "at shape [1,3,1,5000]");
+
+  const Words both{small, too_wide, "--min-cosine=0.99", "--eval", folder / "data"};
+  folder.write("data/small.npy", to_npy(random.floats({200, 3, 8, 8})));
+  CHECK(convert(both) == kMissed);
+  CHECK_CONTAINS(outcome.err, "nothing was measured");
+  // One sample far beyond the calibrated range hardly moves the mean over all.
+  folder.write("data/wide.npy", to_npy(random.floats({1, 3, 1, 5000}, -50, 50)));
+  const std::string ranges = folder.write("ranges.npy", to_npy(random.floats({16, 3, 8, 8})));
+  CHECK(convert(both) == kPassed);
+  CHECK(convert(both + Words{"--quant=int8", "--calib-method=minmax", "--calib", ranges}) == kMissed);
+  CHECK(report()["accuracy"]["outputs"][0]["cosine_mean"] > 0.99);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "Scores that an 8-bit output flattens beside boxes are named", "[cli]") {
+  const bool has_boxes = GENERATE(false, true);
+  make(cat("(float[1,16] x) => (float[] answer) <float[10] k = {", has_boxes ? "640, 640, 640, 640" : "2, 2, 2, 2",
+           ", 1, 1, 1, 1, 1, 1}> { p = MatMul(x, w) s = Sigmoid(p) answer = Mul(s, k) }"),
+       weights);
+  REQUIRE(convert(sound + Words{"--output-type=uint8"}) == kPassed);
+  CHECK((outcome.err.find("flattens 6 of its 10") != std::string::npos) == has_boxes);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "--max-memory counts weights as the runtime holds them", "[cli]") {
+  make("(float[1,256] x) => (float[] answer) { answer = MatMul(x, w) }", random.floats({256, 256}));
+  CHECK(convert({"--soc=nnrt", "--quant=fp16", "--max-memory=200kB"}) == kMissed);
+  CHECK(report()["memory"]["weight_bytes"] >= 256 * 256 * sizeof(float));
+}
+
+TEST_CASE_METHOD(VerdictFixture, "A size budget leaves the NPU one weight scale where it has only one", "[cli]") {
+  make("(float[1,16] x) => (float[] answer) { answer = MatMul(x, w) }", random.floats({16, 2000}));
+  const Words npu{"--soc=npu310", "--quant=int8", "--calib", calib};
+  REQUIRE(convert(npu) == kPassed);
+  const int64_t bytes = report()["size"]["container_bytes"];
+  REQUIRE(convert(npu + Words{"--max-size", cat(bytes * 9 / 10), "--min-npu-share=1"}) == kPassed);
+  succeed({"export", container, "--format=ascend", "-o", folder / "ascend.onnx"});
+}
+
+TEST_CASE_METHOD(VerdictFixture, "A head runs behind the container and behind the float model", "[cli]") {
+  make_classifier();
+  const Words target{GENERATE("--soc=cpu", "--soc=npu310"), "--eval", eval};
+  REQUIRE(convert(target) == kPassed);
+  succeed({"run", container, "--data", eval, "--output-dir", folder / "float"});
+  REQUIRE(convert(target + ruined) == kPassed);
+  const nlohmann::json without_head = report();
+
+  REQUIRE(convert(target + ruined + Words{"--postprocess=topk"}) == kPassed);
+  const double cosine = without_head["accuracy"]["outputs"][0]["cosine_mean"];
+  const auto check_figures = [&] {
+    CHECK(report()["task"]["agreement"] == without_head["task"]["agreement"]);
+    CHECK(report()["accuracy"]["outputs"][0]["name"] == "answer");
+    CHECK(report()["accuracy"]["outputs"][0]["cosine_mean"] == Approx(cosine).margin(1e-3));
+  };
+  check_figures();
+  CHECK(report()["operations"].back()["device"] == "cpu");
+  REQUIRE(compare({"--data", eval}) == kPassed);
+  check_figures();
+  REQUIRE(compare({"--data", eval, "--expected", folder / "float"}) == kPassed);
+  check_figures();
+
+  succeed({"run", container, "--data", eval, "--output-dir", folder / "top"});
+  CHECK(parse_npz(read_file(folder / "top/eval_0.npz")).at("classes").shape == Shape{1, 5});
+}
+
+TEST_CASE_METHOD(VerdictFixture, "An output that never changes is named", "[cli]") {
+  make("(float[1,16] x) => (float[] answer) <float k = {100}> { p = MatMul(x, w) q = Sub(p, k) answer = Relu(q) }",
+       weights);
+  REQUIRE(convert({"--eval", eval}) == kPassed);
+  CHECK_CONTAINS(report()["warnings"].dump(), "'answer' of the float model never changes");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "Wrong preprocessing is warned of, with flags that do better", "[cli]") {
+  model = source_path("samples/fashion/model.onnx");
+  const Words output{"-o", container};
+  REQUIRE(convert(output) == kPassed);
+  CHECK(report()["warnings"].empty());
+  REQUIRE(convert(output + Words{"--mean=0", "--std=1"}) == kPassed);
+  const double before = report()["task"]["metric"]["before"];
+  const size_t flags = outcome.err.find("--color gray --mean");
+  REQUIRE(flags != std::string::npos);
+  REQUIRE(convert(output + split(outcome.err.substr(flags, outcome.err.find(", the", flags) - flags), ' ')) == kPassed);
+  CHECK(report()["task"]["metric"]["before"] > before + 0.2);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "A layer may take another form on the NPU at another shape", "[cli]") {
+  make("(float[1,N,128] x) => (float[] answer) { answer = MatMul(x, w) }", random.floats({128, 128}));
+  folder.write("data/one.npy", to_npy(random.floats({16, 1, 128})));
+  folder.write("data/five.npy", to_npy(random.floats({GENERATE(8, 32), 5, 128})));
+  CHECK(convert({"--soc=npu310", "--quant=int8", "--calib", folder / "data", "--input-shape=x:1,1,128",
+                 "--input-shape=x:1,5,128", "--min-cosine=0.999", "--min-npu-share=1"}) == kPassed);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "Class names are counted against the model", "[cli]") {
+  make_classifier();
+  CHECK(convert({"--class-names", folder.write("names.txt", "a\nb\nc\n")}) == 1);
+  CHECK_CONTAINS(outcome.err, "has 3 names, but output 'answer' has 10");
+}
+
+}  // namespace
+}  // namespace omf::test
