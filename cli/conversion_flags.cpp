@@ -28,6 +28,7 @@ ResizeOptions parse_resize(const std::string& text) {
 
 Target task_choice(std::optional<TaskKind>& task) {
   std::vector<std::string> names;
+  names.reserve(kTaskNames.size());
   for (const auto& [name, kind] : kTaskNames) names.emplace_back(name);
   return {.take = [&task, names](const std::string& text) { task = kTaskNames[parse_choice(text, names)].second; },
           .hints = names};

@@ -75,6 +75,7 @@ Target real(Number& number, double least, double most) {
 template <class Value, size_t kCount>
 std::vector<std::string> names_in(const NameTable<Value, kCount>& table) {
   std::vector<std::string> names;
+  names.reserve(table.size());
   for (const NamedValue<Value>& entry : table) names.emplace_back(entry.name);
   return names;
 }

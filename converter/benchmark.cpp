@@ -59,6 +59,7 @@ std::vector<Benchmark::Operation> time_per_operation(const Program& program, con
   std::vector<Benchmark::Operation> timed;
   for (size_t index = 0; index < program.operations.size(); ++index) {
     std::vector<double> times;
+    times.reserve(timeline.size());
     for (const std::vector<double>& stamps : timeline) times.push_back(stamps[index + 1] - stamps[index]);
     const Operation& operation = program.operations[index];
     const Operands operands = program.operands(operation);

@@ -22,6 +22,7 @@ std::string seal_model(Model model, const OpenedSamples& samples, const ConvertO
 
 std::vector<ShapeCheck> checks_against_import(const PreparedModel& model, const OpenedSamples& samples) {
   std::vector<ShapeCheck> checks;
+  checks.reserve(model.shapes.size());
   for (size_t index = 0; index < model.shapes.size(); ++index) {
     checks.push_back({.task = samples.shapes[index].task,
                       .samples = samples.shapes[index].reported,

@@ -55,6 +55,7 @@ void check_result_paths(const PredictOptions& options, const std::vector<SampleS
 
 void save_outputs(const std::string& path, const Program& program, const std::vector<Tensor>& outputs) {
   std::vector<std::pair<std::string, Tensor>> arrays;
+  arrays.reserve(outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index)
     arrays.emplace_back(program.outputs[index].name, outputs[index]);
   write_result(path, to_npz(arrays));

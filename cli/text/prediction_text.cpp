@@ -31,6 +31,7 @@ std::string prediction_text(const Prediction& prediction) {
   const Task& task = prediction.task;
   const std::vector<std::string>& names = task.model().outputs.names;
   std::vector<std::string> texts;
+  texts.reserve(names.size());
   for (size_t output = 0; output < names.size(); ++output)
     texts.push_back(safe_line(cat("  ", names[output], ": ", output_text(prediction.outputs[output]))));
 

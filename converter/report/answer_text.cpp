@@ -47,7 +47,7 @@ std::string in_words(const Task& task, const Detections& found) {
   std::map<int64_t, size_t> counts;
   for (const Detection& object : found.objects) ++counts[object.class_index];
   std::vector<std::string> parts;
-  for (const auto& [index, count] : by_frequency(counts)) parts.push_back(cat(count, " of ", task.class_name(index)));
+  for (const auto& [index, count] : by_frequency(counts)) parts.push_back(cat(count, " x ", task.class_name(index)));
   return first_few(parts);
 }
 

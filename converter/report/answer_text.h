@@ -7,7 +7,7 @@
 /// Answers in words, for `run`, drawings and captions.
 namespace omf {
 
-/// One line: "bag 9.1, shirt 2.3", "3 face, 1 hand", "yes 0.93".
+/// One line: "bag 9.1, shirt 2.3", "3 x face, 1 x hand", "yes 0.93".
 std::string describe_answer(const Task& task, const Answer& answer);
 
 /// "face 0.98"

@@ -160,6 +160,15 @@ class Canvas {
 
 std::string fit_for_xml(const std::string& text) { return printable_name(as_valid_utf8(text)); }
 
+/// A caption has room for a classifier's two best classes, which are the ones that may change places.
+Answer shortened(Answer answer) {
+  constexpr size_t kShown = 2;
+  if (auto* found = std::get_if<Classification>(&answer)) {
+    for (Ranking& row : found->rows) row.classes.resize(std::min(row.classes.size(), kShown));
+  }
+  return answer;
+}
+
 /// For an array that came without preprocessing: the steps under which its values span the 256 levels.
 Preprocessing steps_to_show(const Tensor& input, const Signature& inputs) {
   const auto [low, high] = std::ranges::minmax(input.to_floats());
@@ -235,7 +244,7 @@ std::string draw_answer(const PlacedPicture& picture, const Task& task, const An
       if (point.is_confident) canvas.add_point(point, color_of_class(static_cast<int64_t>(index)));
     }
   } else {
-    canvas.add_caption(fit_for_xml(describe_answer(task, answer)));
+    canvas.add_caption(fit_for_xml(describe_answer(task, shortened(answer))));
   }
   return canvas.text();
 }

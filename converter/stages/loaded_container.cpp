@@ -54,6 +54,7 @@ LoadedContainer::LoadedContainer(Model model) : model_(std::move(model)), shapes
 
 std::vector<Signature> LoadedContainer::input_signatures() const {
   std::vector<Signature> signatures;
+  signatures.reserve(shape_count());
   for (size_t shape = 0; shape < shape_count(); ++shape)
     signatures.push_back(Signature::of(program(shape), program(shape).inputs));
   return signatures;

@@ -16,6 +16,7 @@ std::vector<OutputAccuracy> accuracy_per_output(const LoadedContainer& container
   const size_t first_scores = std::ranges::find_if(types, holds_class_scores) - types.begin();
   const size_t labelled = container.has_head() ? first_scores : task.output_index(0);
   std::vector<OutputAccuracy> metrics;
+  metrics.reserve(types.size());
   for (size_t output = 0; output < types.size(); ++output)
     metrics.emplace_back(output, task.kind() == TaskKind::kClassify && output == labelled);
   return metrics;
@@ -52,6 +53,7 @@ class ContainerMeter {
     std::vector<OutputAccuracy> accuracies = accuracy_per_output(container_, check.task);
     const std::vector<OutputTrait> traits = output_traits(check.float_model);
     std::vector<OutputFidelity> fidelities;
+    fidelities.reserve(names.size());
     for (size_t output = 0; output < names.size(); ++output) fidelities.emplace_back(output, traits[output]);
     std::vector<FlattenedOutput> quantized_ports = watch_quantized_ports(container_.program(shape), traits);
     Symptoms symptoms(check.float_model);

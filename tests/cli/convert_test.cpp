@@ -181,8 +181,8 @@ TEST_CASE_METHOD(ConvertFixture, "Several shapes share their weights, and the in
   model = folder.write("open.onnx", open.SerializeAsString());
   folder.write("data/short.npy", to_npy(random.floats({8, 2, 128})));
   folder.write("data/long.npy", to_npy(random.floats({1, 5, 128})));
-  const json result = convert({"--quant=int8", "--calib", folder / "data", "--input-shape=x:1,2,128",
-                               "--input-shape=x:1,5,128", "--task=regress"});
+  const json result =
+      convert({"--quant=int8", "--calib", folder / "data", "--input-shape=x:1,2,128", "--input-shape=x:1,5,128"});
   CHECK(result["accuracy"]["samples"] == 9);
   CHECK(cosine(result) > 0.999);
   CHECK(result["size"]["container_bytes"] < 128 * 128 * 3 / 2);
