@@ -13,11 +13,6 @@ Evaluator::Evaluator(SampleSet samples, Predictor reference, Workers workers, in
       free_bytes_(memory_bytes),
       known_(samples_.size()) {}
 
-void Evaluator::remember(std::vector<std::vector<Tensor>> outputs) {
-  ensure(outputs.size() <= known_.size(), "there are more outputs than samples");
-  std::ranges::move(outputs, known_.begin());
-}
-
 void Evaluator::keep_if_room(size_t index, const std::vector<Tensor>& outputs) {
   int64_t bytes = 0;
   for (const Tensor& output : outputs) bytes += output.type().bytes();

@@ -18,9 +18,6 @@ class Evaluator {
 
   const SampleSet& samples() const { return samples_; }
 
-  /// Takes outputs of the reference that are known already, for the first samples. Empty ones are not known.
-  void remember(std::vector<std::vector<Tensor>> outputs);
-
   /// The threads share the samples. `step` names the work where progress is shown.
   void evaluate(std::string_view step, const Predictor& candidate, const std::vector<Metric*>& metrics);
 

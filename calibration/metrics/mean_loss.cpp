@@ -6,14 +6,10 @@
 
 namespace omf {
 
-double cosine_loss(const Tensor& candidate, const Tensor& reference) {
-  return 1 - difference(candidate, reference).cosine;
-}
-
 Workers::Merge MeanLoss::observe(const Outcome& outcome) {
   std::vector<double> losses(outcome.candidate.size());
   for (size_t output = 0; output < losses.size(); ++output)
-    losses[output] = loss_(outcome.candidate[output], outcome.reference[output]);
+    losses[output] = 1 - difference(outcome.candidate[output], outcome.reference[output]).cosine;
   return [this, losses] {
     sums_.resize(losses.size());
     for (size_t output = 0; output < losses.size(); ++output) sums_[output] += losses[output];

@@ -1,22 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "calibration/metrics/metric.h"
 
 namespace omf {
 
-/// One minus the cosine.
-double cosine_loss(const Tensor& candidate, const Tensor& reference);
-
-/// The mean of a loss over the samples, for each output. It is what a search for a recipe minimizes.
+/// One minus the mean cosine over the samples, for each output.
 class MeanLoss final : public Metric {
  public:
-  using Function = std::function<double(const Tensor& candidate, const Tensor& reference)>;
-
-  explicit MeanLoss(Function loss = cosine_loss) : loss_(std::move(loss)) {}
-
   Workers::Merge observe(const Outcome& outcome) override;
 
   /// Empty until a sample has been observed.
@@ -25,7 +17,6 @@ class MeanLoss final : public Metric {
   double total() const;
 
  private:
-  Function loss_;
   std::vector<double> sums_;
   size_t samples_ = 0;
 };

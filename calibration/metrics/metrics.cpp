@@ -71,34 +71,29 @@ std::vector<int64_t> top_classes(std::span<const float> scores, int64_t count) {
   return order;
 }
 
-std::vector<int64_t> top_classes(const Tensor& scores, int64_t row, int64_t count) {
-  const int64_t classes = scores.shape()[1];
-  const DType dtype = scores.type().dtype;
-  std::vector<float> values(classes);
-  cast_elements(dtype, scores.decoded().data<uint8_t>() + row * classes * size_of(dtype), DType::kFloat32,
-                values.data(), classes);
-  return top_classes(values, count);
-}
-
-OutputAccuracy::Observation OutputAccuracy::observe(const Tensor& actual, const Tensor& reference,
+OutputAccuracy::Observation OutputAccuracy::compare(const Tensor& actual, const Tensor& reference,
                                                     std::optional<int64_t> label) {
-  Observation observation{difference(actual, reference)};
+  Observation observation{.difference = difference(actual, reference)};
   if (!holds_class_scores(reference.type()) || actual.shape() != reference.shape()) return observation;
   observation.rows = reference.shape()[0];
-  const std::vector<float> scores = actual.to_floats();
-  for (int64_t row = 0; row < observation.rows; ++row) {
-    const std::vector<int64_t> best = top_classes(actual, row, 1);
-    const bool has_an_answer = !std::isnan(scores[row * reference.shape()[1] + best.front()]);
-    observation.rows_agreeing += has_an_answer && best == top_classes(reference, row, 1) ? 1 : 0;
+  const int64_t classes = reference.shape()[1];
+  const std::vector<float> found = actual.to_floats();
+  const std::vector<float> wanted = reference.to_floats();
+  for (int64_t first = 0; first < std::ssize(found); first += classes) {
+    const auto best_of = [&](std::span<const float> scores) {
+      return top_classes(scores.subspan(first, classes), 1).front();
+    };
+    const int64_t best = best_of(found);
+    observation.rows_agreeing += !std::isnan(found[first + best]) && best == best_of(wanted) ? 1 : 0;
   }
   if (!label) return observation;
-  require(*label < reference.shape()[1], "label ", *label, " is beyond the model's ", reference.shape()[1],
-          " classes; labels count from 0");
-  const auto hits = [&](const Tensor& output) {
-    const std::vector<int64_t> best = top_classes(output, 0, 5);
-    return Hits{best.front() == *label ? 1.0 : 0.0, static_cast<double>(std::ranges::count(best, *label))};
+  require(*label < classes, "label ", *label, " is beyond the model's ", classes, " classes; labels count from 0");
+  const auto hits = [&](std::span<const float> scores) {
+    const std::vector<int64_t> best = top_classes(scores.first(classes), 5);
+    return Hits{.top1 = best.front() == *label ? 1.0 : 0.0,
+                .top5 = static_cast<double>(std::ranges::count(best, *label))};
   };
-  observation.hits = {hits(reference), hits(actual)};
+  observation.hits = {hits(wanted), hits(found)};
   return observation;
 }
 
@@ -107,7 +102,7 @@ Workers::Merge OutputAccuracy::observe(const Outcome& outcome) {
   if (is_labelled_ && outcome.samples.has_labels()) {
     if (const auto* found = std::get_if<int64_t>(&outcome.samples.label(outcome.index))) label = *found;
   }
-  const Observation observation = observe(outcome.candidate[output_], outcome.reference[output_], label);
+  const Observation observation = compare(outcome.candidate[output_], outcome.reference[output_], label);
   return [this, observation, name = outcome.samples.name(outcome.index)] { add(name, observation); };
 }
 
@@ -116,14 +111,16 @@ void OutputAccuracy::add(const std::string& sample, const Observation& observati
   const Difference& found = observation.difference;
   ++samples_;
   cosine_sum_ += found.cosine;
-  total_ = {0, total_.signal + found.signal, total_.noise + found.noise, std::max(total_.largest, found.largest)};
+  total_.signal += found.signal;
+  total_.noise += found.noise;
+  total_.largest = std::max(total_.largest, found.largest);
   rows_ += observation.rows;
   rows_agreeing_ += observation.rows_agreeing;
   worst_.insert(std::ranges::upper_bound(worst_, found.cosine, {}, &Sample::cosine), {sample, found.cosine});
   if (worst_.size() > kWorstKept) worst_.pop_back();
   if (!observation.hits) return;
   ++labelled_;
-  const auto sum = [](const Hits& a, const Hits& b) { return Hits{a.top1 + b.top1, a.top5 + b.top5}; };
+  const auto sum = [](const Hits& a, const Hits& b) { return Hits{.top1 = a.top1 + b.top1, .top5 = a.top5 + b.top5}; };
   hits_ = {sum(hits_.first, observation.hits->first), sum(hits_.second, observation.hits->second)};
 }
 
@@ -134,7 +131,7 @@ std::optional<double> OutputAccuracy::top1_agreement() const {
 std::optional<std::pair<Hits, Hits>> OutputAccuracy::hits() const {
   if (labelled_ == 0) return std::nullopt;
   const auto share = [count = static_cast<double>(labelled_)](const Hits& sum) {
-    return Hits{sum.top1 / count, sum.top5 / count};
+    return Hits{.top1 = sum.top1 / count, .top5 = sum.top5 / count};
   };
   return std::pair{share(hits_.first), share(hits_.second)};
 }

@@ -3,6 +3,8 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "calibration/metrics/metric.h"
 #include "format/tensor.h"
@@ -30,8 +32,6 @@ inline bool holds_floats(const TensorType& type) { return type.is_real() || type
 bool holds_class_scores(const TensorType& type);
 /// The indices of the `count` highest scores, best first. The first of equal scores wins, and NaN is lowest.
 std::vector<int64_t> top_classes(std::span<const float> scores, int64_t count);
-/// The same for one row of a tensor of class scores.
-std::vector<int64_t> top_classes(const Tensor& scores, int64_t row, int64_t count);
 
 /// Shares of the labelled samples whose class is the first, or among the first five.
 struct Hits {
@@ -52,16 +52,6 @@ class OutputAccuracy final : public Metric {
     double cosine;
   };
 
-  /// What one sample contributes. Any thread may work it out.
-  struct Observation {
-    Difference difference;
-    int64_t rows = 0, rows_agreeing = 0;
-    std::optional<std::pair<Hits, Hits>> hits;  ///< Of the reference and of the result.
-  };
-
-  static Observation observe(const Tensor& actual, const Tensor& reference, std::optional<int64_t> label);
-  void add(const std::string& sample, const Observation& observation);
-
   double cosine_mean() const { return cosine_sum_ / static_cast<double>(samples_); }
   double cosine_min() const { return worst_.front().cosine; }
   double sqnr_db() const { return decibels(total_.signal, total_.noise); }
@@ -70,9 +60,20 @@ class OutputAccuracy final : public Metric {
   const std::vector<Sample>& worst() const { return worst_; }
   /// For class scores: how often the best class is the reference's.
   std::optional<double> top1_agreement() const;
+  /// With labels: those of the reference, and those of the candidate.
   std::optional<std::pair<Hits, Hits>> hits() const;
 
  private:
+  /// What one sample contributes.
+  struct Observation {
+    Difference difference;
+    int64_t rows = 0, rows_agreeing = 0;
+    std::optional<std::pair<Hits, Hits>> hits;
+  };
+
+  static Observation compare(const Tensor& actual, const Tensor& reference, std::optional<int64_t> label);
+  void add(const std::string& sample, const Observation& observation);
+
   size_t output_ = 0;
   bool is_labelled_ = false;
   int64_t samples_ = 0, rows_ = 0, rows_agreeing_ = 0, labelled_ = 0;

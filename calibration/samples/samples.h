@@ -54,9 +54,6 @@ class SampleSet {
 
   /// The same samples with one label each. Selections keep them.
   SampleSet with_labels(std::vector<Label> labels) const;
-  SampleSet with_labels(const std::vector<int64_t>& labels) const {
-    return with_labels(std::vector<Label>(labels.begin(), labels.end()));
-  }
   bool has_labels() const { return labels_ != nullptr; }
   /// Needs has_labels().
   const Label& label(size_t index) const { return labels_->at(selected_[index]); }
