@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <tuple>
 
 #include "calibration/samples/sample_files.h"
@@ -50,6 +51,11 @@ Naming naming_of(const std::string& field, const SampleIndex& index) {
 }  // namespace
 
 std::optional<int64_t> parse_count(const std::string& text) {
+  if (lowercase(text).find("e+") != std::string::npos) {
+    const double real = parse_real(text).value_or(-1);
+    const bool is_count = real >= 0 && real <= INT32_MAX && real == std::floor(real);
+    return is_count ? std::optional(static_cast<int64_t>(real)) : std::nullopt;
+  }
   const size_t point = std::min(text.find_first_of(".,"), text.size());
   const bool is_whole = text.find_first_not_of('0', point + 1) == std::string::npos;
   const bool may_be_thousands = text.ends_with(",000");

@@ -62,7 +62,7 @@ class LabelTable {
   std::vector<std::string> titles_;
 };
 
-/// A whole number that is not negative, also as spreadsheets write it: "3.0" or "3,0".
+/// A whole number that is not negative, also as spreadsheets and numpy.savetxt write it: "3.0", "3,0" or "3.0e+00".
 std::optional<int64_t> parse_count(const std::string& text);
 /// 1, true or yes, or else 0, false or no, in either case.
 std::optional<bool> parse_yes_or_no(const std::string& text);

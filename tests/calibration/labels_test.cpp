@@ -48,7 +48,7 @@ TEST_CASE("Class lists are read however they were saved", "[calibration]") {
   const std::string text =
       GENERATE(as<std::string>(), "one.bin 2\ntwo b.bin 0", "\xEF\xBB\xBFone.bin,2\r\n\r\ntwo b.bin,0\r\n",
                "file\tlabel\ntwo b\t0\none\t2\n", "\"one.bin\";\"red fox\"\n\"two b.bin\";\"cat\"\n",
-               "2.0,val/one.bin\r0.0,val\\two b.bin\r", "2\n0\n", "label\nred fox\ncat\n",
+               "2.0,val/one.bin\r0.0,val\\two b.bin\r", "2\n0\n", "2.000e+00\n0.000E+00\n", "label\nred fox\ncat\n",
                "# one.bin 1\nMy labels, 2024\nother.bin 1\none.bin|2\ntwo b.bin  0\n", "one.bin red fox\ntwo b cat\n",
                "red fox one.bin\n0 \"two b.bin\"\n", "one.bin,2,train\ntwo b.bin,cat,0\n",
                "id,file,label\n0,one.bin,red fox\n1,two b.bin,cat\n", ",file,label\n0,one.bin,2\n1,two b.bin,0\n",
