@@ -169,18 +169,18 @@ struct OperatorWriter {
   Id operator()(const MatMul& /*op*/) const { return w.add(Operator::MatMul, {in(0), in(1)}, floats); }
   Id operator()(const Convert& /*op*/) const { return stored(0); }
 
-  /// From an integer tensor to the real values of its levels. The way back would need a rounding operator.
+  /// From a uint8 tensor to the real values of its levels. The way back would need a rounding operator.
   Id operator()(const Reinterpret& op) const {
     if (op.to != DType::kFloat32) refuse(" to integers");
-    const int32_t shift = slot(0).type.dtype == DType::kInt8 ? kInt8LevelShift : 0;
     const Id levels = (*this)(Cast{.to = DType::kFloat32});
-    const Id steps = arithmetic(Operator::Sub, levels, scalar(static_cast<float>(result.encoding.zero_point - shift)));
+    const Id steps = arithmetic(Operator::Sub, levels, scalar(static_cast<float>(result.encoding.zero_point)));
     return arithmetic(Operator::Mul, steps, scalar(result.encoding.scale()));
   }
 
   Id operator()(const Cast& op) const {
     const Id x = in(0);
     if (op.to != DType::kFloat32 && op.to != DType::kInt32 && op.to != DType::kInt64) refuse(" to this type");
+    if (slot(0).type.dtype == DType::kInt8) refuse(" from int8");  // Version 2.0.0 loads it, but fails to run it.
     if (element_type(op.to) == element_type(slot(0).type.dtype)) return x;
     return w.add(Operator::Cast, {x, w.ints({static_cast<int64_t>(element_type(op.to))})}, floats);
   }

@@ -126,7 +126,8 @@ def test_a_model_with_integer_ports_keeps_them(tmp_path, port_type, name):
 
 
 def test_a_layer_left_on_the_cpu_is_refused_for_ascend_with_the_cause(tmp_path):
-    convert(tmp_path, SINGLE_LAYERS[-1], "--quant=int8", "--soc=npu310", "--cpu-nodes=MatMul")
+    dense = "f = Flatten<axis = 3>(x) y = MatMul(f, matrix)"
+    convert(tmp_path, dense, "--quant=int8", "--soc=npu310", "--cpu-nodes=MatMul")
     with pytest.raises(RuntimeError, match="not in --cpu-nodes"):
         export(tmp_path, "ascend")
 
@@ -162,3 +163,20 @@ def test_onnx_test_models_survive_a_round_trip(tmp_path):
             )
         exported += 1
     assert exported > 500
+
+
+@pytest.mark.parametrize("name", RUNNERS)
+@pytest.mark.parametrize("port_type", ["uint8", "int8"])
+def test_a_model_with_an_integer_input_keeps_it(tmp_path, port_type, name):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
+        g ({port_type}[1,2] x) => (float[1,3] y)
+        <float s = {{0.5}}, {port_type} z = {{9}}, int8[2,3] w = {{1, 2, 90, -3, 5, 90}}, float ws = {{0.25}}> {{
+        d = DequantizeLinear(x, s, z) v = DequantizeLinear(w, ws) y = MatMul(d, v) }}""")
+    onnx.save(model, tmp_path / "m.onnx")
+    omforge("convert", tmp_path / "m.onnx")
+    if (name, port_type) == ("ms", "int8"):
+        with pytest.raises(RuntimeError, match="from int8 has no mapping"):
+            export(tmp_path, name)
+        return
+    (actual,) = RUNNERS[name](export(tmp_path, name), [{"x": np.array([[15, 17]], port_type)}])[0]
+    np.testing.assert_allclose(actual, [[-2.25, 6.5, 157.5]])
