@@ -103,9 +103,9 @@ JobFigures figures_of_report(const Json& report) {
                      .npu_share = report.at("compute").at("npu_share")};
   for (const Json& output : report.at("accuracy").at("outputs")) {
     figures.cosines[output.at("name")] = figure_in(output.at("cosine_mean"));
-    if (output.contains("fidelity")) figures.fidelities[output.at("name")] = figure_in(output.at("fidelity"));
+    figures.fidelities[output.at("name")] = figure_in(output.at("fidelity"));
   }
-  if (report.contains("task")) figures.task = decode_task(report.at("task"));
+  figures.task = decode_task(report.at("task"));
   return figures;
 }
 

@@ -16,10 +16,10 @@ namespace {
 
 /// All that a conversion leaves. The container is as it was sealed, and empty if a gate was missed.
 struct Products {
-  std::string container, report, markdown, quant_params;
+  std::string container, report, markdown, page_data, quant_params;
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Products, container, report, markdown, quant_params)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Products, container, report, markdown, page_data, quant_params)
 
 Products produce(const ConvertOptions& options, const Host& host) {
   Products products;
@@ -30,6 +30,7 @@ Products produce(const ConvertOptions& options, const Host& host) {
   if (!report.passed()) products.container.clear();
   products.report = to_json(report);
   products.markdown = to_markdown(report);
+  products.page_data = to_page_data(report);
   return products;
 }
 
@@ -38,15 +39,15 @@ void update_file(const std::string& path, std::string_view content) {
   if (!std::filesystem::is_regular_file(path) || read_file(path).view() != content) write_file(path, content);
 }
 
-/// `json` is the report with this job's own container path.
-std::string report_as(ReportForm form, const Products& products, const std::string& json) {
+/// The cached report may come from a job that wrote its container elsewhere.
+std::string report_as(ReportForm form, const Products& products, const std::string& container_path) {
   switch (form) {
     case ReportForm::kJson:
-      return json;
+      return with_container_path(products.report, container_path);
     case ReportForm::kMarkdown:
       return products.markdown;
     case ReportForm::kHtml:
-      return html_of(json);
+      return html_of(with_container_path(products.page_data, container_path));
   }
   internal_error("unknown form of report");
 }
@@ -58,8 +59,9 @@ void restore(const Products& products, const ConvertOptions& options) {
     verify_container(Bytes::copy_of(products.container.data(), products.container.size()),
                      matching_keys(options.keys).verify);
   }
-  const std::string report = with_container_path(products.report, options.container_path());
-  for (const std::string& path : options.reports) update_file(path, report_as(report_form(path), products, report));
+  for (const std::string& path : options.reports) {
+    update_file(path, report_as(report_form(path), products, options.container_path()));
+  }
   if (!options.save_quant_params.empty()) update_file(options.save_quant_params, products.quant_params);
   if (!products.container.empty()) update_file(options.container_path(), products.container);
 }

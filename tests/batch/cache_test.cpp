@@ -60,6 +60,50 @@ TEST_CASE_METHOD(BatchFixture, "A rerun does only what changed", "[batch]") {
   CHECK(redone({"--no-cache"}) == "abc");
 }
 
+TEST_CASE_METHOD(BatchFixture, "A job is done again when its head, its list of samples or a label changes", "[batch]") {
+  const auto write_model = [&](const char* name, const char* text) {
+    folder.write(name, onnx_model(text).SerializeAsString());
+  };
+  write_model("m.onnx", "(float[1,2] x) => (float[1,2] y) { y = Abs(x) }");
+  write_model("head.onnx", "(float[1,2] y) => (float[1,2] z) { z = Neg(y) }");
+  const auto write_sample = [&](const char* name, float value) {
+    folder.write(name, Tensor::of_floats({2}, {value, 1}).bytes().view());
+  };
+  write_sample("eval/0/first.bin", 2);
+  write_sample("eval/1/second.bin", 0);
+  folder.write("list.txt", "eval/0/first.bin\n");
+  folder.write("labels.txt", "first.bin 0\nsecond.bin 1\n");
+  const auto is_cached = [&] {
+    const Outcome outcome =
+        batch_of(R"([{"model": "m.onnx", "postprocess": "head.onnx", "eval": "list.txt", "labels": "labels.txt"}])");
+    INFO(outcome.out);
+    REQUIRE(outcome.status == 0);
+    return column("cached")["m"] == true;
+  };
+  CHECK_FALSE(is_cached());
+  CHECK(is_cached());
+  write_model("head.onnx", "(float[1,2] y) => (float[1,2] z) { z = Exp(y) }");
+  CHECK_FALSE(is_cached());
+  folder.write("list.txt", "eval/0/first.bin\neval/1/second.bin\n");
+  CHECK_FALSE(is_cached());
+  write_sample("eval/1/second.bin", 3);
+  CHECK_FALSE(is_cached());
+  folder.write("labels.txt", "first.bin 0\nsecond.bin 0\n");
+  CHECK_FALSE(is_cached());
+}
+
+TEST_CASE_METHOD(BatchFixture, "A page from the cache keeps its thumbnails", "[batch]") {
+  folder.write("m.onnx", content_of(source_path("samples/fashion/model.onnx")));
+  const Words flags{"--eval", source_path("samples/fashion/eval/bag"), "--thumbnails", "--report=page.html"};
+  REQUIRE(batch_of(R"(["m.onnx"])", flags).status == 0);
+  const std::string page = content_of(folder / "page.html");
+  CHECK_CONTAINS(page, ";base64,");
+  std::filesystem::remove(folder / "page.html");
+  REQUIRE(batch_of(R"(["m.onnx"])", flags).status == 0);
+  CHECK(column("cached")["m"] == true);
+  CHECK((content_of(folder / "page.html") == page));
+}
+
 TEST_CASE_METHOD(BatchFixture, "Jobs share calibration statistics, and the result is the same", "[batch]") {
   const Words job = Words{"jobs.json"} + int8;
   folder.write("jobs.json", R"(["a.onnx"])");

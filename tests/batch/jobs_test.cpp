@@ -1,4 +1,5 @@
 #include "batch/fixture.h"
+#include "helpers/onnx_text.h"
 
 namespace omf::test {
 namespace {
@@ -101,6 +102,35 @@ TEST_CASE_METHOD(BatchFixture, "A baseline catches a loss of accuracy, size or N
   CHECK(column("status") == json{{"a", "regressed"}, {"b", "passed"}});
   CHECK(against_old({tolerance}).status == 0);
   CHECK_CONTAINS(batch(job + Words{"--baseline=summary.json"}).err, "both the baseline and a summary");
+}
+
+TEST_CASE_METHOD(BatchFixture, "A baseline catches a task that got worse, though every cosine is 1", "[batch]") {
+  // Each model gives its input as class scores. The second has the two classes the wrong way round.
+  const auto write_model = [&](const char* node) {
+    folder.write("m.onnx",
+                 onnx_model(cat("(float[1,2] x) => (float[1,2] y) { y = ", node, "(x) }")).SerializeAsString());
+  };
+  folder.write("eval/first.bin", Tensor::of_floats({2}, {2, 1}).bytes().view());
+  folder.write("eval/second.bin", Tensor::of_floats({2}, {1, 2}).bytes().view());
+  folder.write("labels.txt", "first.bin 0\nsecond.bin 1\n");
+  const std::string jobs = R"([{"model": "m.onnx", "eval": "eval", "labels": "labels.txt", "task": "classify"}])";
+  write_model("Abs");
+  REQUIRE(batch_of(jobs).status == 0);
+  const json task{{"kind", "classify"}, {"agreement", 1}, {"metric", {{"name", "top1"}, {"before", 1}, {"after", 1}}}};
+  CHECK(column("figures/task")["m"] == task);
+  json old = read_json(folder / "summary.json");
+  const Words baseline{"--baseline", folder.write("old.json", old.dump()), "--max-size-growth=1"};
+
+  CHECK_CONTAINS(batch_of(R"([{"model": "m.onnx", "eval": "eval"}])", baseline).out, "top1 is no longer measured");
+  write_model("Neg");
+  const Outcome outcome = batch_of(jobs, baseline);
+  CHECK(outcome.status == 3);
+  CHECK_CONTAINS(outcome.out, "m: top1 fell from 1.00000 to 0.00000\n");
+  CHECK(batch_of(jobs, baseline + Words{"--max-task-drop=1"}).status == 0);
+
+  old["jobs"][0]["figures"]["task"]["agreement"] = 1.5;
+  folder.write("old.json", old.dump());
+  CHECK_CONTAINS(batch_of(jobs, baseline).out, "the agreement with the float model fell");
 }
 
 TEST_CASE_METHOD(BatchFixture, "A baseline notices a job that was left out", "[batch]") {
