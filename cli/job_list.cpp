@@ -92,13 +92,23 @@ SealKeys keys_of(const Settings& settings) {
   return parsed.keys.for_writing();
 }
 
+/// A bad setting stops the batch before it starts. A bad choice of how to convert fails only its own job.
+Settings checked_up_front(Settings settings) {
+  for (const char* flag : {"quant", "calib-method", "input-shape", "input-type", "output-type", "input-layout", "color",
+                           "layout", "resize"}) {
+    settings.erase(flag);
+  }
+  return settings;
+}
+
 Job job_of(JobsFile::Entry& entry, const std::string& output_dir, std::set<std::string>& configs) {
   Settings& settings = entry.settings;
   Job job{.name = entry.name, .model = settings.at("model").front(), .command = {own_executable(), kJobCommand}};
   name_destinations(settings, job.name, output_dir);
   JobFlags parsed;
-  with_context(cat("job '", job.name, "'"), [&] { apply_settings(settings, parsed.flags); });
+  with_context(cat("job '", job.name, "'"), [&] { apply_settings(checked_up_front(settings), JobFlags().flags); });
   try {
+    apply_settings(settings, parsed.flags);
     for (const std::string& path : take_configs(settings)) {
       configs.insert(path);
       add_config(settings, path, parsed.flags);
@@ -165,13 +175,17 @@ std::vector<Job> list_jobs(const std::string& source, Settings typed, BatchOptio
     models.insert(jobs.back().model);
   }
 
-  FileGuard guard;
-  guard.reads(source, "the jobs file");
-  for (const std::string& path : options.baselines) guard.reads(path, "the baseline");
-  for (const std::string& path : configs) guard.reads(path, "a config");
-  for (const std::string& path : models) guard_model(guard, path);
-  for (const std::string& path : options.summaries) guard.writes(path, "a summary");
-  for (const JobsFile::Entry& entry : file.jobs) guard_job_files(guard, entry, job.flags);
+  try {
+    FileGuard guard;
+    guard.reads(source, "the jobs file");
+    for (const std::string& path : options.baselines) guard.reads(path, "the baseline");
+    for (const std::string& path : configs) guard.reads(path, "a config");
+    for (const std::string& path : models) guard_model(guard, path);
+    for (const std::string& path : options.summaries) guard.writes(path, "a summary");
+    for (const JobsFile::Entry& entry : file.jobs) guard_job_files(guard, entry, job.flags);
+  } catch (const Error& clash) {
+    fail_as(ErrorKind::kUsage, clash.what());  // It is a mistake in the list of jobs, as two equal names are.
+  }
   return jobs;
 }
 

@@ -47,8 +47,7 @@ void FileGuard::add(const Use& use) {
   const Use& writer = use.remedy ? use : earlier;
   const Use& other = use.remedy ? earlier : use;
   const std::string alias = other.path == writer.path ? "" : cat(" (", other.path, ")");
-  fail_as(ErrorKind::kUsage, writer.path, " would be both ", other.role, alias, " and ", writer.role, "; ",
-          *writer.remedy);
+  fail(writer.path, " would be both ", other.role, alias, " and ", writer.role, "; ", *writer.remedy);
 }
 
 void check_writable(const std::string& path) {

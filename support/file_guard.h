@@ -12,7 +12,7 @@
 namespace omf {
 
 /// Keeps a command from writing over a file that it reads, and from writing two things to one file. Tell it of every
-/// file, in any order, before anything is written: it throws a usage error at the first clash.
+/// file, in any order, before anything is written: it throws at the first clash.
 ///
 /// Files are compared by what they are, so `..`, symbolic links and hard links do not get past it. Empty paths are
 /// passed over, and so are devices and pipes such as /dev/stdout, where a write destroys nothing.

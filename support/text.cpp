@@ -8,27 +8,13 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 
 #include "format/error.h"
 #include "format/file.h"
+#include "support/edit_distance.h"
 
 namespace omf {
 namespace {
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 std::string from_utf16(std::string input, const std::string& path) {
   std::string output(2 * input.size(), '\0');

@@ -5,21 +5,12 @@
 #include <numeric>
 
 #include "calibration/metrics/metrics.h"
+#include "support/edit_distance.h"
 
 namespace omf {
 
 int64_t count_edits(std::span<const int64_t> from, std::span<const int64_t> to) {
-  std::vector<int64_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const int64_t symbol : from) {
-    int64_t diagonal = row[0]++;
-    for (size_t column = 1; column <= to.size(); ++column) {
-      const int64_t replaced = diagonal + (symbol == to[column - 1] ? 0 : 1);
-      diagonal = row[column];
-      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
-    }
-  }
-  return row.back();
+  return static_cast<int64_t>(edit_distance(from, to));
 }
 
 PointErrors compare_points(const std::vector<Keypoint>& found, const std::vector<std::optional<Keypoint>>& truth,

@@ -37,6 +37,11 @@ TEST_CASE_METHOD(BatchFixture, "A job wins over the matrix, and the matrix over 
   CHECK(column("figures/soc") == json{{"a", "kirin"}, {"b", "kirin"}});
 }
 
+TEST_CASE_METHOD(BatchFixture, "A mistyped choice fails its own job, and the others run", "[batch]") {
+  CHECK(batch_of(R"([{"model": "a.onnx", "quant": "int9"}, "b.onnx"])").status == 1);
+  CHECK(column("status") == json{{"a", "failed"}, {"b", "passed"}});
+}
+
 TEST_CASE_METHOD(BatchFixture, "A faulty list of jobs is refused before any starts", "[batch]") {
   const auto [jobs, advice] = GENERATE(table<std::string, std::string>({
       {R"({"job": []})", "did you mean 'jobs'"},

@@ -72,6 +72,7 @@ TEST_CASE("A config beside the model is announced, and flags win over it", "[cli
   CHECK_CONTAINS(error_with(R"({"calib_metod": "kl"})"), "did you mean 'calib-method'");
   CHECK_CONTAINS(error_with(R"({"soc": "cpu", "soc": "npu310"})"), "given twice");
   CHECK_CONTAINS(error_with(R"({"soc": )"), "c.json is not valid JSON");
+  CHECK(omforge({"convert", model, "-o", model}).status == 1);
   CHECK_CONTAINS(omforge({"convert", model, "-o", model}).err, "would be both the model");
 }
 

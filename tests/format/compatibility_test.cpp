@@ -55,6 +55,28 @@ TEST_CASE("Operators keep their attributes in every format version", "[compatibi
               Tensor({DType::kFloat32, shape}, read_file(v1("operators_output.bin"))));
 }
 
+TEST_CASE("A container of version 2 opens whole, with its task and head", "[compatibility]") {
+  const OpenKeys keys{crypto::parse_verify_key(content_of(v1("verify.pem"))),
+                      parse_encryption_key(content_of(v1("encrypt.key")))};
+  const Model model = open_container(source_path("tests/data/v2/model.omf"), keys);
+  CHECK(model.task == "classify");
+  CHECK_CONTAINS(model.postprocess, "topk");
+  REQUIRE(model.heads.size() == 1);
+
+  // The best class is ONNX Runtime's, from the whole model and from the head alone.
+  const Tensor scores({DType::kFloat32, {1, 4}}, read_file(v1("onnxruntime_output.bin")));
+  const int64_t best = std::max_element(scores.data<float>(), scores.data<float>() + 4) - scores.data<float>();
+  const auto best_class_by = [](const Program& program, const Tensor& input) {
+    const auto classes = std::find_if(program.outputs.begin(), program.outputs.end(),
+                                      [](const Port& port) { return port.name == "classes"; });
+    const Executable executable(program);
+    return Session(executable).infer({input}).at(classes - program.outputs.begin()).to_ints().front();
+  };
+  CHECK(best_class_by(model.programs.front(), Tensor({DType::kFloat32, {1, 3, 8, 8}}, read_file(v1("input.bin")))) ==
+        best);
+  CHECK(best_class_by(model.heads.front(), scores) == best);
+}
+
 TEST_CASE("An upgraded model is written in today's format, and loses nothing", "[compatibility]") {
   const Segments upgraded =
       serialize(open_container(v1("model.omf"), {std::nullopt, parse_encryption_key(content_of(v1("encrypt.key")))}));
