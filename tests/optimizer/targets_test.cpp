@@ -51,7 +51,7 @@ TEST_CASE("Profiles answer to vendor names, give the basis of each fact, and pri
   CHECK((mine.operators.contains("Conv2d") && !mine.operators.contains("Softmax")));
 }
 
-TEST_CASE_METHOD(TargetFixture, "What an NPU lacks is respelled, with the same result", "[optimizer]") {
+TEST_CASE_METHOD(TargetFixture, "What an NPU lacks is legalized, with the same result", "[optimizer]") {
   for (const Activation& function : std::vector<Activation>{{UnaryKind::kHardSwish},
                                                             {UnaryKind::kHardSigmoid, 0.2F, 0.4F},
                                                             {UnaryKind::kSilu},

@@ -59,7 +59,8 @@ class RealReduction {
     const int64_t length = split_.length;
     const simd::PixelWindow window{first, 1, length, 0, split_.inner, count};
     const bool contiguous = split_.inner == 1 && !in_.quantized();
-    if (kind_ <= ReduceKind::kMean && (contiguous || length < simd::kMaxQuantizedWindow)) {
+    const bool adds_up = kind_ == ReduceKind::kSum || kind_ == ReduceKind::kMean;
+    if (adds_up && (contiguous || length < simd::kMaxQuantizedWindow)) {
       if (contiguous) {
         values[0] = simd_->sum(reinterpret_cast<const float*>(first), length);
       } else {
