@@ -7,6 +7,7 @@
 
 #include "format/half.h"
 #include "optimizer/fp16/rules.h"
+#include "optimizer/storage.h"
 
 namespace omf::fp16 {
 namespace {
@@ -35,7 +36,10 @@ bool is_tiny(float value) { return value != 0 && std::fabs(value) < kHalfSmalles
 Extremes of_constant(const Tensor& constant) {
   const std::vector<float> values = constant.to_floats();
   if (values.empty()) return {};
-  return {.lowest = std::ranges::min(values), .has_tiny = std::ranges::all_of(values, is_tiny)};
+  // Among values of both signs, a tiny one is chance. Among floors, it is the floor of its channel.
+  const float lowest = std::ranges::min(values);
+  return {.lowest = lowest,
+          .has_tiny = lowest >= 0 ? std::ranges::any_of(values, is_tiny) : std::ranges::all_of(values, is_tiny)};
 }
 
 Extremes of_sum(const Extremes& a, const Extremes& b) {
@@ -103,7 +107,35 @@ class TinyValues {
     }
   }
 
+  /// One over a tiny value is too large for FP16, so it stays in FP32 until it has met what it is to scale.
+  void protect_inverses() {
+    std::vector<bool> is_huge(known_.size());
+    const auto reads_huge = [&](ValueId id) { return id != kAbsent && is_huge[id]; };
+    const auto is_activation = [&](ValueId id) { return guard_.is_activation(id); };
+    for (Node& node : guard_.graph.nodes) {
+      is_huge[node.output()] = largest_inverse(node) > kHalfMax;
+      if (std::ranges::none_of(node.inputs, reads_huge)) continue;
+      Guard::keep_in_fp32(node, "it reads the inverse of a value that may be tiny, which overflows FP16");
+      const bool only_rescales = node.is(BinaryKind::kMul) && std::ranges::count_if(node.inputs, is_activation) == 1;
+      if (only_rescales || graph_.value_rule(node) != ValueRule::kComputed) is_huge[node.output()] = true;
+    }
+  }
+
  private:
+  /// The most that 1 / x, c / x or a negative power of x can be, where x may be tiny. Otherwise 0.
+  float largest_inverse(const Node& node) const {
+    const auto largest_power = [&](ValueId base, float exponent) {
+      const bool can_explode = exponent < 0 && guard_.is_activation(base) && known_[base].has_tiny;
+      return can_explode ? std::pow(std::max(0.0F, known_[base].lowest), exponent) : 0.0F;
+    };
+    if (node.is(UnaryKind::kReciprocal)) return largest_power(node.inputs[0], -1);
+    if (node.is(BinaryKind::kDiv) && graph_.constant(node.inputs[0]) != nullptr && guard_.is_activation(node.output()))
+      return largest_magnitude(*graph_.constant(node.inputs[0])) * largest_power(node.inputs[1], -1);
+    if (node.is(BinaryKind::kPow) && graph_.constant(node.inputs[1]) != nullptr)
+      return largest_power(node.inputs[0], of(node.inputs[1]).lowest);
+    return 0;
+  }
+
   bool is_at_risk(ValueId id) const {
     return guard_.is_activation(id) && (known_[id].has_tiny || known_[id].may_overflow);
   }
@@ -166,8 +198,12 @@ class TinyValues {
     const Extremes input = of(node.inputs[Layer::kInput]);
     const bool is_at_stake = input.has_tiny || input.may_overflow;
     const bool passes_on = is_at_stake && of(node.inputs[Layer::kWeights]).lowest >= 0;
+    const Extremes bias = of(node.inputs[Layer::kBias]);
+    // A guard that is added after a layer has been fused into its bias.
+    const bool adds_guard = bias.has_tiny && bias.lowest > 0;
     Extremes result;
-    if (passes_on) result = of_sum(of_product(input, {.lowest = 0}), of(node.inputs[Layer::kBias]));
+    if (passes_on) result = of_sum(of_product(input, {.lowest = 0}), bias);
+    result.has_tiny |= adds_guard;
     if (node.input(Layer::kResidual) != kAbsent) result = of_sum(result, of(node.inputs[Layer::kResidual]));
     const bool is_inherited = passes_on || result.has_tiny;
 
@@ -195,6 +231,7 @@ void guard_tiny_values(Guard& guard) {
         values.protect_operand(node, node.inputs[operand]);
     }
   }
+  values.protect_inverses();
 }
 
 }  // namespace omf::fp16

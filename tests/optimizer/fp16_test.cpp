@@ -99,6 +99,28 @@ TEST_CASE_METHOD(Fp16Fixture, "A guard against zero keeps working, though no sam
   check_on(Tensor::zeros({DType::kFloat32, kShape}));
 }
 
+TEST_CASE_METHOD(Fp16Fixture, "The inverse of a guard stays in FP32 until it has been used", "[optimizer]") {
+  build.named("layer");
+  const ValueId features = without_bias(x, build.weights({8, 8}));
+  const ValueId squares = build.named("square").binary(BinaryKind::kMul, features, features);
+  const ValueId sum = build.named("sum").add(Reduce{ReduceKind::kSum, {1, 1}}, {squares});
+  const float epsilon = GENERATE(1e-12F, 1e-6F);
+  const ValueId guarded = build.named("guard").binary(BinaryKind::kAdd, sum, build.scalar(epsilon));
+  const ValueId inverse = build.named("inverse").binary(BinaryKind::kPow, guarded, build.scalar(-0.5F));
+  build.output(build.named("scale").binary(BinaryKind::kMul, features, inverse));
+  CHECK(std::ranges::count(kept_in_fp32(eight_samples(-2, 2)), "scale") == (epsilon == 1e-12F ? 1 : 0));
+  check_on(Tensor::zeros({DType::kFloat32, kShape}));
+}
+
+TEST_CASE_METHOD(Fp16Fixture, "A guard keeps working as the bias of a layer", "[optimizer]") {
+  const ValueId features = build.unary(UnaryKind::kClip, without_bias(x, build.weights({8, 8})), 0, kInfinity);
+  const ValueId bands = without_bias(features, random.floats({4, 8}, 0, 1));
+  const ValueId guarded = build.binary(BinaryKind::kAdd, bands, build.floats({1e-10F, 1e-10F, 1e-10F, 1}));
+  build.output(build.unary(UnaryKind::kLog, guarded));
+  CHECK(kept_in_fp32(eight_samples(-2, 2)).size() == 2);
+  check_on(Tensor::zeros({DType::kFloat32, kShape}));
+}
+
 TEST_CASE_METHOD(Fp16Fixture, "Squares stay in FP32 unless real samples show that they fit", "[optimizer]") {
   build.output(rms_norm(build.named("layer").dense(x, 8), 1e-3F));
   SECTION("no samples") {
