@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "format/error.h"
 #include "support/text.h"
 
@@ -32,6 +34,13 @@ class Losses {
     if (!old_.task) return;
     if (!now_.task || now_.task->kind != old_.task->kind) {
       return losses_.push_back(cat("it is no longer measured as --task=", old_.task->kind));
+    }
+    // Both of these leave the agreement as high as it was, or raise it.
+    if (now_.task->nothing_found && !old_.task->nothing_found)
+      losses_.emplace_back("it no longer finds anything in the samples");
+    for (const std::string& shape : now_.unmeasured_shapes) {
+      if (std::ranges::count(old_.unmeasured_shapes, shape) == 0)
+        losses_.push_back(cat("no sample fits the shape ", shape));
     }
     if (const std::optional<JobMetric>& before = old_.task->metric) {
       const std::optional<JobMetric>& after = now_.task->metric;

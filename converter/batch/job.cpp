@@ -22,7 +22,7 @@ constexpr NameTable<JobStatus, 7> kJobStatuses{{{"not_run", JobStatus::kNotRun},
                                                 {"timed_out", JobStatus::kTimedOut}}};
 
 Json encode_task(const JobTask& task) {
-  Json entry{{"kind", task.kind}, {"agreement", task.agreement}};
+  Json entry{{"kind", task.kind}, {"agreement", task.agreement}, {"nothing_found", task.nothing_found}};
   if (task.metric) {
     entry["metric"] = {{"name", task.metric->name}, {"before", task.metric->before}, {"after", task.metric->after}};
   }
@@ -34,7 +34,9 @@ double figure_in(const Json& value) { return value.is_null() ? 0 : value.get<dou
 
 /// Reads the "task" of a report too, which has the same keys and more.
 JobTask decode_task(const Json& entry) {
-  JobTask task{.kind = entry.at("kind"), .agreement = figure_in(entry.at("agreement"))};
+  JobTask task{.kind = entry.at("kind"),
+               .agreement = figure_in(entry.at("agreement")),
+               .nothing_found = entry.value("nothing_found", false)};
   if (entry.contains("metric")) {
     const Json& metric = entry.at("metric");
     task.metric = JobMetric{
@@ -57,6 +59,7 @@ Json encode_result(const JobResult& result) {
                       {"int8_share", figures.int8_share},
                       {"npu_share", figures.npu_share},
                       {"fidelities", figures.fidelities},
+                      {"unmeasured_shapes", figures.unmeasured_shapes},
                       {"unverified", figures.is_synthetic()}};
   if (figures.task) entry["figures"]["task"] = encode_task(*figures.task);
   return entry;
@@ -78,7 +81,8 @@ JobFigures decode_figures(const Json& figures) {
           .int8_share = figures.at("int8_share"),
           .npu_share = figures.at("npu_share"),
           .fidelities = figures.value("fidelities", Json::object()),
-          .task = figures.contains("task") ? std::optional(decode_task(figures.at("task"))) : std::nullopt};
+          .task = figures.contains("task") ? std::optional(decode_task(figures.at("task"))) : std::nullopt,
+          .unmeasured_shapes = figures.value("unmeasured_shapes", std::vector<std::string>())};
 }
 
 JobResult decode_result(const Json& entry) {
@@ -104,6 +108,9 @@ JobFigures figures_of_report(const Json& report) {
   for (const Json& output : report.at("accuracy").at("outputs")) {
     figures.cosines[output.at("name")] = figure_in(output.at("cosine_mean"));
     figures.fidelities[output.at("name")] = figure_in(output.at("fidelity"));
+  }
+  for (const Json& shape : report.value("shapes", Json::array())) {
+    if (shape.at("samples") == 0) figures.unmeasured_shapes.push_back(shape.at("shape").get<std::string>());
   }
   figures.task = decode_task(report.at("task"));
   return figures;

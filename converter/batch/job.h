@@ -44,6 +44,7 @@ struct JobMetric {
 struct JobTask {
   std::string kind;
   double agreement = 0;
+  bool nothing_found = false;       ///< Neither model found anything, so they agree to no purpose.
   std::optional<JobMetric> metric;  ///< Set if there were labels.
 };
 
@@ -56,6 +57,7 @@ struct JobFigures {
   // Summaries of the first release lack these.
   std::map<std::string, double> fidelities;  ///< By output.
   std::optional<JobTask> task;
+  std::vector<std::string> unmeasured_shapes;  ///< Those that no sample fits.
 
   double worst_cosine() const;
   /// Whether accuracy was measured on noise, for want of samples.

@@ -1,4 +1,5 @@
 #include "batch/fixture.h"
+#include "calibration/samples/npy.h"
 #include "helpers/onnx_text.h"
 
 namespace omf::test {
@@ -121,7 +122,10 @@ TEST_CASE_METHOD(BatchFixture, "A baseline catches a task that got worse, though
   const std::string jobs = R"([{"model": "m.onnx", "eval": "eval", "labels": "labels.txt", "task": "classify"}])";
   write_model("Abs");
   REQUIRE(batch_of(jobs).status == 0);
-  const json task{{"kind", "classify"}, {"agreement", 1}, {"metric", {{"name", "top1"}, {"before", 1}, {"after", 1}}}};
+  const json task{{"kind", "classify"},
+                  {"agreement", 1},
+                  {"nothing_found", false},
+                  {"metric", {{"name", "top1"}, {"before", 1}, {"after", 1}}}};
   CHECK(column("figures/task")["m"] == task);
   json old = read_json(folder / "summary.json");
   const Words baseline{"--baseline", folder.write("old.json", old.dump()), "--max-size-growth=1"};
@@ -136,6 +140,27 @@ TEST_CASE_METHOD(BatchFixture, "A baseline catches a task that got worse, though
   old["jobs"][0]["figures"]["task"]["agreement"] = 1.5;
   folder.write("old.json", old.dump());
   CHECK_CONTAINS(batch_of(jobs, baseline).out, "the agreement with the float model fell");
+}
+
+TEST_CASE_METHOD(BatchFixture, "A baseline catches what agrees because nothing is left to compare", "[batch]") {
+  const auto write_model = [&](const char* node) {
+    folder.write("m.onnx",
+                 onnx_model(cat("(float[1,1,2,W] x) => (float[] y) { y = ", node, "(x) }")).SerializeAsString());
+  };
+  folder.write("eval/narrow.npy", to_npy(Tensor::of_floats({1, 1, 2, 2}, {0, 1, 1, 0})));
+  folder.write("eval/wide.npy", to_npy(Tensor::of_floats({1, 1, 2, 3}, {0, 1, 1, 0, 1, 1})));
+  const std::string jobs =
+      R"([{"model": "m.onnx", "eval": "eval", "task": "segment", "input-shape": ["x:1,1,2,2", "x:1,1,2,3"]}])";
+  write_model("Abs");
+  REQUIRE(batch_of(jobs).status == 0);
+  const Words baseline{"--baseline", folder.write("old.json", content_of(folder / "summary.json")),
+                       "--max-size-growth=1"};
+  CHECK(batch_of(jobs, baseline).status == 0);
+  write_model("Neg");
+  CHECK_CONTAINS(batch_of(jobs, baseline).out, "m: it no longer finds anything");
+  write_model("Abs");
+  std::filesystem::remove(folder / "eval/wide.npy");
+  CHECK_CONTAINS(batch_of(jobs, baseline).out, "m: no sample fits the shape [1,1,2,3]");
 }
 
 TEST_CASE_METHOD(BatchFixture, "A baseline notices a job that was left out", "[batch]") {
