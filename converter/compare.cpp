@@ -1,5 +1,6 @@
 #include "converter/compare.h"
 
+#include "calibration/samples/sample_files.h"
 #include "converter/file_checks.h"
 #include "converter/frontend/load_model.h"
 #include "converter/stages/gates.h"
@@ -22,14 +23,23 @@ void check_compare_options(const CompareOptions& options) {
   guard_labels(guard, options.labels);
 }
 
-/// Whether the ports are the same but for the precision of their floats.
-bool corresponds(Signature first, Signature second) {
-  for (Signature* signature : {&first, &second}) {
-    for (TensorType& type : signature->types) {
-      if (type.dtype == DType::kFloat16) type.dtype = DType::kFloat32;
-    }
+Signature in_fp32(Signature ports) {
+  for (TensorType& type : ports.types) {
+    if (type.dtype == DType::kFloat16) type.dtype = DType::kFloat32;
   }
-  return first == second;
+  return ports;
+}
+
+/// Whether the ports are the same but for the precision of their floats.
+bool corresponds(const Signature& first, const Signature& second) { return in_fp32(first) == in_fp32(second); }
+
+/// The float model gets its samples unrounded, or what an FP16 input loses would be lost to both. Raw files are in the
+/// port's type already.
+std::vector<SampleSet> open_data(const std::string& path, const LoadedContainer& container) {
+  std::vector<Signature> inputs = container.input_signatures();
+  if (std::ranges::count(find_sample_files(path).files, SampleFile::Kind::kRaw, &SampleFile::kind) == 0)
+    std::ranges::transform(inputs, inputs.begin(), in_fp32);
+  return SampleSet::open(path, inputs, container.model().preprocessing);
 }
 
 /// The shape that the source model reads at an input of the container.
@@ -87,7 +97,7 @@ Report compare(const CompareOptions& options, const Host& host) {
   Model model = open_container(options.container, options.keys, &report.file);
   report.facts = ModelFacts::of(model);
   const LoadedContainer container = with_context(options.container, [&] { return LoadedContainer(std::move(model)); });
-  const auto sets = SampleSet::open(options.data, container.input_signatures(), container.model().preprocessing);
+  const std::vector<SampleSet> sets = open_data(options.data, container);
   pass_on_notes(sets, host, warnings);
 
   std::vector<ShapeCheck> checks;

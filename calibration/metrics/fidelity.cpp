@@ -35,16 +35,15 @@ void OutputFidelity::Sums::add(const Sums& other) {
   inner_variation += other.inner_variation;
 }
 
-OutputFidelity::Sums OutputFidelity::sum_up(const Tensor& candidate, const Tensor& reference) {
+OutputFidelity::Sums OutputFidelity::sum_up(const Tensor& candidate, const Tensor& reference,
+                                            std::span<const float> actual, std::span<const float> expected) {
   Sums sums{.samples = 1};
-  const std::vector<float> actual = candidate.to_floats();
   bool is_invalid = std::ranges::any_of(actual, [](float value) { return std::isnan(value); });
   if (candidate.shape() != reference.shape()) {
     sums.reshaped_samples = 1;
     sums.invalid_samples = is_invalid ? 1 : 0;
     return sums;
   }
-  const std::vector<float> expected = reference.to_floats();
   double total = 0;
   for (size_t index = 0; index < actual.size(); ++index) {
     // An infinity that the reference has too may be meant, as in masked logits.
@@ -71,7 +70,11 @@ OutputFidelity::Sums OutputFidelity::sum_up(const Tensor& candidate, const Tenso
 
 Workers::Merge OutputFidelity::observe(const Outcome& outcome) {
   const Tensor& reference = outcome.reference[output_];
-  return [this, sums = sum_up(outcome.candidate[output_], reference), values = reference.to_floats(),
+  std::vector<float> actual = outcome.candidate[output_].to_floats();
+  std::vector<float> expected = reference.to_floats();
+  clear_masked(actual, expected);
+  const Sums sums = sum_up(outcome.candidate[output_], reference, actual, expected);
+  return [this, sums, values = std::move(expected),
           holds_labels = !holds_floats(reference.type()) && trait_ != OutputTrait::kQuantity,
           is_synthetic = outcome.samples.is_synthetic()] {
     sums_.add(sums);

@@ -14,7 +14,11 @@ struct Fidelity {
   double value = 1;
   /// What keeps it from 1, as the end of a sentence that starts with the output's name. It holds no sample data.
   std::string cause;
-  bool is_invalid = false;  ///< The output is NaN, or infinite where the reference is not.
+  /// The output is of no use to an app, whatever its task: it is NaN, for instance.
+  bool is_invalid = false;
+
+  /// Far below any limit that one would give --min-cosine.
+  bool is_clearly_wrong() const { return value < 0.9; }
 };
 
 /// Measures the fidelity of one output, at one input shape.
@@ -37,7 +41,9 @@ class OutputFidelity final : public Metric {
     void add(const Sums& other);
   };
 
-  static Sums sum_up(const Tensor& candidate, const Tensor& reference);
+  /// `actual` and `expected` are the values of the two tensors, as they count.
+  static Sums sum_up(const Tensor& candidate, const Tensor& reference, std::span<const float> actual,
+                     std::span<const float> expected);
   Fidelity by_size() const;
   Fidelity by_variation() const;
 

@@ -21,6 +21,7 @@ Difference difference(std::span<const float> actual, std::span<const float> refe
   for (size_t index = 0; index < actual.size(); ++index) {
     const double a = actual[index];
     const double b = reference[index];
+    if (a == b && std::isinf(a)) continue;
     dot += a * b;
     own_energy += a * a;
     result.signal += b * b;
@@ -45,6 +46,18 @@ Difference difference(const Tensor& actual, const Tensor& reference) {
   const Tensor second = plain(reference);
   return difference(std::span(first.data<float>(), first.elements()),
                     std::span(second.data<float>(), second.elements()));
+}
+
+void clear_masked(std::span<float> actual, std::span<float> reference) {
+  constexpr float kHighestMask = -1e4F;  // BERT's.
+  constexpr float kLeastGap = 100;       // A mask stands far from all other values, which an offset does not.
+  if (reference.empty() || actual.size() != reference.size()) return;
+  const float mask = std::ranges::min(reference);
+  if (!std::isfinite(mask) || mask > kHighestMask || std::ranges::max(reference) == mask) return;
+  if (std::ranges::any_of(reference, [&](float value) { return value != mask && value < mask / kLeastGap; })) return;
+  for (size_t index = 0; index < reference.size(); ++index) {
+    if (reference[index] == mask && actual[index] == mask) actual[index] = reference[index] = 0;
+  }
 }
 
 double decibels(double signal, double noise) {

@@ -13,7 +13,8 @@ namespace omf {
 
 /// How far a tensor is from its reference.
 struct Difference {
-  /// Equal tensors score 1. Otherwise one that is zero or not finite, or has another shape, scores 0.
+  /// Equal tensors score 1. Otherwise one that is zero or not finite, or has another shape, scores 0. An infinity
+  /// that both have is left out.
   double cosine = 1;
   double signal = 0, noise = 0;  ///< Sums of squares of the reference and of the error.
   double largest = 0;
@@ -22,6 +23,10 @@ struct Difference {
 Difference difference(const Tensor& actual, const Tensor& reference);
 /// Of equally many values.
 Difference difference(std::span<const float> actual, std::span<const float> reference);
+
+/// Models mask a score by setting it to -10,000, -1e9 or the lowest float. Where both lists have such a value, this
+/// sets it to 0, since any error would look small beside it.
+void clear_masked(std::span<float> actual, std::span<float> reference);
 
 /// Signal to quantization noise in decibels, kept within +-200 so that it is always a number.
 double decibels(double signal, double noise);

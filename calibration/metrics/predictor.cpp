@@ -43,6 +43,8 @@ Tensor saved_output(const StoredArray& array, const Port& port, TensorType type)
       !type.shape.empty() && type.shape[0] == 1 && array.shape == Shape(type.shape.begin() + 1, type.shape.end());
   require(array.shape == type.shape || lacks_batch_axis, "it has shape ", to_string(array.shape), ", but output '",
           port.name, "' is ", to_string(type));
+  // Rounding the truth as the port rounds would hide what the port loses.
+  if (type.dtype == DType::kFloat16) type.dtype = DType::kFloat32;
   type.validate();
   return array.extract(0, type);
 }

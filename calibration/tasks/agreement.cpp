@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "calibration/metrics/metrics.h"
 #include "calibration/tasks/comparisons.h"
 
 namespace omf {
@@ -113,8 +114,9 @@ Workers::Merge Agreement::observe(const Answer& candidate, const Answer& referen
       values = sample.reference = std::get<Embedding>(reference).values;
       break;
     case TaskKind::kRegress: {
-      const std::vector<float>& found = std::get<Regression>(candidate).values;
+      std::vector<float> found = std::get<Regression>(candidate).values;
       values = std::get<Regression>(reference).values;
+      clear_masked(found, values);
       sample.is_valid &= found.size() == values.size();
       for (size_t index = 0; sample.is_valid && index < values.size(); ++index) {
         const double wanted = values[index];
@@ -131,8 +133,6 @@ Workers::Merge Agreement::observe(const Answer& candidate, const Answer& referen
 }
 
 Tally Agreement::tally_embedding(const Observed& sample) const {
-  // What all embeddings share tells no two apart, and would lift every cosine. A few samples do not show that part.
-  constexpr size_t kLeastForAMean = 10;
   std::vector<float> candidate = sample.candidate;
   std::vector<float> reference = sample.reference;
   if (samples_.size() >= kLeastForAMean && spread_.total_variance() > 0 && candidate.size() == reference.size()) {

@@ -18,6 +18,9 @@ class Agreement {
     double same = 0, total = 0;
   };
 
+  /// What all embeddings share tells no two apart, and would lift every cosine. Fewer samples do not show that part.
+  static constexpr size_t kLeastForAMean = 10;
+
   Agreement(TaskKind kind, PictureSize picture) : kind_(kind), picture_(picture) {}
 
   /// As Metric::observe. An answer that was read from NaN is not valid, and agrees with nothing.

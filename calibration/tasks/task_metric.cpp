@@ -7,6 +7,7 @@
 #include "calibration/metrics/metrics.h"
 #include "calibration/tasks/agreement.h"
 #include "calibration/tasks/label_scorer.h"
+#include "calibration/tasks/layouts.h"
 #include "format/error.h"
 
 namespace omf {
@@ -19,6 +20,41 @@ bool holds_nan(const Tensor& tensor) {
          std::ranges::any_of(tensor.to_floats(), [](float value) { return std::isnan(value); });
 }
 
+/// The classes, decisions or points of an answer. Nothing for the other kinds, whose agreement is low anyway for a
+/// model that always says the same.
+std::vector<double> choices_in(const Answer& answer) {
+  std::vector<double> choices;
+  if (const auto* classes = std::get_if<Classification>(&answer)) {
+    for (const Ranking& row : classes->rows) choices.push_back(static_cast<double>(row.classes.front()));
+  } else if (const auto* decision = std::get_if<Decision>(&answer)) {
+    for (size_t index = 0; index < decision->scores.size(); ++index) choices.push_back(decision->is_yes(index) ? 1 : 0);
+  } else if (const auto* keypoints = std::get_if<Keypoints>(&answer)) {
+    for (const Keypoint& point : keypoints->points) choices.insert(choices.end(), {point.x, point.y});
+  }
+  return choices;
+}
+
+bool reads_first_grid_only(const Task& task, size_t answer) {
+  const TensorType& type = task.model().outputs.types[task.output_index(answer)];
+  const bool reads_heatmaps = task.kind() == TaskKind::kKeypoints && !point_layout(type);
+  if (task.kind() != TaskKind::kSegment && !reads_heatmaps) return false;
+  const auto grid = grid_layout(type, task.model().picture_size());
+  return grid && grid->channels * grid->cells() < type.elements();
+}
+
+std::vector<std::string> outputs_without_answer(const Task& task) {
+  // What a model gives beside finished boxes belongs to those, and so changes with their number and order.
+  const bool has_own_boxes = task.kind() == TaskKind::kDetect && task.model().head_classes == 0;
+  if (has_own_boxes) return {};
+  std::vector<std::string> names = task.model().outputs.names;
+  for (const AnswerOutputs& answer : find_answer_outputs(task.kind(), task.model())) {
+    for (const std::optional<size_t>& read : {std::optional(answer.main), answer.scores, answer.classes}) {
+      if (read) std::erase(names, task.model().outputs.names[*read]);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 TaskMetric::TaskMetric(Task task, size_t first_output)
@@ -27,6 +63,7 @@ TaskMetric::TaskMetric(Task task, size_t first_output)
       agreements_(
           task_->answer_count(),
           Agreement(task_->kind(), task_->model().picture_size().value_or(PictureSize{.width = 1, .height = 1}))),
+      sameness_(task_->answer_count()),
       scorer_(make_label_scorer(*task_)) {}
 
 TaskMetric::TaskMetric(TaskMetric&&) noexcept = default;
@@ -49,6 +86,11 @@ Workers::Merge TaskMetric::observe(const Outcome& outcome) {
                                          .after = task_->decode(candidate, answer)};
     found_nothing &= is_nothing(answers.before) && is_nothing(answers.after);
     merges.push_back(agreements_[answer].observe(answers.after, answers.before, is_valid));
+    merges.emplace_back([this, answer, choices = choices_in(answers.after)] {
+      Sameness& sameness = sameness_[answer];
+      if (seen_.empty()) sameness.first = choices;
+      sameness.has_changed |= choices.empty() || choices != sameness.first;
+    });
     if (answer == 0 && is_labelled) merges.push_back(scorer_->observe(samples, outcome.index, answers));
   }
   Seen seen{.index = outcome.index, .name = samples.name(outcome.index)};
@@ -63,6 +105,16 @@ Workers::Merge TaskMetric::observe(const Outcome& outcome) {
   };
 }
 
+std::string TaskMetric::blind_spot() const {
+  if (task_->kind() == TaskKind::kEmbed && seen_.size() < Agreement::kLeastForAMean)
+    return "so few samples do not show what tells embeddings apart";
+  for (size_t answer = 0; answer < task_->answer_count(); ++answer) {
+    if (!sameness_[answer].has_changed) return "the container gives every sample the same answer";
+    if (reads_first_grid_only(*task_, answer)) return "the task reads only the first picture of a batch";
+  }
+  return "";
+}
+
 TaskResult TaskMetric::result() const {
   ensure(!seen_.empty(), "a task was measured on no samples");
   std::vector<Figure> figures;
@@ -73,7 +125,11 @@ TaskResult TaskMetric::result() const {
                     .agreement = figures[worst_answer],
                     .output = task_->model().outputs.names[task_->output_index(worst_answer)],
                     .nothing_found = nothing_found_,
+                    .blind_spot = blind_spot(),
+                    .unread_outputs = outputs_without_answer(*task_),
                     .labelled_samples = labelled_samples_};
+  for (size_t answer = 1; answer < task_->answer_count(); ++answer)
+    result.unlabelled_outputs.push_back(task_->model().outputs.names[task_->output_index(answer)]);
   if (labelled_samples_ > 0) result.metrics = scorer_->results();
 
   const std::vector<double> shares = agreements_[worst_answer].per_sample();

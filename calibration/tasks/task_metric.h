@@ -36,6 +36,11 @@ struct TaskResult {
   bool nothing_found = false;
   std::vector<WorstSample> worst;  ///< A few, worst first.
 
+  /// Why even a ruined candidate could give these answers. Empty if it could not.
+  std::string blind_spot;
+  std::vector<std::string> unread_outputs;      ///< Those that no answer is read from.
+  std::vector<std::string> unlabelled_outputs;  ///< Those of further answers, which labels are not about.
+
   size_t labelled_samples = 0;
   /// Empty without labels. The first is the one for gates: it runs from 0 to 1, and more is better.
   std::vector<LabelledMetric> metrics;
@@ -63,9 +68,18 @@ class TaskMetric final : public Metric {
     double cosine = 1;  ///< Of the worst output. It orders samples whose agreement is the same.
   };
 
+  /// Whether one of the candidate's answers is the same for all samples.
+  struct Sameness {
+    std::vector<double> first;
+    bool has_changed = false;
+  };
+
+  std::string blind_spot() const;
+
   std::shared_ptr<const Task> task_;
   size_t first_output_;
   std::vector<Agreement> agreements_;  ///< Per answer.
+  std::vector<Sameness> sameness_;     ///< Per answer.
   std::unique_ptr<LabelScorer> scorer_;
   std::vector<Seen> seen_;
   size_t labelled_samples_ = 0;

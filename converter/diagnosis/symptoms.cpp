@@ -62,7 +62,7 @@ std::optional<double> chance_level(const Task& task) {
   internal_error("unknown task");
 }
 
-bool is_at_chance(const Figure& figure, double chance) {
+bool is_near(const Figure& figure, double chance) {
   // On the way from guessing (0) to perfect (1). Few models in use are below the first. The second asks for enough
   // samples to rule out a decent one.
   constexpr double kMostSkill = 0.05;
@@ -74,6 +74,13 @@ bool is_at_chance(const Figure& figure, double chance) {
 }
 
 }  // namespace
+
+bool is_at_chance(const Task& task, const TaskResult& result) {
+  constexpr size_t kSamplesToExpectSkill = 8;  // A few may all be hard ones.
+  if (result.metrics.empty() || result.labelled_samples < kSamplesToExpectSkill) return false;
+  const std::optional<double> chance = chance_level(task);
+  return chance && is_near(result.metrics.front().before, *chance);
+}
 
 Symptoms::Symptoms(const Graph& model) {
   const std::set<ValueId> computed = values_computed_from_inputs(model);
@@ -101,8 +108,6 @@ std::vector<std::string> Symptoms::warnings(const SampleSet& samples, const Task
                                             const TaskResult& result) const {
   // A few pictures may well hold nothing to find.
   constexpr size_t kSamplesToExpectAFind = 4;
-  // And a few may all be hard ones.
-  constexpr size_t kSamplesToExpectSkill = 8;
   // Noise is not meant to give a model anything to work on.
   if (samples.empty() || samples.is_synthetic()) return {};
 
@@ -121,15 +126,12 @@ std::vector<std::string> Symptoms::warnings(const SampleSet& samples, const Task
   if (result.nothing_found && samples.size() >= kSamplesToExpectAFind) {
     found.push_back(
         fmt::format("the float model finds nothing in any of {} samples; {}", samples.size(), kCheckPreprocessing));
-  } else if (const auto chance = chance_level(task);
-             chance && !result.metrics.empty() && result.labelled_samples >= kSamplesToExpectSkill) {
+  } else if (is_at_chance(task, result)) {
     const LabelledMetric& metric = result.metrics.front();
-    if (is_at_chance(metric.before, *chance)) {
-      found.push_back(
-          fmt::format("the float model itself is at chance, with a {} of {:.3f} on {} labelled samples; {}, and "
-                      "that the labels are numbered as the model's classes are",
-                      metric.name, metric.before.value, result.labelled_samples, kCheckPreprocessing));
-    }
+    found.push_back(
+        fmt::format("the float model itself is at chance, with a {} of {:.3f} on {} labelled samples; {}, and "
+                    "that the labels are numbered as the model's classes are",
+                    metric.name, metric.before.value, result.labelled_samples, kCheckPreprocessing));
   }
   return found;
 }

@@ -9,6 +9,9 @@
 
 namespace omf {
 
+/// Whether the float model does no better on the labels than guessing would, on enough samples to tell.
+bool is_at_chance(const Task& task, const TaskResult& result);
+
 /// Looks for signs that the float model itself does not do its job on the samples, which no comparison with it can
 /// show. The usual cause is wrong preprocessing. It only watches the reference in a pass that is made anyway.
 class Symptoms final : public Metric {

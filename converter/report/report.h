@@ -26,7 +26,8 @@ struct ShapeAccuracy {
   std::string shape;   ///< As ShapeFacts::name.
   size_t samples = 0;  ///< If none fits the shape, the rest is empty.
   TaskResult task;
-  std::vector<OutputReport> outputs;  ///< The model's own, in front of any head.
+  bool reference_is_at_chance = false;  ///< On the labels.
+  std::vector<OutputReport> outputs;    ///< The model's own, in front of any head.
 };
 
 /// A sample on which the container does badly, with both answers.

@@ -31,22 +31,44 @@ Workers::Merge FlattenedOutput::observe(const Outcome& outcome) {
   };
 }
 
-std::optional<std::string> FlattenedOutput::warning() const {
+std::optional<FlattenedOutput::Part> FlattenedOutput::flattened_part() const {
   // A part is flattened if it never gets beyond the first few of the 256 levels.
   constexpr float kFewLevels = 4;
+  // Among channels of one kind, some lie between the quiet and the loud ones. Between scores and boxes, none does.
+  constexpr float kManyLevels = 32;
   // Any wide output has some channels that hardly fire. Scores beside boxes are at least one part in five.
   constexpr double kTellingShare = 0.2;
   const auto is_flattened = [&](float peak) { return peak > 0 && peak < kFewLevels * step_; };
+  const auto lies_between = [&](float peak) { return peak >= kFewLevels * step_ && peak < kManyLevels * step_; };
+  const auto is_loud = [&](float peak) { return peak >= kManyLevels * step_; };
   for (size_t axis = 0; axis < peaks_.size(); ++axis) {
-    const auto flattened = std::ranges::count_if(peaks_[axis], is_flattened);
-    if (flattened == 0 || static_cast<double>(flattened) / static_cast<double>(peaks_[axis].size()) < kTellingShare)
-      continue;
-    return fmt::format(
-        "output '{}' has 8 bits with a step of {:.3g}, which flattens {} of its {} entries on axis {}, such as scores "
-        "beside boxes; use --output-type=fp16, or --postprocess",
-        name_, step_, flattened, peaks_[axis].size(), axis);
+    const std::vector<float>& along = peaks_[axis];
+    const auto flattened = static_cast<size_t>(std::ranges::count_if(along, is_flattened));
+    if (flattened == 0 || static_cast<double>(flattened) / static_cast<double>(along.size()) < kTellingShare) continue;
+    return Part{.axis = axis,
+                .entries = flattened,
+                .stands_apart = std::ranges::any_of(along, is_loud) && std::ranges::none_of(along, lies_between)};
   }
   return std::nullopt;
+}
+
+std::string FlattenedOutput::describe(const Part& part) const {
+  return fmt::format(
+      "has 8 bits with a step of {:.3g}, which flattens {} of its {} entries on axis {}, such as scores "
+      "beside boxes; use --output-type=fp16, or --postprocess",
+      step_, part.entries, peaks_[part.axis].size(), part.axis);
+}
+
+std::optional<std::string> FlattenedOutput::warning() const {
+  const std::optional<Part> part = flattened_part();
+  if (!part) return std::nullopt;
+  return fmt::format("output '{}' {}", name_, describe(*part));
+}
+
+std::optional<Fidelity> FlattenedOutput::fidelity() const {
+  const std::optional<Part> part = flattened_part();
+  if (!part || !part->stands_apart) return std::nullopt;
+  return Fidelity{.value = 0, .cause = describe(*part), .is_invalid = true};
 }
 
 }  // namespace omf

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "calibration/metrics/fidelity.h"
 #include "calibration/metrics/metric.h"
 
 namespace omf {
@@ -14,9 +15,20 @@ class FlattenedOutput final : public Metric {
 
   Workers::Merge observe(const Outcome& outcome) override;
 
+  size_t output() const { return output_; }
   std::optional<std::string> warning() const;
+  /// Set only if the flattened entries are plainly another quantity than the rest, and not just the quiet ones.
+  std::optional<Fidelity> fidelity() const;
 
  private:
+  struct Part {
+    size_t axis = 0, entries = 0;
+    bool stands_apart = false;
+  };
+
+  std::optional<Part> flattened_part() const;
+  std::string describe(const Part& part) const;
+
   /// Per axis and index on it, the largest magnitude that the reference has there.
   using Peaks = std::vector<std::vector<float>>;
 

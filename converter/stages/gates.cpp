@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <functional>
+#include <optional>
 
 namespace omf {
 namespace {
@@ -18,6 +19,9 @@ struct Finding {
     return margin >= -kRounding;
   }
 };
+
+/// What a gate on the task goes by.
+enum class Evidence : uint8_t { kAgreement, kLabels };
 
 /// For what cannot pass, whatever the limit.
 Finding failure(std::string text) { return {.margin = -HUGE_VAL, .text = std::move(text)}; }
@@ -38,14 +42,36 @@ Finding judge_cosine(const ShapeAccuracy& shape, double least) {
         {.margin = cosine - least,
          .text = fmt::format("output '{}' has mean cosine {:.6f}, and needs {}", output.name, cosine, least)});
     fidelities.push_back({.margin = fidelity.value - least,
-                          .text = fmt::format("output '{}' {}, so it has fidelity {:.6f}, and needs {}", output.name,
-                                              fidelity.cause, fidelity.value, least)});
+                          .text = fmt::format("output '{}' has fidelity {:.6f}, and needs {}: it {}", output.name,
+                                              fidelity.value, least, fidelity.cause)});
   }
   const Finding by_fidelity = worst_of(fidelities);
   return by_fidelity.passes() ? worst_of(cosines) : worst_of({by_fidelity, worst_of(cosines)});
 }
 
-Finding judge_agreement(const TaskResult& task, double least) {
+/// Why a task's figure is no evidence about an output. Empty if it is.
+std::string why_unjudged(const std::string& output, const TaskResult& task, Evidence evidence) {
+  if (std::ranges::count(task.unread_outputs, output) > 0) return "the task does not read it";
+  if (evidence == Evidence::kLabels && std::ranges::count(task.unlabelled_outputs, output) > 0)
+    return "the labels are not about it";
+  return task.blind_spot;
+}
+
+/// An output that is broken in a way which the task's figure cannot show.
+std::optional<Finding> find_unseen_fault(const ShapeAccuracy& shape, Evidence evidence) {
+  for (const OutputReport& output : shape.outputs) {
+    const std::string fault = cat("output '", output.name, "' ", output.fidelity.cause);
+    // Two models that both give NaN also both pick the first class, and find the same boxes: none.
+    if (output.fidelity.is_invalid) return failure(fault);
+    const std::string reason = why_unjudged(output.name, shape.task, evidence);
+    if (!reason.empty() && output.fidelity.is_clearly_wrong())
+      return failure(cat(fault, "; its numbers count, since ", reason));
+  }
+  return std::nullopt;
+}
+
+Finding judge_agreement(const ShapeAccuracy& shape, double least) {
+  const TaskResult& task = shape.task;
   if (task.nothing_found)
     return failure("neither model found anything in the samples, so their agreement shows nothing");
   return {
@@ -53,16 +79,24 @@ Finding judge_agreement(const TaskResult& task, double least) {
       .text = fmt::format("output '{}' has agreement {:.4f}, and needs {}", task.output, task.agreement.value, least)};
 }
 
-Finding judge_metric(const TaskResult& task, double least) {
+Finding judge_metric(const ShapeAccuracy& shape, double least) {
+  const TaskResult& task = shape.task;
   if (task.metrics.empty()) return failure("no sample has a label");
   const LabelledMetric& metric = task.metrics.front();
   return {.margin = metric.after.value - least,
           .text = fmt::format("{} is {:.4f}, and needs {}", metric.name, metric.after.value, least)};
 }
 
-Finding judge_metric_drop(const TaskResult& task, double most) {
+Finding judge_metric_drop(const ShapeAccuracy& shape, double most) {
+  const TaskResult& task = shape.task;
   if (task.metrics.empty()) return failure("no sample has a label");
   const LabelledMetric& metric = task.metrics.front();
+  // No container is worse than guessing. On labels that fit, each changed answer could be a lost one.
+  if (shape.reference_is_at_chance || metric.before.value <= 0) {
+    Finding by_agreement = judge_agreement(shape, 1 - most);
+    by_agreement.text = cat("the float model is at chance on the labels, so no fall can show; ", by_agreement.text);
+    if (!by_agreement.passes()) return by_agreement;
+  }
   return {.margin = most - (metric.before.value - metric.after.value),
           .text = fmt::format("{} goes from {:.4f} to {:.4f}, and may fall by {}", metric.name, metric.before.value,
                               metric.after.value, most)};
@@ -88,14 +122,10 @@ GateResult accuracy_gate(const char* flag, const Report& report,
   return result;
 }
 
-GateResult task_gate(const char* flag, const Report& report, Finding (*judge)(const TaskResult&, double),
-                     double limit) {
+GateResult task_gate(const char* flag, const Report& report, Evidence evidence,
+                     Finding (*judge)(const ShapeAccuracy&, double), double limit) {
   return accuracy_gate(flag, report, [&](const ShapeAccuracy& shape) {
-    // Two models that both give NaN also both pick the first class, and find the same boxes: none.
-    for (const OutputReport& output : shape.outputs) {
-      if (output.fidelity.is_invalid) return failure(cat("output '", output.name, "' ", output.fidelity.cause));
-    }
-    return judge(shape.task, limit);
+    return find_unseen_fault(shape, evidence).value_or(judge(shape, limit));
   });
 }
 
@@ -120,10 +150,13 @@ GateResult size_gate(const char* flag, const char* subject, int64_t bytes, int64
 std::vector<GateResult> judge_gates(const Gates& gates, const Report& report) {
   std::vector<GateResult> results;
   if (gates.min_agreement)
-    results.push_back(task_gate("--min-agreement", report, judge_agreement, *gates.min_agreement));
-  if (gates.min_metric) results.push_back(task_gate("--min-metric", report, judge_metric, *gates.min_metric));
+    results.push_back(
+        task_gate("--min-agreement", report, Evidence::kAgreement, judge_agreement, *gates.min_agreement));
+  if (gates.min_metric)
+    results.push_back(task_gate("--min-metric", report, Evidence::kLabels, judge_metric, *gates.min_metric));
   if (gates.max_metric_drop)
-    results.push_back(task_gate("--max-metric-drop", report, judge_metric_drop, *gates.max_metric_drop));
+    results.push_back(
+        task_gate("--max-metric-drop", report, Evidence::kLabels, judge_metric_drop, *gates.max_metric_drop));
   if (gates.min_cosine) {
     const auto judge = [&](const ShapeAccuracy& shape) { return judge_cosine(shape, *gates.min_cosine); };
     results.push_back(accuracy_gate("--min-cosine", report, judge));

@@ -110,7 +110,8 @@ Predictor LoadedContainer::followed_by_head(Predictor raw, size_t shape, int thr
   const auto sessions = std::make_shared<ThreadSessions>(*shapes_[shape].head, threads);
   return [model = std::move(raw), sessions](const Sample& sample, int thread) {
     std::vector<Tensor> outputs = model(sample, thread);
-    append_all(outputs, (*sessions)[thread].infer(outputs));
+    Session& session = (*sessions)[thread];
+    append_all(outputs, session.infer(encode_inputs(session.program(), outputs)));
     return outputs;
   };
 }

@@ -69,6 +69,11 @@ class ContainerMeter {
     if (is_only_shape) pooled_ = accuracies;
 
     found.task = task.result();
+    found.reference_is_at_chance = is_at_chance(check.task, found.task);
+    if (check.samples.has_labels() && found.task.labelled_samples < found.samples) {
+      warnings_.add(
+          cat("the labels cover only ", found.task.labelled_samples, " of ", counted(found.samples, "sample")));
+    }
     for (size_t output = 0; output < names.size(); ++output) {
       found.outputs.push_back(
           {.name = names[output], .accuracy = accuracies[output], .fidelity = fidelities[output].result()});
@@ -76,6 +81,7 @@ class ContainerMeter {
     for (const std::string& text : symptoms.warnings(check.samples, check.task, found.task)) warnings_.add(text);
     for (const FlattenedOutput& port : quantized_ports) {
       if (const auto warning = port.warning()) warnings_.add(*warning);
+      if (const auto fidelity = port.fidelity()) found.outputs[port.output()].fidelity = *fidelity;
     }
     return found;
   }
@@ -113,10 +119,9 @@ void keep_worse(const ShapeAccuracy& shape, AccuracyReport& report) {
 
 /// A low cosine shows in every form of the report. What only the fidelity sees is put into words, gate or no gate.
 void warn_of_hidden_errors(const AccuracyReport& report, Warnings& warnings) {
-  constexpr double kClearlyWrong = 0.9;  // Far below any limit that one would give --min-cosine.
   constexpr size_t kMostNamed = 3;
   for (const OutputReport& output : worst_outputs(report, kMostNamed)) {
-    if (output.fidelity.value < kClearlyWrong) warnings.add(cat("output '", output.name, "' ", output.fidelity.cause));
+    if (output.fidelity.is_clearly_wrong()) warnings.add(cat("output '", output.name, "' ", output.fidelity.cause));
   }
 }
 

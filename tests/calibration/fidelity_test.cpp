@@ -66,6 +66,12 @@ TEST_CASE("Fidelity sees what a cosine of one hides", "[calibration]") {
     candidate = {outputs_by(8, [](int, int at) { return 1000 - wave(1, at); })[0]};
     cause = "constant offset";
   }
+  SECTION("masked scores, at places that change") {
+    const auto masked = [](int sample, int at, double score) { return at == sample % 8 ? -1e9 : score; };
+    reference = outputs_by(8, [&](int sample, int at) { return masked(sample, at, wave(sample, at)); });
+    candidate = outputs_by(8, [&](int sample, int at) { return masked(sample, at, -wave(sample, at)); });
+    cause = "is off by";
+  }
   SECTION("a class number") {
     for (int sample = 0; sample < kFidelitySamples; ++sample)
       reference[sample] = {Tensor::of_ints({1}, {500 + sample})};

@@ -80,6 +80,8 @@ TEST_CASE("Cosine and SQNR follow their definitions, also at the edges", "[calib
   CHECK(between({0, 0}, {0, 0}).cosine == 1);
   CHECK(between({0, 0}, {0, 1}).cosine == 0);
   CHECK(between({NAN, 1}, {0, 1}).cosine == 0);
+  CHECK(between({-kInfinity, 2}, {-kInfinity, 1}).cosine == 1);
+  CHECK(between({-kInfinity, 2}, {0, 1}).cosine == 0);
   CHECK(between({1e30F, 1e30F}, {2e30F, 2e30F}).cosine == Approx(1));
 }
 

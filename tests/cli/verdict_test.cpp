@@ -28,6 +28,13 @@ class VerdictFixture {
   }
   void make_classifier() { make("(float[1,16] x) => (float[] answer) { answer = MatMul(x, w) }", weights); }
 
+  /// Leaves a container that was made with `broken` in place of the model's own constant.
+  void make_with_broken_twin(const std::string& text, const Tensor& w, const Tensor& broken) {
+    make(text, broken);
+    REQUIRE(convert({}) == kPassed);
+    make(text, w);
+  }
+
   int convert(const Words& flags) {
     outcome = omforge(Words{"convert", model, "--report", folder / "r.json"} + flags);
     return outcome.status;
@@ -113,6 +120,72 @@ TEST_CASE_METHOD(VerdictFixture, "The task's gates hold on both sides, in conver
   CHECK(compare(Words{gate, "--data"} + samples) == kMissed);
 }
 
+TEST_CASE_METHOD(VerdictFixture, "An output that the task's figure is not about must not be ruined", "[cli]") {
+  // A second classifier counts for the agreement, but not for the labels. A lone number counts for neither.
+  const int64_t width = GENERATE(1, 3);
+  const std::string text =
+      cat("(float[1,16] x) => (float[] answer, float[] other) <int64[1] a = {0}, int64[1] b = {10}, int64[1] c = {",
+          10 + width,
+          "}, int64[1] axis = {1}> { p = MatMul(x, w) answer = Slice(p, a, b, axis) other = Slice(p, b, c, axis) }");
+  const auto with_other = [&](float factor) {
+    return tabulate({16, 13}, [&](const Shape& at) {
+      return Lookup(weights)({at[0], at[1] % 10}) * (at[1] < 10 ? 1 : factor);
+    });
+  };
+  const Words flags = Words{GENERATE("--min-agreement=0.9", "--min-metric=0.9"), "--data"} + labelled_samples(0);
+  make_with_broken_twin(text, with_other(1), with_other(1.01F));
+  CHECK(compare(flags) == kPassed);
+  make_with_broken_twin(text, with_other(1), with_other(-1));
+  CHECK(compare(flags) == kMissed);
+  CHECK_CONTAINS(outcome.err, "output 'other'");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "Answers that a dead container would give too prove nothing", "[cli]") {
+  // Four coordinates that are taken for class scores, and an alarm that seldom rings.
+  const auto [text, task] = GENERATE(table<std::string, std::string>({
+      {"(float[1,16] x) => (float[] y) <float[4] k = {10, 10, 50, 90}> { p = Mul(x, w) q = ReduceSum(p) y = Add(q, k) "
+       "}",
+       "--task=classify"},
+      {"(float[1,16] x) => (float[] y) <float k = {5}> { p = Mul(x, w) q = ReduceSum(p) r = Sub(q, k) y = Sigmoid(r) }",
+       "--task=decide"},
+  }));
+  const Words flags{"--data", eval, "--min-agreement=0.9", task};
+  make_with_broken_twin(text, Tensor::of_floats({1}, {1}), Tensor::of_floats({1}, {1.01F}));
+  CHECK(compare(flags) == kPassed);
+  make_with_broken_twin(text, Tensor::of_floats({1}, {1}), Tensor::of_floats({1}, {0}));
+  CHECK(compare(flags) == kMissed);
+  CHECK(report()["task"]["agreement"] > 0.9);
+  CHECK_CONTAINS(outcome.err, "the same answer");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "The second mask of a batch must not be ruined", "[cli]") {
+  make_with_broken_twin("(float[2,1,4,4] x) => (float[] mask) { mask = Mul(x, w) }",
+                        Tensor::of_floats({2, 1, 1, 1}, {1, 1}), Tensor::of_floats({2, 1, 1, 1}, {1, -1}));
+  CHECK(compare({"--data", folder.write("pairs.npy", to_npy(random.floats({16, 1, 4, 4}))), "--min-agreement=0.9"}) ==
+        kMissed);
+  CHECK_CONTAINS(outcome.err, "only the first picture");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "Labels that do not fit hide no fall", "[cli]") {
+  make_classifier();
+  const Words flags = Words{"--max-metric-drop=0.1", "--eval"} + labelled_samples(kSamples);
+  CHECK(convert(flags + sound) == kPassed);
+  CHECK(convert(flags + ruined) == kMissed);
+  CHECK_CONTAINS(outcome.err, "no fall can show");
+}
+
+TEST_CASE_METHOD(VerdictFixture, "compare does not round the truth as an FP16 port does", "[cli]") {
+  const std::string readings = folder.write("readings.npy", to_npy(random.floats({kSamples, 4}, 1012.9F, 1013.1F)));
+  const Words gate{"--data", readings, "--min-cosine=0.99"};
+  make("(float[1,4] x) => (float[] y) { y = Add(x, w) }", Tensor::of_floats({1}, {1}));
+  REQUIRE(convert({}) == kPassed);
+  succeed({"run", container, "--data", readings, "--output-dir", folder / "truth"});
+  REQUIRE(convert({"--input-type=fp16"}) == kPassed);
+  CHECK(compare(gate) == kMissed);
+  REQUIRE(convert({"--output-type=fp16"}) == kPassed);
+  CHECK(compare(gate + Words{"--expected", folder / "truth"}) == kMissed);
+}
+
 TEST_CASE_METHOD(VerdictFixture, "Noise is marked unverified, and the task's gates refuse it", "[cli]") {
   make_classifier();
   CHECK(convert({"--min-cosine=0.99", "--report", folder / "r.md"}) == kPassed);
@@ -166,6 +239,8 @@ TEST_CASE_METHOD(VerdictFixture, "Scores that an 8-bit output flattens beside bo
        weights);
   REQUIRE(convert(sound + Words{"--output-type=uint8"}) == kPassed);
   CHECK((outcome.err.find("flattens 6 of its 10") != std::string::npos) == has_boxes);
+  const std::string gate = GENERATE("--min-cosine=0.99", "--min-agreement=0.9");
+  CHECK(convert(sound + Words{"--output-type=uint8", "--task=regress", gate}) == (has_boxes ? kMissed : kPassed));
 }
 
 TEST_CASE_METHOD(VerdictFixture, "--max-memory counts weights as the runtime holds them", "[cli]") {
