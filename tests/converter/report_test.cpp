@@ -17,9 +17,10 @@ struct Reports : TempFolder {
     REQUIRE(model.ParseFromString(content_of(source_path("samples/fashion/model.onnx"))));
     model.mutable_graph()->mutable_node(0)->set_name(kHostile);
     summary = succeed(Words{"convert", write("model.onnx", model.SerializeAsString()), "--config",
-                       source_path("samples/fashion/model.omforge.json"), "--soc=npu310", "--quant=int8",
-                       "--min-cosine=0.99", "--cpu-nodes=*script*", "--report", *this / "r.json", "--report",
-                       *this / "r.md", "--report", *this / "r.html"} + flags)
+                            source_path("samples/fashion/model.omforge.json"), "--soc=npu310", "--quant=int8",
+                            "--min-cosine=0.99", "--cpu-nodes=*script*", "--report", *this / "r.json", "--report",
+                            *this / "r.md", "--report", *this / "r.html"} +
+                      flags)
                   .out;
   }
 
