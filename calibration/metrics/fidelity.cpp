@@ -20,7 +20,9 @@ double square(double value) { return value * value; }
 /// One minus the cosine that an error of this energy gives, if it lies across the signal.
 double implied_loss(double noise, double signal) { return noise == 0 ? 0 : std::min(1.0, noise / signal / 2); }
 
-std::string percent(double share) { return fmt::format("{:.3g}%", 100 * share); }
+std::string percent(double share) {
+  return share < 1 ? fmt::format("{:.3g}%", 100 * share) : fmt::format("{:.0f}%", 100 * share);
+}
 
 }  // namespace
 

@@ -26,7 +26,7 @@ std::vector<AnswerOutputs> find_detection_outputs(const Signature& outputs) {
   };
   const auto scores = find({"score"}, has_one_per_box);
   if (!scores) return {};
-  return {{.main = *boxes, .scores = scores, .classes = find({"class", "label"}, has_one_per_box)}};
+  return {{.main = *boxes, .scores = scores, .classes = find({"class", "cls", "label", "categor"}, has_one_per_box)}};
 }
 
 /// The classes and scores of a top-k; else each output of class scores, and then each of class numbers.

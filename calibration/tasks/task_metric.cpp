@@ -20,8 +20,8 @@ bool holds_nan(const Tensor& tensor) {
          std::ranges::any_of(tensor.to_floats(), [](float value) { return std::isnan(value); });
 }
 
-/// The classes, decisions or points of an answer. Nothing for the other kinds, whose agreement is low anyway for a
-/// model that always says the same.
+/// The classes, decisions, points or mask of an answer. Nothing for the other kinds, whose agreement is low anyway for
+/// a model that always says the same.
 std::vector<double> choices_in(const Answer& answer) {
   std::vector<double> choices;
   if (const auto* classes = std::get_if<Classification>(&answer)) {
@@ -30,6 +30,8 @@ std::vector<double> choices_in(const Answer& answer) {
     for (size_t index = 0; index < decision->scores.size(); ++index) choices.push_back(decision->is_yes(index) ? 1 : 0);
   } else if (const auto* keypoints = std::get_if<Keypoints>(&answer)) {
     for (const Keypoint& point : keypoints->points) choices.insert(choices.end(), {point.x, point.y});
+  } else if (const auto* mask = std::get_if<ClassMask>(&answer)) {
+    choices.assign(mask->classes.begin(), mask->classes.end());
   }
   return choices;
 }

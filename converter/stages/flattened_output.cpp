@@ -38,6 +38,7 @@ std::optional<FlattenedOutput::Part> FlattenedOutput::flattened_part() const {
   constexpr float kManyLevels = 32;
   // Any wide output has some channels that hardly fire. Scores beside boxes are at least one part in five.
   constexpr double kTellingShare = 0.2;
+  constexpr float kConfidentScore = 0.5F;
   const auto is_flattened = [&](float peak) { return peak > 0 && peak < kFewLevels * step_; };
   const auto lies_between = [&](float peak) { return peak >= kFewLevels * step_ && peak < kManyLevels * step_; };
   const auto is_loud = [&](float peak) { return peak >= kManyLevels * step_; };
@@ -45,9 +46,12 @@ std::optional<FlattenedOutput::Part> FlattenedOutput::flattened_part() const {
     const std::vector<float>& along = peaks_[axis];
     const auto flattened = static_cast<size_t>(std::ranges::count_if(along, is_flattened));
     if (flattened == 0 || static_cast<double>(flattened) / static_cast<double>(along.size()) < kTellingShare) continue;
-    return Part{.axis = axis,
-                .entries = flattened,
-                .stands_apart = std::ranges::any_of(along, is_loud) && std::ranges::none_of(along, lies_between)};
+    // Black padding and classes that never occur are quiet too, but do not reach what a confident score does.
+    float highest = 0;
+    for (const float peak : along) highest = is_flattened(peak) ? std::max(highest, peak) : highest;
+    const bool are_scores = highest > kConfidentScore && highest <= 1;
+    const bool has_gap = std::ranges::any_of(along, is_loud) && std::ranges::none_of(along, lies_between);
+    return Part{.axis = axis, .entries = flattened, .stands_apart = are_scores && has_gap};
   }
   return std::nullopt;
 }

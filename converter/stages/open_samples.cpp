@@ -40,18 +40,36 @@ SampleSet reported_samples(SampleOrigin origin, const ShapeSamples& samples, con
   return origin == SampleOrigin::kCalibration ? samples.calibration : stand_in_samples(inputs);
 }
 
-/// By content, since samples are often copied from one folder to the other.
-size_t count_shared_files(const std::string& calib, const std::string& eval) {
-  const auto digests_of = [](const std::string& path) {
-    std::set<crypto::Digest> digests;
-    for (const std::string& file : SampleSet::files_of(path)) {
-      if (std::filesystem::is_regular_file(file)) digests.insert(digest_of_file(file));
+using Digests = std::set<crypto::Digest>;
+
+Digests digests_of_files(const std::string& path) {
+  Digests digests;
+  for (const std::string& file : SampleSet::files_of(path)) {
+    if (std::filesystem::is_regular_file(file)) digests.insert(digest_of_file(file));
+  }
+  return digests;
+}
+
+Digests digests_of_values(const std::vector<SampleSet>& sets) {
+  Digests digests;
+  for (const SampleSet& samples : sets) {
+    for (size_t index = 0; index < samples.size(); ++index) {
+      std::string values;
+      for (const Tensor& input : samples.load(index)) values += input.bytes().view();
+      digests.insert(crypto::sha256(values));
     }
-    return digests;
-  };
-  const std::set<crypto::Digest> calibration = digests_of(calib);
-  return std::ranges::count_if(digests_of(eval),
-                               [&](const crypto::Digest& digest) { return calibration.contains(digest); });
+  }
+  return digests;
+}
+
+/// By content, since samples are often copied from one folder to the other. Arrays are also cut from one stack into
+/// several files, so their values are compared. Decoding every picture for that would take long.
+size_t count_shared_samples(const ConvertOptions& options, const std::vector<SampleSet>& calibration,
+                            const std::vector<SampleSet>& evaluation) {
+  const bool has_pictures = calibration.front().has_pictures() || evaluation.front().has_pictures();
+  const Digests fitted = has_pictures ? digests_of_files(options.calib) : digests_of_values(calibration);
+  const Digests reported = has_pictures ? digests_of_files(options.eval) : digests_of_values(evaluation);
+  return std::ranges::count_if(reported, [&](const crypto::Digest& digest) { return fitted.contains(digest); });
 }
 
 /// The graph whose outputs an app gets.
@@ -112,9 +130,9 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
     opened.preprocessing = steps;
   }
   if (!options.calib.empty() && !options.eval.empty()) {
-    const size_t shared = count_shared_files(options.calib, options.eval);
+    const size_t shared = count_shared_samples(options, calibration, evaluation);
     opened.evaluation_repeats_calibration = shared > 0;
-    if (shared > 0) host.notice(cat("--eval shares ", shared, " file(s) with --calib, so the report may flatter"));
+    if (shared > 0) host.notice(cat("--eval shares ", shared, " sample(s) with --calib, so the report may flatter"));
   }
 
   std::vector<std::string> class_names;

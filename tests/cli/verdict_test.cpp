@@ -208,6 +208,8 @@ TEST_CASE_METHOD(VerdictFixture, "The report says whether its samples influenced
   CHECK_FALSE(used_in_search({"--calib", calib}));
   CHECK(used_in_search(sound));
   CHECK(used_in_search(sound + Words{"--eval", folder.write("copy.npy", content_of(calib))}));
+  const Tensor first_row = parse_npy(read_file(calib)).extract(0, {DType::kFloat32, {1, 16}});
+  CHECK(used_in_search(sound + Words{"--eval", folder.write("part.npy", to_npy(first_row))}));
   CHECK(used_in_search({"--soc=npu310", "--eval", eval}));  // Their ranges decide what FP16 can hold.
 }
 
@@ -241,6 +243,33 @@ TEST_CASE_METHOD(VerdictFixture, "Scores that an 8-bit output flattens beside bo
   CHECK((outcome.err.find("flattens 6 of its 10") != std::string::npos) == has_boxes);
   const std::string gate = GENERATE("--min-cosine=0.99", "--min-agreement=0.9");
   CHECK(convert(sound + Words{"--output-type=uint8", "--task=regress", gate}) == (has_boxes ? kMissed : kPassed));
+}
+
+TEST_CASE_METHOD(VerdictFixture, "Values that are merely quiet fail no gate in an 8-bit output", "[cli]") {
+  make(
+      "(float[1,16] x) => (float[] answer) <float[10] k = {1, 1, 1, 1, 1, 0.001, 0.001, 0.001, 0.001, 0.001}> "
+      "{ p = MatMul(x, w) s = Sigmoid(p) answer = Mul(s, k) }",
+      weights);
+  CHECK(convert(sound + Words{"--output-type=uint8", "--min-cosine=0.99"}) == kPassed);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "A mask that is all foreground for both models proves nothing", "[cli]") {
+  make_with_broken_twin("(float[1,1,4,4] x) => (float[] mask) <float k = {2}> { p = Mul(x, w) mask = Add(p, k) }",
+                        Tensor::of_floats({1}, {1}), Tensor::of_floats({1}, {0}));
+  CHECK(compare({"--data", folder.write("grids.npy", to_npy(random.floats({16, 1, 4, 4}))), "--min-agreement=1"}) ==
+        kMissed);
+  CHECK(report()["task"]["agreement"] == 1);
+}
+
+TEST_CASE_METHOD(VerdictFixture, "A detector's classes count under their usual names", "[cli]") {
+  const std::string name = GENERATE("labels", "cls", "categories");
+  make_with_broken_twin(
+      cat("(float[1,4] x) => (float[] boxes, float[] scores, float[] ", name,
+          ") <float[4] k = {0, 0, 30, 30}> { boxes = Add(x, k) scores = ReduceMax<axes = [1], keepdims = 0>(boxes) ",
+          name, " = Abs(w) }"),
+      Tensor::of_floats({1}, {1}), Tensor::of_floats({1}, {2}));
+  CHECK(compare({"--data", folder.write("rows.npy", to_npy(random.floats({16, 4}))), "--min-agreement=0.5"}) ==
+        kMissed);
 }
 
 TEST_CASE_METHOD(VerdictFixture, "--max-memory counts weights as the runtime holds them", "[cli]") {
