@@ -42,7 +42,7 @@ endif()
 include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
 omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer diagnosis import cli batch limits nnrt package
-  postprocess support SOURCES
+  postprocess SOURCES
   api/package_test.cpp nnrt/backend_test.cpp
   helpers/command.cpp helpers/graphs.cpp helpers/onnx_text.cpp helpers/random_graph.cpp)
 foreach(folder batch calibration cli converter frontend optimizer postprocess quantizer support)

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "helpers/catch.h"
-#include "helpers/command.h"
 #include "helpers/files.h"
 #include "support/cache.h"
 #include "support/file_guard.h"
@@ -75,6 +74,22 @@ TEST_CASE("A cache entry keeps every byte and every bit", "[support]") {
   cache.save({{"inputs", 1}}, entry);
   CHECK((cache.load({{"inputs", 1}}).value() == entry));
   CHECK_FALSE(cache.load({{"inputs", "1"}}).has_value());
+}
+
+TEST_CASE("Workers that share a cache see each entry whole or not at all", "[support]") {
+  const TempFolder folder;
+  const Cache cache(folder.path(), "tool", crypto::EncryptionKey{}, {});
+  const Workers workers{.threads = 4, .progress = [](std::string_view, size_t, size_t) {}};
+  int right = 0;
+  workers.in_order("caching", 60, [&](size_t item, int) {
+    const nlohmann::json inputs = item % 3;
+    const nlohmann::json entry = std::vector<size_t>(1000, item % 3);
+    const std::optional<nlohmann::json> before = cache.load(inputs);
+    cache.save(inputs, entry);
+    const bool is_right = before.value_or(entry) == entry && cache.load(inputs).value_or(nullptr) == entry;
+    return [&right, is_right] { right += is_right ? 1 : 0; };
+  });
+  CHECK(right == 60);
 }
 
 }  // namespace
