@@ -42,8 +42,8 @@ TEST_CASE("No path or link lets a write reach a file that is read", "[support]")
 }
 
 TEST_CASE("Text is split at separators and at every kind of line end", "[support]") {
-  CHECK(split(" a, b c ,,d,", ',') == Words{"a", "b c", "d"});
-  CHECK(split_lines("a\rb\r\n\n c\n") == Words{"a", "b", "", " c"});
+  CHECK(split(" a, b c ,,d,", ',') == std::vector<std::string>{"a", "b c", "d"});
+  CHECK(split_lines("a\rb\r\n\n c\n") == std::vector<std::string>{"a", "b", "", " c"});
   CHECK(parse_integer("-12") == -12);
   CHECK(parse_real("+1e-2") == 0.01);
   for (const char* text : {"", "1x", "1e999", "nan"}) CHECK_FALSE((parse_integer(text) || parse_real(text)));
