@@ -106,7 +106,7 @@ Labels labels_of_coco(const json& file, const SampleSet& samples, const Task& ta
                                      .right = (x + width) / picture.width,
                                      .bottom = (y + height) / picture.height},
                              .class_index = classes.at(coco_category(annotation, "category_id")),
-                             .is_crowd = crowd == 1 || crowd == true};
+                             .is_crowd = crowd.is_boolean() ? crowd.get<bool>() : crowd == 1};
     has_a_box |= !object.is_crowd;
     std::get<BoxLabels>(labels[picture.sample]).objects.push_back(object);
   }
