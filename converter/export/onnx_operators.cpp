@@ -450,6 +450,15 @@ std::string write_activation(const Activation& function, const std::string& x, O
     case UnaryKind::kCeil:
     case UnaryKind::kRound:
     case UnaryKind::kSign:
+    case UnaryKind::kTan:
+    case UnaryKind::kAsin:
+    case UnaryKind::kAcos:
+    case UnaryKind::kAtan:
+    case UnaryKind::kSinh:
+    case UnaryKind::kCosh:
+    case UnaryKind::kAsinh:
+    case UnaryKind::kAcosh:
+    case UnaryKind::kAtanh:
       return w.add(name_of(function.kind), {x});  // ONNX has these under the same names.
   }
   internal_error("unknown activation");

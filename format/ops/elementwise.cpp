@@ -44,6 +44,15 @@ constexpr std::array kUnaryFacts{
     UnaryFacts{UnaryKind::kCeil, "Ceil", Fusion::kAlone, Need::kAllDigits},
     UnaryFacts{UnaryKind::kRound, "Round", Fusion::kAlone, Need::kAllDigits},
     UnaryFacts{UnaryKind::kSign, "Sign", Fusion::kAlone, Need::kHalf},
+    UnaryFacts{UnaryKind::kTan, "Tan", Fusion::kAlone, Need::kAllDigits},
+    UnaryFacts{UnaryKind::kAsin, "Asin", Fusion::kAlone, Need::kAllDigits},
+    UnaryFacts{UnaryKind::kAcos, "Acos", Fusion::kAlone, Need::kAllDigits},
+    UnaryFacts{UnaryKind::kAtan, "Atan", Fusion::kAlone, Need::kHalf},
+    UnaryFacts{UnaryKind::kSinh, "Sinh", Fusion::kAlone, Need::kHalf},
+    UnaryFacts{UnaryKind::kCosh, "Cosh", Fusion::kAlone, Need::kHalf},
+    UnaryFacts{UnaryKind::kAsinh, "Asinh", Fusion::kAlone, Need::kHalf},
+    UnaryFacts{UnaryKind::kAcosh, "Acosh", Fusion::kAlone, Need::kAllDigits},
+    UnaryFacts{UnaryKind::kAtanh, "Atanh", Fusion::kAlone, Need::kAllDigits},
 };
 
 enum class BinaryFamily : uint8_t { kCommutative, kOrdered, kComparison };

@@ -34,7 +34,16 @@ enum class UnaryKind : uint8_t {
   kCeil,
   kRound,
   kSign,
-  kLast = kSign,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kLast = kAtanh,
 };
 
 const char* name_of(UnaryKind kind);
