@@ -5,6 +5,7 @@
 
 #include "format/error.h"
 #include "format/half.h"
+#include "format/packed_layout.h"
 
 namespace omf {
 namespace {
@@ -61,6 +62,13 @@ void decode(const Tensor& tensor, float* values) {
   const int64_t count = type.elements();
   const Encoding& encoding = type.encoding;
   require(!encoding.is_accumulator(), "an INT32 bias has no value outside its layer");
+  if (encoding.is_packed()) {
+    const PackedLayout layout = PackedLayout::of(type);
+    for (int64_t row = 0; row < layout.rows; ++row) {
+      layout.read_row(tensor.data<uint8_t>(), row, values + row * layout.depth);
+    }
+    return;
+  }
   cast_elements(type.stored_dtype(), tensor.data<void>(), DType::kFloat32, values, count);
   const auto zero = static_cast<float>(encoding.zero_point);
   for (const float scale : encoding.scales) {
@@ -103,6 +111,12 @@ Tensor Tensor::of_ints(Shape shape, const std::vector<int64_t>& values, DType dt
   const auto count = static_cast<int64_t>(values.size());
   const auto fill = [&](uint8_t* data) { cast_elements(DType::kInt64, values.data(), dtype, data, count); };
   return {{dtype, std::move(shape)}, Bytes::create(count * size_of(dtype), fill)};
+}
+
+Tensor Tensor::reshaped(Shape shape) const {
+  const bool breaks_rows = type_.encoding.is_packed() && (shape.size() < 2 || shape[0] != type_.shape[0]);
+  if (breaks_rows) return decoded().reshaped(std::move(shape));
+  return {type_.with_shape(std::move(shape)), bytes_};
 }
 
 Tensor Tensor::decoded() const {

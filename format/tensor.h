@@ -31,7 +31,8 @@ class Tensor {
     return reinterpret_cast<const T*>(bytes_.data());
   }
 
-  Tensor reshaped(Shape shape) const { return {type_.with_shape(std::move(shape)), bytes_}; }
+  /// Packed weights are decoded, unless their rows stay the same.
+  Tensor reshaped(Shape shape) const;
   /// The same values in plain storage.
   Tensor decoded() const;
   std::vector<float> to_floats() const;

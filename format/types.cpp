@@ -4,6 +4,7 @@
 
 #include "format/error.h"
 #include "format/limits.h"
+#include "format/packed_layout.h"
 
 namespace omf {
 namespace {
@@ -28,6 +29,8 @@ DType storage_dtype(const TensorType& type) {
       return DType::kInt8;
     case Storage::kAccumulator:
       return DType::kInt32;
+    case Storage::kPacked:
+      internal_error("packed weights have no element type; decode them first");
   }
   internal_error("unknown storage");
 }
@@ -49,9 +52,22 @@ void validate_scales(const TensorType& type) {
   }
 }
 
+void validate_packed(const TensorType& type) {
+  const Encoding& encoding = type.encoding;
+  if (encoding.bits != 4 && encoding.bits != 8) {
+    unsupported("there are no kernels for packed weights at ", encoding.bits, " bits");
+  }
+  require(type.rank() >= 2 && type.elements() > 0, "packed weights must be a matrix with elements");
+  const bool has_valid_group =
+      encoding.group > 0 && encoding.group % 2 == 0 && encoding.group <= round_up(product(type.shape, 1), 2);
+  require(has_valid_group, "a group of packed weights must have an even size, and fit a row");
+  require(encoding == Encoding::packed(encoding.bits, encoding.group), "invalid encoding of packed weights");
+}
+
 void validate_encoding(const TensorType& type) {
   const Encoding& encoding = type.encoding;
   require(encoding.plain() || type.is_real(), "invalid tensor storage");
+  if (encoding.is_packed()) return validate_packed(type);
   const int64_t supported_bits = encoding.plain() ? 0 : 8 * size_of(storage_dtype(type));
   if (encoding.bits != supported_bits) unsupported("there are no kernels for this storage at ", encoding.bits, " bits");
   validate_scales(type);
@@ -113,6 +129,10 @@ DType TensorType::stored_dtype() const {
   const DType stored = storage_dtype(*this);
   ensure(8 * size_of(stored) == element_bits(), "no element type has ", element_bits(), " bits of this storage");
   return stored;
+}
+
+int64_t TensorType::bytes() const {
+  return encoding.is_packed() ? PackedLayout::of(*this).bytes() : (elements() * element_bits() + 7) / 8;
 }
 
 void TensorType::validate() const {

@@ -35,7 +35,8 @@ enum class Storage : uint8_t {
   kAsymmetric,   ///< Activations: an unsigned level q, for (q - zero_point) * scale.
   kSymmetric,    ///< Weights: a signed level q, for q * scale.
   kAccumulator,  ///< The bias of an integer layer: signed, in units of input scale times weight scale.
-  kLast = kAccumulator,
+  kPacked,       ///< Weights and tables: levels in groups, each with its scale and zero point. See packed_layout.h.
+  kLast = kPacked,
 };
 
 /// How the values of a float32 tensor are stored. It is part of the tensor's type.
@@ -47,7 +48,7 @@ struct Encoding {
   int32_t bits = 0;           ///< Per element, or 0 for kPlain.
   int32_t axis = kPerTensor;  ///< Each index of this axis has scales of its own.
   int32_t group = 0;          ///< How many elements of such an index share a scale, or 0 for all of them.
-  std::vector<float> scales;
+  std::vector<float> scales;  ///< Empty for kPacked, whose many scales lie among its levels.
   int32_t zero_point = 0;
 
   // The encodings that there are kernels for. TensorType::validate() refuses any other.
@@ -61,12 +62,17 @@ struct Encoding {
     return {Storage::kSymmetric, 8, axis, 0, std::move(scales), 0};
   }
   static Encoding accumulator() { return {Storage::kAccumulator, 32, kPerTensor, 0, {}, 0}; }
+  /// With levels of 4 or 8 bits, and an even number of them in a group.
+  static Encoding packed(int32_t level_bits, int32_t group_size) {
+    return {Storage::kPacked, level_bits, 0, group_size, {}, 0};
+  }
 
   bool plain() const { return storage == Storage::kPlain; }
   bool is_half() const { return storage == Storage::kNarrowFloat && bits == 16; }
   bool is_uint8() const { return storage == Storage::kAsymmetric && bits == 8; }
   bool is_int8() const { return storage == Storage::kSymmetric && bits == 8; }
   bool is_accumulator() const { return storage == Storage::kAccumulator; }
+  bool is_packed() const { return storage == Storage::kPacked; }
 
   /// For integer storage: how many values an element can take.
   int64_t levels() const { return int64_t{1} << bits; }
@@ -94,12 +100,12 @@ struct TensorType {
 
   int64_t rank() const { return static_cast<int64_t>(shape.size()); }
   int64_t elements() const { return product(shape); }
-  /// The type of the numbers in memory: that of the encoding, or `dtype` if that is plain.
+  /// The type of the numbers in memory: that of the encoding, or `dtype` if that is plain. Packed storage has none.
   DType stored_dtype() const;
   int64_t element_bits() const { return encoding.plain() ? 8 * size_of(dtype) : encoding.bits; }
   /// Requires elements of whole bytes.
   int64_t element_bytes() const { return size_of(stored_dtype()); }
-  int64_t bytes() const { return (elements() * element_bits() + 7) / 8; }
+  int64_t bytes() const;
   /// The length of the last axis, which holds the channels in every layer.
   int64_t channels() const { return shape.empty() ? 1 : shape.back(); }
   bool is_real() const { return dtype == DType::kFloat32; }

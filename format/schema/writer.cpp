@@ -52,7 +52,7 @@ class ModelWriter {
 
   Offset<schema::Encoding> write(const Encoding& encoding) {
     if (encoding.plain()) return 0;
-    return schema::CreateEncodingDirect(out_, in_schema<schema::Storage>(encoding.storage), encoding.bits,
+    return schema::CreateEncodingDirect(out_, static_cast<schema::Storage>(encoding.storage), encoding.bits,
                                         encoding.axis, encoding.group, &encoding.scales, encoding.zero_point);
   }
 
