@@ -82,6 +82,7 @@ void validate_data_flow(const Program& program) {
     write(port.tensor);
     require(port.row_count == kAbsent, "an input cannot have a row count");
   }
+  for (const State& state : program.states) write(state.input);
   for (const Operation& operation : program.operations) {
     with_context(operation.name, [&] {
       for (const TensorId id : operation.inputs) {
@@ -98,6 +99,13 @@ void validate_data_flow(const Program& program) {
     if (port.row_count == kAbsent) continue;
     read(port.row_count);
     require(program.type(port.row_count) == TensorType{DType::kInt64, {}} && type.rank() > 0, "invalid row count");
+  }
+  for (const State& state : program.states) {
+    read(state.output);
+    read(state.initial);
+    const TensorType& type = program.type(state.input);
+    const bool has_one_type = program.type(state.output) == type && program.type(state.initial) == type;
+    require(has_one_type && program.tensors[state.initial].constant, "invalid state");
   }
 }
 
@@ -121,6 +129,7 @@ void validate_partitions(const Program& program) {
 void validate_arena(const Program& program) {
   ArenaReplay arena(program);
   for (const Port& port : program.inputs) arena.write(port.tensor, -1);
+  for (const State& state : program.states) arena.write(state.input, -1);
   int64_t step = 0;
   for (const Operation& operation : program.operations) {
     const TensorSlot& input = program.tensors[operation.inputs[0]];
@@ -160,6 +169,7 @@ std::vector<int64_t> Program::last_uses() const {
     use(port.tensor);
     use(port.row_count);
   }
+  for (const State& state : states) use(state.output);
   return last;
 }
 

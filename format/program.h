@@ -60,6 +60,13 @@ struct Port {
   std::optional<Layout> moved_to;  ///< Set for an input whose layout is not the source model's.
 };
 
+/// A pair of ports that the caller does not see: what one run leaves in `output`, the next one finds in `input`.
+struct State {
+  std::string name;
+  TensorId input = kAbsent, output = kAbsent;
+  TensorId initial = kAbsent;  ///< A constant: the input of the first run, and of the first after a reset.
+};
+
 /// A graph with every shape bound, in execution order, with its memory planned.
 struct Program {
   std::vector<TensorSlot> tensors;
@@ -67,6 +74,7 @@ struct Program {
   std::vector<Partition> partitions;
   std::vector<Port> inputs, outputs;
   int64_t arena_bytes = 0;
+  std::vector<State> states;
 
   const TensorType& type(TensorId id) const { return tensors[id].type; }
   Operands operands(const Operation& operation) const;

@@ -57,6 +57,7 @@ struct Graph {
   std::deque<Value> values;
   std::deque<Node> nodes;
   std::vector<Port> inputs, outputs;
+  std::vector<State> states;
 
   const TensorType& type(ValueId id) const { return values[id].type; }
   const Shape& shape(ValueId id) const { return values[id].type.shape; }
@@ -77,12 +78,12 @@ struct Graph {
   }
   /// Whether the node is a layer that runs on the integer kernels.
   bool is_integer_layer(const Node& node) const { return node.is_layer() && type(node.inputs[0]).is_quantized(); }
-  /// Per value, how many operands and outputs refer to it.
+  /// Per value, how many operands, outputs and states refer to it.
   std::vector<int> use_counts() const;
   /// The types of the inputs, in order.
   Types input_types() const;
 
-  /// Drops the nodes, and frees the constants, that no output depends on.
+  /// Drops the nodes, and frees the constants, that no output or state depends on.
   void remove_dead_nodes();
   /// Throws unless every value is defined once before its use, with the type that its operator gives.
   void verify() const;

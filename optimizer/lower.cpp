@@ -31,6 +31,12 @@ Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
     return port;
   };
   for (const Port& port : graph.inputs) program.inputs.push_back(renumbered(port));
+  for (const State& state : graph.states) {
+    program.states.push_back({.name = state.name,
+                              .input = tensor(state.input),
+                              .output = tensor(state.output),
+                              .initial = tensor(state.initial)});
+  }
   for (const Node& node : graph.nodes) {
     Operation operation{.op = node.op, .name = node.name, .cpu_reason = node.placement.reason};
     for (const ValueId id : node.inputs) {

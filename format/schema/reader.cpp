@@ -47,6 +47,11 @@ Port read_port(const schema::Port* table) {
   return port;
 }
 
+State read_state(const schema::State* table) {
+  const schema::State& found = with_known_fields(table);
+  return {text_of(found.name()), found.input(), found.output(), found.initial()};
+}
+
 Program read_program(const schema::Program* table, const Bytes& weights) {
   const schema::Program& found = with_known_fields(table);
   Program program;
@@ -57,6 +62,7 @@ Program read_program(const schema::Program* table, const Bytes& weights) {
   program.inputs = list_of(found.inputs(), read_port);
   program.outputs = list_of(found.outputs(), read_port);
   program.arena_bytes = static_cast<int64_t>(found.arena_bytes());
+  program.states = list_of(found.states(), read_state);
   return program;
 }
 

@@ -84,13 +84,18 @@ class ModelWriter {
                               moved_to);
   }
 
+  Offset<schema::State> write(const State& state) {
+    return schema::CreateState(out_, write(state.name), state.input, state.output, state.initial);
+  }
+
   Offset<schema::Program> write(const Program& program) {
     const auto tensors = list<schema::Tensor>(program.tensors);
     const auto operations = list<schema::Operation>(program.operations);
     const auto partitions = list<schema::Partition>(program.partitions);
     const auto inputs = list<schema::Port>(program.inputs);
     const auto outputs = list<schema::Port>(program.outputs);
-    return CreateProgram(out_, tensors, operations, partitions, inputs, outputs, program.arena_bytes);
+    const auto states = program.states.empty() ? 0 : list<schema::State>(program.states);
+    return CreateProgram(out_, tensors, operations, partitions, inputs, outputs, program.arena_bytes, states);
   }
 
   Offset<schema::Preprocessing> write(const Preprocessing& steps) {
