@@ -109,12 +109,17 @@ void validate_data_flow(const Program& program) {
   }
 }
 
+bool are_valid(const Levels& levels) {
+  const int32_t lowest = levels.dtype == DType::kInt8 ? -128 : 0;
+  return (levels.dtype == DType::kInt8 || levels.dtype == DType::kUint8) && std::isnormal(levels.scale) &&
+         levels.scale > 0 && levels.zero_point >= lowest && levels.zero_point <= lowest + 255;
+}
+
 void validate_port(const Program& program, const Port& port) {
   const TensorType& type = program.type(port.tensor);
-  const int32_t lowest = type.dtype == DType::kInt8 ? -128 : 0;
-  const bool quantized = (type.dtype == DType::kInt8 || type.dtype == DType::kUint8) && std::isnormal(port.scale) &&
-                         port.scale > 0 && port.zero_point >= lowest && port.zero_point <= lowest + 255;
-  require((port.scale == 0 || quantized) && (!port.moved_to || type.rank() == 4), "invalid port");
+  const bool has_valid_levels = (port.scale == 0 || are_valid({type.dtype, port.scale, port.zero_point})) &&
+                                (!port.source_levels || are_valid(*port.source_levels));
+  require(has_valid_levels && (!port.moved_to || type.rank() == 4), "invalid port");
 }
 
 void validate_partitions(const Program& program) {

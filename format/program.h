@@ -48,6 +48,13 @@ struct Partition {
   bool half_precision = false;  ///< The device rounds every float32 result to binary16.
 };
 
+/// How int8 or uint8 elements stand for real values: q means (q - zero_point) * scale.
+struct Levels {
+  DType dtype = DType::kUint8;
+  float scale = 1;
+  int32_t zero_point = 0;
+};
+
 /// A named input or output.
 struct Port {
   std::string name;
@@ -58,6 +65,9 @@ struct Port {
   float scale = 0;
   int32_t zero_point = 0;
   std::optional<Layout> moved_to;  ///< Set for an input whose layout is not the source model's.
+  /// Set if the source model has this port in 8 bits, with a scale. The converter works on its real values, and gives
+  /// it that type again at the end. Samples of that type are taken for levels.
+  std::optional<Levels> source_levels;
 };
 
 /// A pair of ports that the caller does not see: what one run leaves in `output`, the next one finds in `input`.

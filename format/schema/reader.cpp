@@ -44,6 +44,10 @@ Port read_port(const schema::Port* table) {
   const schema::Port& found = with_known_fields(table);
   Port port{text_of(found.name()), found.tensor(), found.row_count(), found.scale(), found.zero_point()};
   if (found.moved_to()) port.moved_to = known_value<Layout>(*found.moved_to(), "layout");
+  if (found.source_levels() != nullptr) {
+    const schema::Levels& levels = with_known_fields(found.source_levels());
+    port.source_levels = {known_value<DType>(levels.dtype(), "element type"), levels.scale(), levels.zero_point()};
+  }
   return port;
 }
 

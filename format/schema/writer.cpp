@@ -52,7 +52,7 @@ class ModelWriter {
 
   Offset<schema::Encoding> write(const Encoding& encoding) {
     if (encoding.plain()) return 0;
-    return schema::CreateEncodingDirect(out_, static_cast<schema::Storage>(encoding.storage), encoding.bits,
+    return schema::CreateEncodingDirect(out_, in_schema<schema::Storage>(encoding.storage), encoding.bits,
                                         encoding.axis, encoding.group, &encoding.scales, encoding.zero_point);
   }
 
@@ -77,11 +77,16 @@ class ModelWriter {
                                    partition.half_precision);
   }
 
+  Offset<schema::Levels> write(const Levels& levels) {
+    return schema::CreateLevels(out_, in_schema<schema::DType>(levels.dtype), levels.scale, levels.zero_point);
+  }
+
   Offset<schema::Port> write(const Port& port) {
     flatbuffers::Optional<schema::Layout> moved_to = flatbuffers::nullopt;
     if (port.moved_to) moved_to = in_schema<schema::Layout>(*port.moved_to);
+    const auto source_levels = port.source_levels ? write(*port.source_levels) : 0;
     return schema::CreatePort(out_, write(port.name), port.tensor, port.row_count, port.scale, port.zero_point,
-                              moved_to);
+                              moved_to, source_levels);
   }
 
   Offset<schema::State> write(const State& state) {
