@@ -53,6 +53,7 @@ QuantPlan Analysis::plan(RangeRule rule, const Constraints& constraints) const {
       result.layers[node.name] = {.per_tensor_weights = soc.needs_per_tensor_weights(node)};
     }
   }
+  keep_epsilons_in_float(graph_, result);
   feed_float_layers_in_float(result, groups_);
   return result;
 }

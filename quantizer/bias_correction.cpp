@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "calibration/runner.h"
 #include "optimizer/memory_plan.h"
 #include "optimizer/storage.h"
+#include "quantizer/epsilons.h"
 
 namespace omf {
 namespace {
@@ -145,11 +147,12 @@ void correct_biases(const Graph& graph, QuantPlan& plan, const FittingSamples& s
   Graph quantized = apply_plan(graph, plan);
   const SampleSet used = samples.spread(samples_that_fit_in_memory(quantized));
   const Statistics float_sums = statistics_of_sums(graph, used, workers);
+  const std::set<std::string> exact_biases = find_epsilon_paths(graph).exact_biases;
 
   LockstepRun run(quantized, used, workers);
   size_t done = 0;
   for (Node& node : quantized.nodes) {
-    if (node.is_layer() && float_sums.contains(node.name)) {
+    if (node.is_layer() && float_sums.contains(node.name) && !exact_biases.contains(node.name)) {
       const TensorStats quantized_sums = run.measure(sums_only(quantized, node));
       const size_t channels = quantized.type(node.inputs[Layer::kBias]).elements();
       std::vector<float> correction = mean_correction(float_sums.at(node.name), quantized_sums, channels);

@@ -1,6 +1,7 @@
 #include "quantizer/guards.h"
 
 #include "calibration/statistics/range_rules.h"
+#include "quantizer/epsilons.h"
 #include "quantizer/layer_noise.h"
 
 namespace omf {
@@ -21,6 +22,17 @@ std::optional<std::string> input_float_reason(const Graph& graph, const Node& la
     return "its input mixes ranges that are too far apart for one scale";
   }
   return std::nullopt;
+}
+
+void keep_epsilons_in_float(const Graph& graph, QuantPlan& plan) {
+  const EpsilonPaths paths = find_epsilon_paths(graph);
+  for (const auto& [name, reason] : paths.float_layers) {
+    LayerPlan& layer = plan.layers.at(name);
+    if (layer.is_integer()) layer = LayerPlan::in_float(reason);
+  }
+  for (const std::string& name : paths.float_tensors) {
+    if (plan.tensors.contains(name)) plan.tensors.at(name).quantized_by_producer = false;
+  }
 }
 
 }  // namespace omf

@@ -13,4 +13,8 @@ namespace omf {
 std::optional<std::string> input_float_reason(const Graph& graph, const Node& layer, const std::string& input,
                                               const Statistics& statistics, const QuantPlan& plan);
 
+/// Keeps in float the layers and tensors through which an epsilon reaches a logarithm, a root or a division; see
+/// epsilons.h.
+void keep_epsilons_in_float(const Graph& graph, QuantPlan& plan);
+
 }  // namespace omf

@@ -5,6 +5,7 @@
 #include "calibration/statistics/outliers.h"
 #include "quantizer/analysis.h"
 #include "quantizer/bias_correction.h"
+#include "quantizer/guards.h"
 #include "quantizer/recipe/recipe.h"
 #include "quantizer/rescue.h"
 #include "quantizer/rounding.h"
@@ -13,7 +14,7 @@
 namespace omf {
 namespace {
 
-/// A plan from a file may have been made for another target, or with other flags.
+/// A plan from a file may have been made for another target, with other flags, or by a release that had fewer guards.
 void apply_constraints(const Graph& graph, QuantPlan& plan, const Constraints& constraints) {
   for (const Node& node : graph.nodes) {
     if (!node.is_layer()) continue;
@@ -24,6 +25,7 @@ void apply_constraints(const Graph& graph, QuantPlan& plan, const Constraints& c
       layer.per_tensor_weights = constraints.soc.needs_per_tensor_weights(node);
     }
   }
+  keep_epsilons_in_float(graph, plan);
   if (constraints.soc.int8_between_layers) return;
   for (auto& [name, tensor] : plan.tensors) tensor.quantized_by_producer = false;
 }

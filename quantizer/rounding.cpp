@@ -7,6 +7,7 @@
 #include <random>
 
 #include "calibration/runner.h"
+#include "quantizer/epsilons.h"
 #include "quantizer/weights.h"
 #include "runtime-lite/patches.h"
 
@@ -186,8 +187,9 @@ CompensatedRounding::CompensatedRounding(const Graph& graph, const FittingSample
     : graph_(graph), workers_(workers) {
   const SampleSet used = samples.spread(kMostRoundingSamples);
   std::map<ValueId, std::vector<size_t>> layers_reading;
+  const EpsilonPaths epsilons = find_epsilon_paths(graph);
   for (const Node& node : graph.nodes) {
-    if (!can_compensate(graph, node)) continue;
+    if (!can_compensate(graph, node) || epsilons.non_negative_weights.contains(node.name)) continue;
     layers_reading[node.inputs[Layer::kInput]].push_back(layers_.size());
     layers_.push_back(std::make_unique<LayerFit>(graph, node, used.size()));
   }

@@ -127,6 +127,52 @@ TEST_CASE_METHOD(GuardFixture, "Quiet frames survive on their way to a logarithm
   CHECK_FALSE(quantized.result.plan.float_reason("bands").empty());
 }
 
+TEST_CASE_METHOD(GuardFixture, "An epsilon still guards a silent frame that no sample showed", "[quantizer]") {
+  const auto without_bias = [&](const char* name, ValueId input, const Tensor& weights) {
+    const ValueId zeros = build.floats(std::vector<float>(kChannels));
+    return build.named(name).add(FullyConnected{}, {input, build.constant(weights), zeros});
+  };
+  const auto filter_bank = [&](const char* name, ValueId energies) {
+    const auto triangle = [](const Shape& at) { return std::max<double>(0, 1 - 0.37 * std::abs(at[0] - at[1])); };
+    return without_bias(name, energies, tabulate({kChannels, kChannels}, triangle));
+  };
+  const auto plus_epsilon = [&](ValueId value) {
+    return build.named("epsilon").binary(BinaryKind::kAdd, value, build.scalar(1e-10F));
+  };
+  const ValueId spectrum = without_bias("transform", x, build.weights({kChannels, kChannels}));
+  const ValueId power = build.named("power").binary(BinaryKind::kMul, spectrum, spectrum);
+  enum class Epsilon : uint8_t { kInBias, kBeforeLayer, kInLayerInput, kBehindPool };
+  const Epsilon place = GENERATE(Epsilon::kInBias, Epsilon::kBeforeLayer, Epsilon::kInLayerInput, Epsilon::kBehindPool);
+  ValueId result = kAbsent;
+  if (place == Epsilon::kInBias) {
+    result = build.unary(UnaryKind::kLog, plus_epsilon(filter_bank("bands", power)));
+  } else if (place == Epsilon::kBeforeLayer) {
+    result = build.binary(BinaryKind::kDiv, build.scalar(1), filter_bank("bands", plus_epsilon(power)));
+  } else if (place == Epsilon::kInLayerInput) {
+    const ValueId bands = plus_epsilon(filter_bank("bands", power));
+    result = build.unary(UnaryKind::kSqrt, build.add(MaxPool2d{{{2}, {2}}}, {bands}));
+    build.output(build.named("head").conv(bands, 8));
+  } else {
+    const ValueId pooled = build.add(AveragePool2d{{{2}, {2}}}, {filter_bank("bands", power)});
+    result = build.unary(UnaryKind::kLog, plus_epsilon(pooled));
+  }
+  build.output(result);
+  const Quantized quantized = quantize_with([&](int) { return random_inputs(graph, random); });
+
+  // A parameter file may ask for all that the recipe happened to drop here.
+  QuantPlan refitted = quantized.result.plan;
+  refitted.compensated_rounding = refitted.bias_correction = true;
+  for (auto& [name, layer] : refitted.layers) layer = {};
+  const TestSamples samples(graph, 8, [&](int) { return random_inputs(graph, random); });
+  refit(graph, refitted, {load_soc("cpu")}, samples.set, {});
+
+  const std::vector<Tensor> silence{Tensor::zeros(graph.type(x))};
+  const float expected = run_graph(graph, silence).back().to_floats().front();
+  for (const Graph& candidate : {quantized.graph, apply_plan(equalize(graph, refitted.gains), refitted)}) {
+    CHECK(run_graph(candidate, silence).back().to_floats().front() == Approx(expected).epsilon(1e-3));
+  }
+}
+
 TEST_CASE_METHOD(GuardFixture, "An angle keeps its digits", "[quantizer]") {
   const ValueId angle = build.binary(BinaryKind::kMul, build.named("phase").conv(x, 4), build.scalar(100));
   const ValueId sine = build.named("sine").unary(UnaryKind::kSin, angle);
