@@ -79,6 +79,24 @@ ScalarFunction scalar_function(UnaryKind kind) {
       return [](float x) { return std::nearbyint(x); };
     case UnaryKind::kSign:
       return [](float x) { return x == 0 || std::isnan(x) ? x : std::copysign(1.0F, x); };
+    case UnaryKind::kTan:
+      return [](float x) { return std::tan(x); };
+    case UnaryKind::kAsin:
+      return [](float x) { return std::asin(x); };
+    case UnaryKind::kAcos:
+      return [](float x) { return std::acos(x); };
+    case UnaryKind::kAtan:
+      return [](float x) { return std::atan(x); };
+    case UnaryKind::kSinh:
+      return [](float x) { return std::sinh(x); };
+    case UnaryKind::kCosh:
+      return [](float x) { return std::cosh(x); };
+    case UnaryKind::kAsinh:
+      return [](float x) { return std::asinh(x); };
+    case UnaryKind::kAcosh:
+      return [](float x) { return std::acosh(x); };
+    case UnaryKind::kAtanh:
+      return [](float x) { return std::atanh(x); };
     case UnaryKind::kIdentity:
     case UnaryKind::kClip:
     case UnaryKind::kLeakyRelu:
