@@ -9,6 +9,7 @@
 #include "runtime-lite/simd/image-inl.h"
 #include "runtime-lite/simd/multiply-inl.h"
 #include "runtime-lite/simd/reductions-inl.h"
+#include "runtime-lite/simd/transpose-inl.h"
 
 #define OMF_STRINGIZE(name) #name
 #define OMF_NAME_OF(path) OMF_STRINGIZE(path)
@@ -33,6 +34,7 @@ extern const Routines OMF_SIMD_PATH{
     widen,
     round_to_half,
     interleave3,
+    transpose32,
     sum,
     dot,
     max,

@@ -94,6 +94,8 @@ struct PixelWindow {
   int64_t rows, cols, row_stride, col_stride, channels;
 };
 
+constexpr int64_t kTransposeBlock = 4;
+
 constexpr int kFilterBits = 22;
 
 /// The fixed-point weights that one output pixel gives to consecutive input pixels.
@@ -128,6 +130,8 @@ struct Routines {
   void (*round_to_half)(float* values, int64_t count);
   /// Three planes of `count` elements, of 1 or 4 bytes, become `count` pixels.
   void (*interleave3)(const uint8_t* planes, int64_t element_bytes, uint8_t* pixels, int64_t count);
+  /// A [cols, rows] matrix becomes [rows, cols]. Both are at least kTransposeBlock.
+  void (*transpose32)(const uint32_t* from, int64_t rows, int64_t cols, uint32_t* to);
 
   float (*sum)(const float* values, int64_t count);
   float (*dot)(const float* a, const float* b, int64_t count);
