@@ -35,6 +35,10 @@ Kernel transpose_matrices(int64_t rows, int64_t cols, const KernelSetup& setup) 
           simd.interleave3(call.in(0) + first * size, size, call.out() + first * size, rows);
           continue;
         }
+        if (size == 4 && std::min(rows, cols) >= simd::kTransposeBlock) {
+          simd.transpose32(call.in<uint32_t>(0) + first, rows, cols, call.out<uint32_t>() + first);
+          continue;
+        }
         with_element_size(size, [&](auto element) {
           using T = decltype(element);
           transpose_matrix(call.in<T>(0) + first, rows, cols, call.out<T>() + first);
