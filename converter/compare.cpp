@@ -3,6 +3,7 @@
 #include "calibration/samples/sample_files.h"
 #include "converter/file_checks.h"
 #include "converter/frontend/load_model.h"
+#include "converter/stages/diagnose.h"
 #include "converter/stages/gates.h"
 #include "converter/stages/measure.h"
 #include "converter/stages/open_samples.h"
@@ -118,6 +119,7 @@ Report compare(const CompareOptions& options, const Host& host) {
   }
   report.accuracy.task_was_guessed = chosen.was_guessed;
   measure_container(container, checks, options.check.thumbnails, host.workers, report.accuracy, warnings);
+  suggest_preprocessing(container, checks, host.workers, warnings);
 
   report.warnings = warnings.all();
   report.gates = judge_gates(options.check.gates, report);

@@ -2,6 +2,7 @@
 
 #include "converter/report/forms.h"
 #include "converter/stages/assemble.h"
+#include "converter/stages/diagnose.h"
 #include "converter/stages/gates.h"
 #include "converter/stages/measure.h"
 #include "converter/stages/trace_layers.h"
@@ -28,6 +29,16 @@ std::vector<ShapeCheck> checks_against_import(const PreparedModel& model, const 
                       .samples = samples.shapes[index].reported,
                       .float_model = model.shapes[index].imported});
   }
+  return checks;
+}
+
+/// Figures on the samples that set the ranges are only a first look, for which a part of them is enough. Each costs a
+/// run of the unfused model, which takes longer than calibrating on it did. Gates and labels are given every sample.
+std::vector<ShapeCheck> thinned_for_first_look(std::vector<ShapeCheck> checks, const ConvertOptions& options) {
+  constexpr size_t kSamples = 32;
+  const bool is_first_look = options.eval.empty() && options.labels.empty() && !options.check.gates.judge_accuracy();
+  if (!is_first_look) return checks;
+  for (ShapeCheck& check : checks) check.samples = check.samples.spread(kSamples);
   return checks;
 }
 
@@ -69,8 +80,11 @@ Report convert(const ConvertOptions& options, const Host& host, const ProductWat
       .origin = samples.origin,
       .used_in_search = placed.used_reported_samples || planned.used_reported_samples || fitted_on_copies,
       .task_was_guessed = samples.task_was_guessed};
-  measure_container(LoadedContainer(std::move(reopened)), checks_against_import(prepared, samples),
-                    options.check.thumbnails, host.workers, report.accuracy, warnings);
+  const LoadedContainer container(std::move(reopened));
+  const std::vector<ShapeCheck> checks = checks_against_import(prepared, samples);
+  measure_container(container, thinned_for_first_look(checks, options), options.check.thumbnails, host.workers,
+                    report.accuracy, warnings);
+  suggest_preprocessing(container, checks, host.workers, warnings);
 
   std::vector<OperationReport>& operations = report.facts.shapes.front().operations;
   const Graph& first_graph = placed.shapes.front().graph;

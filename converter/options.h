@@ -57,6 +57,7 @@ struct Gates {
   std::optional<double> min_agreement, min_metric, max_metric_drop;
 
   bool need_labels() const { return min_metric || max_metric_drop; }
+  bool judge_accuracy() const { return min_cosine || min_agreement || need_labels(); }
 };
 
 /// How a container is measured and judged, in a conversion or afterwards.

@@ -3,7 +3,6 @@
 #include "calibration/metrics/evaluator.h"
 #include "converter/diagnosis/symptoms.h"
 #include "converter/report/phrases.h"
-#include "converter/stages/diagnose.h"
 #include "converter/stages/flattened_output.h"
 #include "converter/stages/thumbnails.h"
 
@@ -151,7 +150,6 @@ void measure_container(const LoadedContainer& container, const std::vector<Shape
   for (size_t output = 0; output < report.outputs.size(); ++output)
     report.outputs[output].accuracy = meter.pooled()[output];
   warn_of_hidden_errors(report, warnings);
-  suggest_preprocessing(container, checks, workers, warnings);
   if (thumbnails) report.thumbnails = make_thumbnails(container, *worst_shape, checks[*worst_shape], report.task.worst);
 }
 

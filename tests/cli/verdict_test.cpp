@@ -82,6 +82,20 @@ TEST_CASE_METHOD(VerdictFixture, "The reference is the model before any pass", "
   CHECK(report()["accuracy"]["outputs"][0]["largest_error"] == error);
 }
 
+TEST_CASE_METHOD(VerdictFixture, "Only a first look at the calibration samples leaves any out", "[cli]") {
+  make_classifier();
+  const auto samples_measured = [&](const Words& flags) {
+    REQUIRE(convert(flags) == kPassed);
+    return report()["accuracy"]["samples"].get<int64_t>();
+  };
+  CHECK(samples_measured(sound) == 32);
+  CHECK(report()["calibration"]["samples"] == kSamples);
+  CHECK(samples_measured(sound + Words{"--min-cosine=0.5"}) == kSamples);
+  CHECK(samples_measured(sound + Words{"--min-agreement=0.5"}) == kSamples);
+  CHECK(samples_measured(sound + Words{"--eval", eval}) == kSamples);
+  CHECK(samples_measured(Words{"--quant=int8", "--calib-method=minmax", "--calib"} + labelled_samples(0)) == kSamples);
+}
+
 TEST_CASE_METHOD(VerdictFixture, "--min-cosine sees a lone score that a cosine cannot", "[cli]") {
   make("(float[1,16] x) => (float[] answer) { p = MatMul(x, w) answer = Sigmoid(p) }", random.floats({16, 1}));
   const Words gate{"--eval", eval, "--min-cosine=0.99"};
