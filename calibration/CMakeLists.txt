@@ -5,7 +5,7 @@ pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
 
 omforge_component(omforge_calibration STANDARD 20 SOURCES
-  runner.cpp)
+  observations.cpp runner.cpp)
 add_subdirectory(labels)
 add_subdirectory(metrics)
 add_subdirectory(samples)

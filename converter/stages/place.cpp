@@ -1,5 +1,6 @@
 #include "converter/stages/place.h"
 
+#include "calibration/observations.h"
 #include "optimizer/fp16/guard.h"
 #include "optimizer/placement.h"
 
@@ -10,24 +11,6 @@ namespace {
 SampleSet samples_for_ranges(const ShapeSamples& samples, const Signature& inputs) {
   if (!samples.calibration.empty()) return samples.calibration;
   return samples.reported.empty() ? stand_in_samples(inputs) : samples.reported;
-}
-
-ValueSummary summary_of(const TensorStats& found) {
-  ValueSummary summary{.magnitude = found.range().magnitude(), .rows = found.rows};
-  for (size_t channel = 0; channel < found.channels(); ++channel) {
-    summary.means.push_back(found.mean(channel));
-    summary.variances.push_back(found.variance(channel));
-  }
-  return summary;
-}
-
-void place_by_statistics(PlacedShape& shape, const Soc& soc, const SampleSet& samples) {
-  const std::vector<std::string> names = tensor_names(shape.graph);
-  const auto observed = [&](ValueId id) {
-    const auto found = shape.statistics.find(names[id]);
-    return found == shape.statistics.end() ? ValueSummary{} : summary_of(found->second);
-  };
-  keep_off_fp16(shape.graph, soc, {.of = observed, .from_real_samples = !samples.is_synthetic()});
 }
 
 }  // namespace
@@ -45,7 +28,7 @@ PlacedModel place_model(const PreparedModel& model, const OpenedSamples& samples
           samples.origin == SampleOrigin::kEvaluation && !samples.shapes[index].calibration.empty();
       placed.used_reported_samples |= !has_separate_samples && !samples.shapes[index].reported.empty();
       shape.statistics = collect_statistics(shape.graph, inputs, host.workers);
-      place_by_statistics(shape, soc, inputs);
+      keep_off_fp16(shape.graph, soc, observations_of(shape.graph, shape.statistics, !inputs.is_synthetic()));
     }
     placed.shapes.push_back(std::move(shape));
   }

@@ -29,6 +29,8 @@ struct Extremes {
 };
 
 constexpr Extremes kDecaysToZero{.lowest = 0, .has_tiny = true, .is_inherited = false};
+/// What is tiny here is the distance from 1 or -1, which a sum or a difference brings out.
+constexpr Extremes kSaturates{.lowest = -1, .has_tiny = true, .is_inherited = false};
 constexpr Extremes kSpansAllMagnitudes{.lowest = 0, .has_tiny = true, .may_overflow = true, .is_inherited = false};
 
 bool is_tiny(float value) { return value != 0 && std::fabs(value) < kHalfSmallestNormal; }
@@ -69,6 +71,12 @@ Extremes of_function(const Activation& function, Extremes x) {
     case UnaryKind::kSigmoid:
     case UnaryKind::kSoftplus:
       return kDecaysToZero;
+    case UnaryKind::kTanh:
+    case UnaryKind::kErf:
+    case UnaryKind::kCos:
+      return kSaturates;
+    case UnaryKind::kNeg:
+      return x.with_floor(-kInfinity);
     case UnaryKind::kExp:
       return kSpansAllMagnitudes;
     default:
@@ -187,7 +195,7 @@ class TinyValues {
       case BinaryKind::kMax:
         return of_either(a, b).with_floor(std::max(a.lowest, b.lowest));
       case BinaryKind::kSub:  // As in 1 - p, where p may be nearer to 1 than FP16 can be.
-        return {.has_tiny = (a.has_tiny && a.lowest >= 0) || (b.has_tiny && b.lowest >= 0)};
+        return {.has_tiny = (a.has_tiny && a.lowest >= -1) || (b.has_tiny && b.lowest >= -1)};
       default:
         return {};
     }

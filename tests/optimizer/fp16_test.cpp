@@ -1,4 +1,4 @@
-#include "calibration/statistics/statistics.h"
+#include "calibration/observations.h"
 #include "helpers/catch.h"
 #include "helpers/graphs.h"
 #include "optimizer/fp16/guard.h"
@@ -19,19 +19,8 @@ class Fp16Fixture {
       return std::vector{samples.empty() ? random.floats(graph.input_types()[0].shape, 0, 1) : samples[index]};
     });
     const Statistics statistics = collect_statistics(graph, seen.set, {});
-    const std::vector<std::string> names = tensor_names(graph);
-    const auto summary_of = [&](ValueId id) {
-      if (!statistics.contains(names[id])) return ValueSummary{};
-      const TensorStats& found = statistics.at(names[id]);
-      ValueSummary summary{.magnitude = found.range().magnitude(), .rows = found.rows};
-      for (size_t channel = 0; channel < found.channels(); ++channel) {
-        summary.means.push_back(found.mean(channel));
-        summary.variances.push_back(found.variance(channel));
-      }
-      return summary;
-    };
     for (Node& node : graph.nodes) node.placement = Placement::npu();
-    keep_off_fp16(graph, soc, {.of = summary_of, .from_real_samples = !samples.empty()});
+    keep_off_fp16(graph, soc, observations_of(graph, statistics, !samples.empty()));
 
     std::vector<std::string> kept;
     for (const Node& node : graph.nodes) {
@@ -119,6 +108,19 @@ TEST_CASE_METHOD(Fp16Fixture, "A guard keeps working as the bias of a layer", "[
   build.output(build.unary(UnaryKind::kLog, guarded));
   CHECK(kept_in_fp32(eight_samples(-2, 2)).size() == 2);
   check_on(Tensor::zeros({DType::kFloat32, kShape}));
+}
+
+TEST_CASE_METHOD(Fp16Fixture, "The distance of a saturating function from its limit stays in FP32", "[optimizer]") {
+  // Both inputs bring their function within 1e-4 of 1, which FP16 rounds to 1.
+  const auto [kind, large] = GENERATE(std::pair(UnaryKind::kTanh, 5.0F), std::pair(UnaryKind::kErf, 2.8F));
+  const ValueId saturated = build.named("function").unary(kind, x);
+  build.named("distance");
+  const ValueId distance =
+      GENERATE(true, false) ? build.binary(BinaryKind::kSub, build.scalar(1), saturated)
+                            : build.binary(BinaryKind::kAdd, build.unary(UnaryKind::kNeg, saturated), build.scalar(1));
+  build.output(build.named("log").unary(UnaryKind::kLog, distance));
+  CHECK(kept_in_fp32(eight_samples(-1, 1)).size() == graph.nodes.size());
+  check_on(random.floats(kShape, large, large + 0.1F));
 }
 
 TEST_CASE_METHOD(Fp16Fixture, "Squares stay in FP32 unless real samples show that they fit", "[optimizer]") {
