@@ -39,6 +39,11 @@ std::vector<std::string> filled_fields(std::vector<std::string> fields) {
   return fields;
 }
 
+std::optional<double> parse_number(std::string field, char separator) {
+  if (separator == ';') std::ranges::replace(field, ',', '.');
+  return parse_real(field);
+}
+
 /// How surely a field names a sample. A bare number may as well be a class or a row's id.
 enum class Naming : uint8_t { kNone, kNumber, kStem, kFileName };
 
@@ -79,12 +84,12 @@ std::vector<std::string> LabelRow::fields_after() const {
 }
 
 double LabelRow::number(const std::string& field) const {
-  std::string text = field;
-  if (separator == ';') std::ranges::replace(text, ',', '.');
-  const auto value = parse_real(text);
+  const auto value = parse_number(field, separator);
   if (!value) fail("'", printable_name(field), "' is not a number; write it like 12.5");
   return *value;
 }
+
+bool LabelRow::is_number(size_t column) const { return parse_number(fields[column], separator).has_value(); }
 
 LabelTable::LabelTable(std::string path, const SampleSet& samples)
     : path_(std::move(path)), index_(samples), lines_(read_trimmed_lines(path_)) {

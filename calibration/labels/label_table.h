@@ -23,6 +23,7 @@ struct LabelRow {
   std::vector<std::string> fields_after() const;
   /// A field as a number. Where semicolons separate the fields, it may have a decimal comma.
   double number(const std::string& field) const;
+  bool is_number(size_t column) const;
 };
 
 /// A list or CSV file with one column of sample names. Lines that name no sample are passed over, since a list often

@@ -1,6 +1,7 @@
 // Lists that give each sample some numbers, keypoints or a text, and lists of pairs.
 
 #include <algorithm>
+#include <set>
 
 #include "calibration/labels/readers.h"
 #include "calibration/tasks/layouts.h"
@@ -26,21 +27,47 @@ Labels label_each(const LabelTable& table, const SampleSet& samples, std::string
   return labels;
 }
 
-/// From the columns that the header calls labels, if they are `count`, and else from all after the file name.
-std::vector<double> numbers_of_row(const LabelRow& row, const LabelTable& table, int64_t count) {
-  std::vector<std::string> fields = row.fields_after();
-  const std::vector<size_t> columns = table.label_columns();
-  if (std::ssize(columns) == count && count > 0 && columns.back() < row.fields.size()) {
-    fields.clear();
-    for (const size_t column : columns) fields.push_back(row.fields[column]);
+/// The columns in which some row has a number, but for the samples' names and the rows' ids.
+std::vector<size_t> number_columns(const LabelTable& table) {
+  std::set<size_t> columns;
+  for (const LabelRow& row : table.rows()) {
+    for (size_t column = 0; column < row.fields.size(); ++column) {
+      if (column != row.sample_column && !table.is_id_column(column) && row.is_number(column)) columns.insert(column);
+    }
   }
-  require(std::ssize(fields) == count, "it has ", fields.size(), " value(s) after the file name, but the model gives ",
-          count);
-  std::vector<double> numbers;
-  numbers.reserve(fields.size());
-  for (const std::string& field : fields) numbers.push_back(row.number(field));
-  return numbers;
+  return {columns.begin(), columns.end()};
 }
+
+/// Finds the `count` numbers that each row of a table gives its sample.
+class NumberFields {
+ public:
+  NumberFields(const LabelTable& table, int64_t count)
+      : count_(count), titled_(table.label_columns()), numeric_(number_columns(table)) {}
+
+  std::vector<double> read(const LabelRow& row) const {
+    std::vector<double> numbers;
+    for (const std::string& field : fields_of(row)) numbers.push_back(row.number(field));
+    return numbers;
+  }
+
+ private:
+  /// What the header calls labels, or else the only numbers that there are, or else all after the file name.
+  std::vector<std::string> fields_of(const LabelRow& row) const {
+    for (const std::vector<size_t>* columns : {&titled_, &numeric_}) {
+      if (std::ssize(*columns) != count_ || columns->empty() || columns->back() >= row.fields.size()) continue;
+      std::vector<std::string> fields(count_);
+      std::ranges::transform(*columns, fields.begin(), [&](size_t column) { return row.fields[column]; });
+      return fields;
+    }
+    std::vector<std::string> after = row.fields_after();
+    require(std::ssize(after) == count_, "it has ", after.size(), " value(s) after the file name, but the model gives ",
+            count_, "; remove the other columns, or put \"target\" into the titles of the right ones");
+    return after;
+  }
+
+  int64_t count_;
+  std::vector<size_t> titled_, numeric_;
+};
 
 /// A text may hold the separator without quotes, so only a header or a single field can bound it.
 std::string transcript_of_row(const LabelRow& row, const LabelTable& table) {
@@ -61,17 +88,18 @@ std::string transcript_of_row(const LabelRow& row, const LabelTable& table) {
 }  // namespace
 
 Labels read_number_list(const LabelTable& table, const SampleSet& samples, const Task& task) {
-  return label_each(table, samples, "write lines like \"house.jpg 12.5\"", [&](const LabelRow& row) {
-    return NumberLabels{.values = numbers_of_row(row, table, labelled_type(task).elements())};
-  });
+  const NumberFields fields(table, labelled_type(task).elements());
+  return label_each(table, samples, "write lines like \"house.jpg 12.5\"",
+                    [&](const LabelRow& row) { return NumberLabels{.values = fields.read(row)}; });
 }
 
 Labels read_point_list(const LabelTable& table, const SampleSet& samples, const Task& task) {
   const TensorType& type = labelled_type(task);
   const auto rows = point_layout(type);
   const int64_t count = rows ? rows->points : grid_layout(type, task.model().picture_size()).value().channels;
+  const NumberFields fields(table, 2 * count);
   return label_each(table, samples, "write lines like \"face.jpg x1 y1 x2 y2\"", [&](const LabelRow& row) {
-    const std::vector<double> numbers = numbers_of_row(row, table, 2 * count);
+    const std::vector<double> numbers = fields.read(row);
     PointLabels label;
     for (size_t at = 0; at < numbers.size(); at += 2) {
       const Keypoint point{.x = numbers[at], .y = numbers[at + 1]};

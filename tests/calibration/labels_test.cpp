@@ -167,11 +167,15 @@ TEST_CASE("Numbers, transcripts and pairs are read from lists", "[calibration]")
   SECTION("numbers") {
     const Task task(TaskKind::kRegress, model_with_output({1, 1}));
     for (const char* text :
-         {"a.bin -1.5\nb.bin 2e1\n", "a.bin;-1,5\nb.bin;20\n", "file,id,target\na.bin,7,-1.5\nb.bin,8,20\n"}) {
+         {"a.bin -1.5\nb.bin 2e1\n", "a.bin;-1,5\nb.bin;20\n", "file,id,target\na.bin,7,-1.5\nb.bin,8,20\n",
+          "price,file\n-1.5,a.bin\n20,b.bin\n", "-1.5 a.bin\n20 b.bin\n", "a.bin,-1.5,train\nb.bin,20,test\n",
+          "file,price,id\na.bin,-1.5,7\nb.bin,20,8\n", "0,a.bin,-1.5\n1,b.bin,20\n"}) {
+      INFO(text);
       const auto labels = data.read_list<NumberLabels>(text, task);
       CHECK(std::vector{labels.at(0).values.at(0), labels.at(1).values.at(0)} == std::vector<double>{-1.5, 20});
     }
     CHECK_REFUSED(data.read_list<NumberLabels>("a.bin,1,5\n", task), "it has 2 value(s)");
+    CHECK_REFUSED(data.read_list<NumberLabels>("file,price,year\na.bin,N/A,2020\nb.bin,20,2021\n", task), "\"target\"");
     CHECK_REFUSED(data.read_list<NumberLabels>("a.bin\t1,234\n", task), "'1,234' is not a number");
   }
   SECTION("transcripts") {
