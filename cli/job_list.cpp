@@ -175,17 +175,13 @@ std::vector<Job> list_jobs(const std::string& source, Settings typed, BatchOptio
     models.insert(jobs.back().model);
   }
 
-  try {
-    FileGuard guard;
-    guard.reads(source, "the jobs file");
-    for (const std::string& path : options.baselines) guard.reads(path, "the baseline");
-    for (const std::string& path : configs) guard.reads(path, "a config");
-    for (const std::string& path : models) guard_model(guard, path);
-    for (const std::string& path : options.summaries) guard.writes(path, "a summary");
-    for (const JobsFile::Entry& entry : file.jobs) guard_job_files(guard, entry, job.flags);
-  } catch (const Error& clash) {
-    fail_as(ErrorKind::kUsage, clash.what());  // It is a mistake in the list of jobs, as two equal names are.
-  }
+  FileGuard guard(ErrorKind::kUsage);  // A clash is a mistake in the list of jobs, as two equal names are.
+  guard.reads(source, "the jobs file");
+  for (const std::string& path : options.baselines) guard.reads(path, "the baseline");
+  for (const std::string& path : configs) guard.reads(path, "a config");
+  for (const std::string& path : models) guard_model(guard, path);
+  for (const std::string& path : options.summaries) guard.writes(path, "a summary");
+  for (const JobsFile::Entry& entry : file.jobs) guard_job_files(guard, entry, job.flags);
   return jobs;
 }
 

@@ -3,8 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "format/error.h"
-
 namespace omf {
 namespace {
 
@@ -47,7 +45,7 @@ void FileGuard::add(const Use& use) {
   const Use& writer = use.remedy ? use : earlier;
   const Use& other = use.remedy ? earlier : use;
   const std::string alias = other.path == writer.path ? "" : cat(" (", other.path, ")");
-  fail(writer.path, " would be both ", other.role, alias, " and ", writer.role, "; ", *writer.remedy);
+  fail_as(kind_, writer.path, " would be both ", other.role, alias, " and ", writer.role, "; ", *writer.remedy);
 }
 
 void check_writable(const std::string& path) {

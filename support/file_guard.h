@@ -9,6 +9,8 @@
 #include <utility>
 #include <variant>
 
+#include "format/error.h"
+
 namespace omf {
 
 /// Keeps a command from writing over a file that it reads, and from writing two things to one file. Tell it of every
@@ -18,6 +20,10 @@ namespace omf {
 /// passed over, and so are devices and pipes such as /dev/stdout, where a write destroys nothing.
 class FileGuard {
  public:
+  FileGuard() = default;
+  /// `kind` is that of the error which a clash throws.
+  explicit FileGuard(ErrorKind kind) : kind_(kind) {}
+
   /// `role` names the file in the message: "the model", "the key of --sign-key".
   void reads(const std::string& path, const std::string& role);
   void writes(const std::string& path, const std::string& role, const std::string& remedy = "choose another name");
@@ -34,6 +40,7 @@ class FileGuard {
   static std::optional<Identity> identify(const std::string& path);
   void add(const Use& use);
 
+  ErrorKind kind_ = ErrorKind::kBadInput;
   std::map<Identity, Use> uses_;
 };
 
