@@ -6,7 +6,6 @@
 #include "calibration/metrics/metrics.h"
 #include "calibration/tasks/task_metric.h"
 #include "converter/diagnosis/alternatives.h"
-#include "converter/diagnosis/unlabelled_evidence.h"
 
 namespace omf {
 namespace {
@@ -39,28 +38,28 @@ bool changes_samples(const Preprocessing& steps, const SampleSet& samples) {
 /// Runs the float model on some samples as they are, once, and compares other ways to prepare them with that.
 class PreprocessingTrials {
  public:
-  PreprocessingTrials(const Task& task, size_t first_output, const Predictor& float_model, const SampleSet& samples,
-                      bool uses_labels, const Workers& workers)
+  PreprocessingTrials(const Task& task, const TellingOutputs& outputs, const Predictor& float_model,
+                      const SampleSet& samples, bool uses_labels, const Workers& workers)
       : task_(task),
-        first_output_(first_output),
+        outputs_(outputs),
         float_model_(float_model),
         uses_labels_(uses_labels),
         evaluator_(samples, float_model, workers, kKeptBytes) {}
 
   size_t samples() const { return evaluator_.samples().size(); }
 
-  Evidence run(const Preprocessing& steps) {
+  PreprocessingEvidence run(const Preprocessing& steps) {
     const SampleSet changed = evaluator_.samples().with_preprocessing(steps);
     const Predictor alternative = [&](const Sample& sample, int thread) {
       const std::vector<Tensor> inputs = changed.load(sample.index);
       return float_model_({.set = changed, .index = sample.index, .inputs = inputs}, thread);
     };
     if (uses_labels_) {
-      TaskMetric metric(task_, first_output_);
+      TaskMetric metric(task_, outputs_.first);
       evaluator_.evaluate(kStep, alternative, {&metric});
       return labelled_evidence(metric.result());
     }
-    UnlabelledEvidence metric(task_, first_output_, /*is_gentler=*/amplifies(*task_.model().preprocessing, steps));
+    UnlabelledEvidence metric(task_, outputs_, steps);
     evaluator_.evaluate(kStep, alternative, {&metric});
     return metric.result();
   }
@@ -69,7 +68,7 @@ class PreprocessingTrials {
   static constexpr const char* kStep = "trying other preprocessing";
   static constexpr int64_t kKeptBytes = 64 << 20;
 
-  static Evidence labelled_evidence(const TaskResult& result) {
+  static PreprocessingEvidence labelled_evidence(const TaskResult& result) {
     // Several alternatives are tried, so the interval of the gain has to stay clear of 0 by a margin.
     constexpr double kLeastSureGain = 0.02;
     if (result.metrics.empty()) return {};
@@ -81,7 +80,7 @@ class PreprocessingTrials {
   }
 
   const Task& task_;
-  size_t first_output_;
+  const TellingOutputs& outputs_;
   const Predictor& float_model_;
   bool uses_labels_;
   Evaluator evaluator_;
@@ -89,9 +88,9 @@ class PreprocessingTrials {
 
 /// Those that do no worse than the given preprocessing, best first.
 std::vector<Preprocessing> most_promising(const std::vector<Preprocessing>& alternatives, PreprocessingTrials& trials) {
-  std::vector<std::pair<Evidence, size_t>> screened;
+  std::vector<std::pair<PreprocessingEvidence, size_t>> screened;
   for (size_t index = 0; index < alternatives.size(); ++index) {
-    const Evidence evidence = trials.run(alternatives[index]);
+    const PreprocessingEvidence evidence = trials.run(alternatives[index]);
     const bool may_be_better = evidence.alternative > 0 && evidence.alternative >= evidence.given;
     if (may_be_better) screened.emplace_back(evidence, index);
   }
@@ -105,30 +104,27 @@ std::vector<Preprocessing> most_promising(const std::vector<Preprocessing>& alte
 
 }  // namespace
 
-std::optional<BetterPreprocessing> find_better_preprocessing(const Task& task, size_t first_output,
+std::optional<BetterPreprocessing> find_better_preprocessing(const Task& task, const TellingOutputs& outputs,
                                                              const Predictor& float_model, const SampleSet& samples,
                                                              const Workers& workers) {
   const std::optional<Preprocessing>& given = task.model().preprocessing;
   if (!given || samples.empty() || samples.is_synthetic()) return std::nullopt;
   const SampleSet labelled = only_labelled(samples);
   const bool uses_labels = !labelled.empty();
-  if (!uses_labels && !UnlabelledEvidence::exists_for(task.kind())) return std::nullopt;
   const SampleSet& used = uses_labels ? labelled : samples;
 
   std::vector<Preprocessing> alternatives = usual_alternatives(*given, holds_floats(task.model().inputs.types.front()));
-  // Larger inputs give larger logits, which makes any classifier look surer.
-  const bool goes_by_confidence = !uses_labels && task.kind() == TaskKind::kClassify;
   std::erase_if(alternatives, [&](const Preprocessing& steps) {
-    return (goes_by_confidence && amplifies(steps, *given)) || !changes_samples(steps, used);
+    const bool can_be_judged = uses_labels || UnlabelledEvidence::exists_for(task, outputs, steps);
+    return !can_be_judged || !changes_samples(steps, used);
   });
 
-  PreprocessingTrials screening(task, first_output, float_model, used.spread(kScreeningSamples), uses_labels, workers);
-  PreprocessingTrials confirming(task, first_output, float_model, used.spread(kConfirmingSamples), uses_labels,
-                                 workers);
+  PreprocessingTrials screening(task, outputs, float_model, used.spread(kScreeningSamples), uses_labels, workers);
+  PreprocessingTrials confirming(task, outputs, float_model, used.spread(kConfirmingSamples), uses_labels, workers);
   std::optional<BetterPreprocessing> best;
-  Evidence best_evidence;
+  PreprocessingEvidence best_evidence;
   for (const Preprocessing& steps : most_promising(alternatives, screening)) {
-    const Evidence evidence = confirming.run(steps);
+    const PreprocessingEvidence evidence = confirming.run(steps);
     if (!evidence.is_clear || evidence.merit() <= best_evidence.merit()) continue;
     best_evidence = evidence;
     best = {.steps = steps,

@@ -5,6 +5,7 @@
 
 #include "calibration/metrics/predictor.h"
 #include "calibration/tasks/task.h"
+#include "converter/diagnosis/unlabelled_evidence.h"
 #include "support/workers.h"
 
 namespace omf {
@@ -20,8 +21,8 @@ struct BetterPreprocessing {
 /// Tries the other channel order and the usual means and scales in place of `task.model().preprocessing`, each on a few
 /// samples, and the most promising on more. Gives nothing at once unless the samples are pictures or pixel arrays.
 ///
-/// `float_model` is the report's reference, among whose outputs those of the task start at `first_output`.
-std::optional<BetterPreprocessing> find_better_preprocessing(const Task& task, size_t first_output,
+/// `float_model` is the report's reference.
+std::optional<BetterPreprocessing> find_better_preprocessing(const Task& task, const TellingOutputs& outputs,
                                                              const Predictor& float_model, const SampleSet& samples,
                                                              const Workers& workers);
 

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <span>
 
+#include "converter/diagnosis/alternatives.h"
+
 namespace omf {
 namespace {
 
@@ -30,14 +32,30 @@ size_t count_found_again(const Detections& before, const Detections& after) {
   });
 }
 
+bool only_swaps_channels(const Preprocessing& steps, const Preprocessing& given) {
+  return steps.mean == given.mean && steps.deviation == given.deviation;
+}
+
+bool is_find(float probability) { return probability > 0.5F; }
+
+/// A detector scores many places, of which few hold anything.
+bool are_detector_scores(const std::vector<float>& probabilities) {
+  constexpr ptrdiff_t kFewestPlacesPerFind = 4;
+  return std::ranges::count_if(probabilities, is_find) * kFewestPlacesPerFind < std::ssize(probabilities);
+}
+
 }  // namespace
 
-// Pixels that are far too large make a detector see boxes everywhere, so a gentler alternative may rightly find fewer,
-// and other ones. It shows by finding something sure in more of the pictures.
-UnlabelledEvidence::UnlabelledEvidence(const Task& task, size_t first_output, bool is_gentler)
-    : task_(task),
-      first_output_(first_output),
-      goes_by_confidence_(task.kind() == TaskKind::kClassify || (task.kind() == TaskKind::kDetect && is_gentler)) {}
+UnlabelledEvidence::UnlabelledEvidence(const Task& task, const TellingOutputs& outputs,
+                                       const Preprocessing& alternative)
+    : task_(task), outputs_(outputs) {
+  const Preprocessing& given = task.model().preprocessing.value();
+  // Pixels that are far too large make a detector see boxes everywhere, so a gentler alternative may rightly find
+  // fewer, and other ones. It shows by finding something sure in more of the pictures.
+  const bool is_gentler = amplifies(given, alternative);
+  goes_by_confidence_ = task.kind() == TaskKind::kClassify || (task.kind() == TaskKind::kDetect && is_gentler);
+  only_swaps_channels_ = only_swaps_channels(alternative, given);
+}
 
 /// How much the model has made of a sample, from 0 up.
 double UnlabelledEvidence::strength_of(const Answer& answer) const {
@@ -57,13 +75,21 @@ double UnlabelledEvidence::strength_of(const Answer& answer) const {
 
 const char* UnlabelledEvidence::figure_name() const {
   if (task_.kind() == TaskKind::kClassify) return "mean confidence";
+  if (task_.kind() == TaskKind::kRegress) return "sum of scores above 0.5 per picture";
   if (task_.kind() != TaskKind::kDetect) return "share of pictures with a find";
   return goes_by_confidence_ ? "mean score of the best box" : "summed box score per picture";
 }
 
-bool UnlabelledEvidence::exists_for(TaskKind kind) {
-  return kind == TaskKind::kClassify || kind == TaskKind::kDetect || kind == TaskKind::kSegment ||
-         kind == TaskKind::kText;
+bool UnlabelledEvidence::exists_for(const Task& task, const TellingOutputs& outputs, const Preprocessing& alternative) {
+  const TaskKind kind = task.kind();
+  if (kind == TaskKind::kRegress) {
+    // It may be a detector without its head. More contrast makes its raw scores fire everywhere, so they can tell only
+    // the order of the channels.
+    return !outputs.probabilities.empty() && only_swaps_channels(alternative, task.model().preprocessing.value());
+  }
+  // Larger inputs give larger logits, which makes any classifier look surer.
+  if (kind == TaskKind::kClassify) return !amplifies(alternative, task.model().preprocessing.value());
+  return kind == TaskKind::kDetect || kind == TaskKind::kSegment || kind == TaskKind::kText;
 }
 
 void UnlabelledEvidence::Side::add(const Answer& answer, double strength) {
@@ -77,9 +103,36 @@ double UnlabelledEvidence::Side::mean() const {
   return std::accumulate(strengths.begin(), strengths.end(), 0.0) / static_cast<double>(strengths.size());
 }
 
+/// Each place with a high score counts as a box.
+Workers::Merge UnlabelledEvidence::observe_raw_scores(const Outcome& outcome) {
+  double given = 0;
+  double alternative = 0;
+  size_t found = 0;
+  size_t found_again = 0;
+  for (const size_t output : outputs_.probabilities) {
+    const std::vector<float> before = outcome.reference[output].to_floats();
+    const std::vector<float> after = outcome.candidate[output].to_floats();
+    if (before.size() != after.size() || !are_detector_scores(before) || !are_detector_scores(after)) continue;
+    for (size_t place = 0; place < before.size(); ++place) {
+      if (is_find(after[place])) alternative += after[place];
+      if (!is_find(before[place])) continue;
+      given += before[place];
+      ++found;
+      if (is_find(after[place])) ++found_again;
+    }
+  }
+  return [this, given, alternative, found, found_again] {
+    given_.strengths.push_back(given);
+    alternative_.strengths.push_back(alternative);
+    boxes_ += found;
+    boxes_found_again_ += found_again;
+  };
+}
+
 Workers::Merge UnlabelledEvidence::observe(const Outcome& outcome) {
-  return [this, before = task_.decode(std::span(outcome.reference).subspan(first_output_)),
-          after = task_.decode(std::span(outcome.candidate).subspan(first_output_))] {
+  if (task_.kind() == TaskKind::kRegress) return observe_raw_scores(outcome);
+  return [this, before = task_.decode(std::span(outcome.reference).subspan(outputs_.first)),
+          after = task_.decode(std::span(outcome.candidate).subspan(outputs_.first))] {
     given_.add(before, strength_of(before));
     alternative_.add(after, strength_of(after));
     if (const auto* detections = std::get_if<Detections>(&before)) {
@@ -119,18 +172,26 @@ bool UnlabelledEvidence::alternative_is_plausible() const {
   };
   if (task_.kind() == TaskKind::kClassify)
     return keeps_most(alternative_.top_classes.size(), given_.top_classes.size());
-  if (task_.kind() == TaskKind::kDetect) return goes_by_confidence_ || keeps_most(boxes_found_again_, boxes_);
+  if (task_.kind() == TaskKind::kDetect || task_.kind() == TaskKind::kRegress)
+    return goes_by_confidence_ || keeps_most(boxes_found_again_, boxes_);
   // More foreground or more text is not better as such. It only says something where there was none at all.
   return given_.mean() == 0;
 }
 
-Evidence UnlabelledEvidence::result() const {
+/// How many times better the alternative has to do.
+double UnlabelledEvidence::least_ratio() const {
+  // The other channel order has the same contrast, so a sound model has no reason to gain from it at all.
+  constexpr double kBetterInOtherOrder = 1.03;
+  if (only_swaps_channels_) return kBetterInOtherOrder;
   // A little more contrast than in training can raise a sound model's scores by a few percent. The count of boxes moves
   // more than a confidence, as many lie near the threshold.
   constexpr double kClearlySurer = 1.1;
   constexpr double kClearlyMoreFound = 1.25;
-  const double least_ratio = goes_by_confidence_ ? kClearlySurer : kClearlyMoreFound;
-  const bool is_large = alternative_.mean() > least_ratio * given_.mean();
+  return goes_by_confidence_ ? kClearlySurer : kClearlyMoreFound;
+}
+
+PreprocessingEvidence UnlabelledEvidence::result() const {
+  const bool is_large = alternative_.mean() > least_ratio() * given_.mean();
   return {.figure = figure_name(),
           .given = given_.mean(),
           .alternative = alternative_.mean(),

@@ -11,8 +11,14 @@
 
 namespace omf {
 
+/// The outputs that tell how well a model does.
+struct TellingOutputs {
+  size_t first = 0;                   ///< The task reads from this one on. Those before it are in front of a head.
+  std::vector<size_t> probabilities;  ///< Those that come from a sigmoid or a softmax.
+};
+
 /// How the float model does with its pictures prepared in two ways.
-struct Evidence {
+struct PreprocessingEvidence {
   std::string figure;  ///< Its name. More is better.
   double given = 0, alternative = 0;
   bool is_clear = false;  ///< The alternative is better by much, and not by chance.
@@ -29,15 +35,15 @@ struct Evidence {
 /// nor lose what it found before. The reference has the given preprocessing, and the candidate the alternative.
 class UnlabelledEvidence final : public Metric {
  public:
-  /// Whether a model's answers can tell anything for a task of this kind.
-  static bool exists_for(TaskKind kind);
+  /// Whether a model's answers can tell the preprocessing of its task from this alternative.
+  static bool exists_for(const Task& task, const TellingOutputs& outputs, const Preprocessing& alternative);
 
-  /// `task` must outlive this. `is_gentler` says that the alternative spreads the pixels less widely.
-  UnlabelledEvidence(const Task& task, size_t first_output, bool is_gentler);
+  /// `task` holds the given preprocessing. It and `outputs` must outlive this.
+  UnlabelledEvidence(const Task& task, const TellingOutputs& outputs, const Preprocessing& alternative);
 
   Workers::Merge observe(const Outcome& outcome) override;
 
-  Evidence result() const;
+  PreprocessingEvidence result() const;
 
  private:
   struct Side {
@@ -48,14 +54,17 @@ class UnlabelledEvidence final : public Metric {
     double mean() const;
   };
 
+  Workers::Merge observe_raw_scores(const Outcome& outcome);
   double strength_of(const Answer& answer) const;
   const char* figure_name() const;
+  double least_ratio() const;
   bool gain_is_significant() const;
   bool alternative_is_plausible() const;
 
   const Task& task_;
-  size_t first_output_;
+  const TellingOutputs& outputs_;
   bool goes_by_confidence_;  ///< In the best class or box. Otherwise by how much is found.
+  bool only_swaps_channels_;
   Side given_, alternative_;
   size_t boxes_ = 0, boxes_found_again_ = 0;
 };

@@ -51,7 +51,7 @@ class DiagnosisFixture {
   std::optional<BetterPreprocessing> advice(TaskKind kind, const Preprocessing& steps, bool with_labels) const {
     const bool detects = kind == TaskKind::kDetect;
     const Task task(kind, {.inputs = kPixel, .outputs = detects ? kOneBox : kThreeClasses, .preprocessing = steps});
-    return find_better_preprocessing(task, 0, detects ? detect_red : classify_by_color, open(steps, with_labels), {});
+    return find_better_preprocessing(task, {}, detects ? detect_red : classify_by_color, open(steps, with_labels), {});
   }
   /// For a model whose outputs are all computed from its input.
   static std::string symptoms_of(const Task& task, const Predictor& model, const SampleSet& samples) {
@@ -115,7 +115,7 @@ TEST_CASE_METHOD(DiagnosisFixture, "A forgotten --std is found though the detect
   };
   const auto advice_for = [&](const Preprocessing& steps) {
     const Task task(TaskKind::kDetect, {.inputs = kPixel, .outputs = kOneBox, .preprocessing = steps});
-    return find_better_preprocessing(task, 0, detector, open(steps, false), {});
+    return find_better_preprocessing(task, {}, detector, open(steps, false), {});
   };
   CHECK_FALSE(advice_for(kTrained));
   Preprocessing given = kTrained;
@@ -125,6 +125,41 @@ TEST_CASE_METHOD(DiagnosisFixture, "A forgotten --std is found though the detect
   CHECK(better->steps.deviation.front() > 100);
   CHECK(better->before == Approx(0.45));
   CHECK(better->after == Approx(0.9));
+}
+
+TEST_CASE_METHOD(DiagnosisFixture, "Swapped channels are found though they cost only a tenth", "[diagnosis]") {
+  write_pictures([](int /*sample*/) { return 0; });
+  const Predictor detector = [](const Sample& sample, int /*thread*/) {
+    const std::vector<float> pixel = sample.inputs[0].to_floats();
+    const float score = pixel[0] > pixel[2] ? 0.9F : 0.81F;
+    return std::vector{Tensor::of_floats({1, 4}, {0, 0, 1, 1}), Tensor::of_floats({1}, {score})};
+  };
+  Preprocessing given = kTrained;
+  given.color = GENERATE(Color::kRgb, Color::kBgr);
+  const Task task(TaskKind::kDetect, {.inputs = kPixel, .outputs = kOneBox, .preprocessing = given});
+  const auto better = find_better_preprocessing(task, {}, detector, open(given, false), {});
+  CHECK(better.has_value() == (given.color == Color::kBgr));
+}
+
+TEST_CASE_METHOD(DiagnosisFixture, "A detector without a head tells swapped channels by its raw scores",
+                 "[diagnosis]") {
+  write_pictures([](int sample) { return sample % 4 == 0 ? 1 : 0; });
+  const Signature places{.names = {"scores"}, .types = {{DType::kFloat32, {1, 16, 1}}}};
+  const Predictor detector = [](const Sample& sample, int /*thread*/) {
+    std::vector<float> scores(16, 0.01F);
+    scores[3] = 0.8F;
+    if (sample.inputs[0].to_floats()[0] > 0) scores[7] = 0.9F;
+    return std::vector{Tensor::of_floats({1, 16, 1}, scores)};
+  };
+  Preprocessing given = kTrained;
+  given.color = GENERATE(Color::kRgb, Color::kBgr);
+  const Task task(TaskKind::kRegress, {.inputs = kPixel, .outputs = places, .preprocessing = given});
+  const SampleSet samples = open(given, false);
+  const auto better = find_better_preprocessing(task, {.probabilities = {0}}, detector, samples, {});
+  CHECK(better.has_value() == (given.color == Color::kBgr));
+  if (better) CHECK(better->after == Approx(0.8 + 0.75 * 0.9));
+  // Numbers that are no probabilities say nothing.
+  CHECK_FALSE(find_better_preprocessing(task, {}, detector, samples, {}));
 }
 
 TEST_CASE_METHOD(DiagnosisFixture, "More boxes are no advice if they are other boxes", "[diagnosis]") {
