@@ -27,6 +27,10 @@ std::vector<int> Graph::use_counts() const {
     use(port.tensor);
     use(port.row_count);
   }
+  for (const State& state : states) {
+    use(state.output);
+    use(state.initial);
+  }
   return uses;
 }
 
@@ -65,6 +69,7 @@ void Graph::verify() const {
     require(id == kAbsent || defined[id] || constant(id) != nullptr, "a value is used before it is defined");
   };
   for (const Port& port : inputs) define(port.tensor);
+  for (const State& state : states) define(state.input);
   for (const Node& node : nodes) {
     with_context(node.name, [&] {
       std::ranges::for_each(node.inputs, use);
@@ -77,6 +82,10 @@ void Graph::verify() const {
   for (const Port& port : outputs) {
     use(port.tensor);
     use(port.row_count);
+  }
+  for (const State& state : states) {
+    use(state.output);
+    require(type(state.output) == type(state.input), "a state changes its type");
   }
 }
 
@@ -101,6 +110,7 @@ Graph extract(const Graph& graph, const std::vector<const Node*>& nodes, const s
 std::vector<std::string> tensor_names(const Graph& graph) {
   std::vector<std::string> names(graph.values.size());
   for (const Port& port : graph.inputs) names[port.tensor] = port.name;
+  for (const State& state : graph.states) names[state.input] = state.name;
   for (const Node& node : graph.nodes) {
     for (size_t index = 0; index < node.outputs.size(); ++index)
       names[node.outputs[index]] = index == 0 ? node.name : cat(node.name, "#", index);

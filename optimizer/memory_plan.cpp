@@ -29,6 +29,7 @@ std::vector<Buffer> find_buffers(const Program& program) {
                        .tensors = {id}});
   };
   for (const Port& port : program.inputs) create(port.tensor, -1);
+  for (const State& state : program.states) create(state.input, -1);
   for (int64_t step = 0; step < std::ssize(program.operations); ++step) {
     const auto& operation = program.operations[step];
     if (!std::holds_alternative<Reshape>(operation.op) || program.tensors[operation.inputs[0]].constant) {

@@ -79,6 +79,10 @@ void Executable::keep_only_constants_read_at_run_time() {
     keep(port.tensor);
     keep(port.row_count);
   }
+  for (const State& state : program_.states) {
+    keep(state.output);
+    keep(state.initial);
+  }
   for (TensorSlot& slot : program_.tensors) {
     if (slot.constant) slot = {slot.type};
   }

@@ -31,9 +31,24 @@ Session::Session(const Executable& executable, int threads)
       pool_(threads),
       scratch_stride_(scratch_stride(executable)),
       arena_(Bytes::allocate(program().arena_bytes)),
-      scratch_(Bytes::allocate(scratch_stride_ * pool_.size())) {
+      scratch_(Bytes::allocate(scratch_stride_ * pool_.size())),
+      state_(Bytes::allocate(state_bytes(program()))) {
   for (size_t id = 0; id < program().tensors.size(); ++id) addresses_.push_back(own_address(static_cast<TensorId>(id)));
   for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage);
+  reset_state();
+}
+
+int64_t Session::state_bytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const State& state : program.states) bytes += program.type(state.input).bytes();
+  return bytes;
+}
+
+void Session::reset_state() {
+  uint8_t* kept = state_.get();
+  for (const State& state : program().states) {
+    kept = std::copy_n(data(state.initial), program().type(state.input).bytes(), kept);
+  }
 }
 
 uint8_t* Session::own_address(TensorId id) const {
@@ -48,8 +63,10 @@ void Session::lend_input(size_t index, uint8_t* memory) {
 void Session::lend_output(size_t index, uint8_t* memory) {
   const TensorId id = program().outputs[index].tensor;
   const auto is_same = [&](const Port& port) { return port.tensor == id; };
-  const bool computed =
-      !executable_.constants_[id] && std::none_of(program().inputs.begin(), program().inputs.end(), is_same);
+  const auto is_its_input = [&](const State& state) { return state.input == id; };
+  const bool computed = !executable_.constants_[id] &&
+                        std::none_of(program().inputs.begin(), program().inputs.end(), is_same) &&
+                        std::none_of(program().states.begin(), program().states.end(), is_its_input);
   if (memory != nullptr && computed && addresses_[id] == own_address(id)) addresses_[id] = memory;
 }
 
@@ -68,9 +85,24 @@ void Session::set_inputs(const std::vector<Tensor>& inputs) {
     }
     std::memcpy(input(index), inputs[index].data<void>(), type.bytes());
   }
+  reset_state();
 }
 
 void Session::run(const Observer& observer) {
+  try_out(observer);
+  uint8_t* kept = state_.get();
+  for (const State& state : program().states) {
+    kept = std::copy_n(data(state.output), program().type(state.output).bytes(), kept);
+  }
+}
+
+void Session::try_out(const Observer& observer) {
+  const uint8_t* kept = state_.get();
+  for (const State& state : program().states) {
+    const int64_t bytes = program().type(state.input).bytes();
+    std::copy_n(kept, bytes, addresses_[state.input]);
+    kept += bytes;
+  }
   const FlushSubnormals flush;
   const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_};
   for (StageInstance& stage : stages_) stage.run(workspace, observer);

@@ -65,7 +65,7 @@ struct omf_session {
     session_.use_own_memory();
     for (size_t index = 0; index < inputs_.size(); ++index) session_.lend_input(index, inputs_[index].bound);
     for (size_t index = 0; index < outputs_.size(); ++index) session_.lend_output(index, outputs_[index]);
-    execute(deadline_us);
+    execute(&Session::run, deadline_us);
     // An output that is a constant, an input or another output could not be written in place.
     for (size_t index = 0; index < outputs_.size(); ++index) {
       if (outputs_[index] != nullptr && outputs_[index] != result(index))
@@ -79,8 +79,10 @@ struct omf_session {
     session_.use_own_memory();
     for (size_t index = 0; index < inputs_.size(); ++index)
       std::memset(session_.input(index), 0, shape_.inputs[index].bytes);
-    execute(0);
+    execute(&Session::try_out, 0);
   }
+
+  void reset_state() { session_.reset_state(); }
 
   /// Calls `use` unless another thread is using the session, which would corrupt it.
   template <class Use>
@@ -139,13 +141,13 @@ struct omf_session {
 
   const uint8_t* result(size_t index) const { return session_.data(session_.program().outputs[index].tensor); }
 
-  void execute(uint64_t deadline_us) {
+  void execute(void (Session::*start)(const Observer&), uint64_t deadline_us) {
     has_results_ = false;
     for (Input& input : inputs_) input.is_set = false;
     const ScopedAffinity affinity(core_mask_);
     deadline_us_ = deadline_us;
     started_ = last_finished_ = Clock::now();
-    session_.run(observer_);
+    (session_.*start)(observer_);
   }
 
   void after(size_t operation) {
@@ -230,6 +232,10 @@ void omf_session_cancel(omf_session* session) {
 
 omf_status omf_session_warm_up(omf_session* session) {
   return with_session(session, [&] { session->warm_up(); });
+}
+
+omf_status omf_session_reset_state(omf_session* session) {
+  return with_session(session, [&] { session->reset_state(); });
 }
 
 omf_status omf_session_output(const omf_session* session, size_t index, const void** data, size_t* bytes) {

@@ -50,6 +50,11 @@ export interface Frame {
 export interface RunOptions {
   /** Counted from when the run starts. */
   timeoutMs?: number;
+  /**
+   * Starts a new stream: a model with state, such as an LSTM's memory, forgets the earlier runs before this one.
+   * Await each run of a stream before starting the next, since runs that wait have no fixed order.
+   */
+  resetState?: boolean;
 }
 
 /** Where the whole frame lies in the model's input. */

@@ -84,7 +84,9 @@ napi_value function(const Maker& make) {
 Work run_after(const Call& call, std::function<bool(omf_session*, omf_mapping*)> feed) {
   const Handle loaded = call.loaded();
   const auto deadline_us = static_cast<uint64_t>(std::ceil(1000 * call.argument(1, "options")["timeoutMs"].number()));
-  return [loaded, deadline_us, fill = std::move(feed), cancellations = loaded->cancellations.load()]() -> Finish {
+  const bool resets_state = call.argument(1, "options")["resetState"].flag();
+  return [loaded, deadline_us, resets_state, fill = std::move(feed),
+          cancellations = loaded->cancellations.load()]() -> Finish {
     const auto check_not_cancelled = [&] {
       if (loaded->cancellations != cancellations) throw Failure{OMF_ERROR_CANCELLED, "the run was cancelled"};
     };
@@ -92,6 +94,7 @@ Work run_after(const Call& call, std::function<bool(omf_session*, omf_mapping*)>
     check_not_cancelled();
     omf_mapping mapping{};
     const bool mapped = fill(loaded->session, &mapping);
+    if (resets_state) check(omf_session_reset_state(loaded->session));
     check(omf_session_run(loaded->session, deadline_us));
     check_not_cancelled();
 

@@ -5,6 +5,7 @@
 #include "format/container.h"
 #include "helpers/catch.h"
 #include "helpers/files.h"
+#include "helpers/single_op.h"
 
 #define REQUIRE_OK(call) REQUIRE(((call) == OMF_OK ? std::string() : omf_last_error()) == std::string())
 
@@ -29,6 +30,17 @@ inline std::string output_of(const omf_session* session, size_t index = 0) {
   return omf_session_output(session, index, &data, &bytes) == OMF_OK
              ? std::string(static_cast<const char*>(data), bytes)
              : omf_last_error();
+}
+
+/// A model with state: it gives the sum of 10 and of all the numbers that it has been given.
+inline Model running_sum() {
+  const Tensor start = Tensor::of_floats({1}, {10});
+  Program program = single_op_program(Binary{BinaryKind::kAdd}, {start, start});
+  program.tensors.push_back({start.type(), start});
+  const auto initial = static_cast<TensorId>(program.tensors.size() - 1);
+  program.states.push_back({"sum", program.inputs.back().tensor, program.outputs[0].tensor, initial});
+  program.inputs.pop_back();
+  return {{program}};
 }
 
 /// The signed and encrypted container of version 1, with its keys and its known answer.

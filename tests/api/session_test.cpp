@@ -8,6 +8,7 @@
 #include "helpers/allocations.h"
 #include "helpers/single_op.h"
 #include "helpers/tensors.h"
+#include "runtime-lite/session.h"
 
 namespace omf::test {
 namespace {
@@ -66,6 +67,61 @@ TEST_CASE_METHOD(ApiFixture, "Outputs that share a tensor, or are an input, reac
   REQUIRE_OK(omf_session_set_input(session.get(), 0, &value, sizeof(value)));
   REQUIRE_OK(omf_session_run(session.get(), 0));
   CHECK(std::array{outputs[0][0], outputs[1][0], outputs[2][0]} == std::array<float, 3>{-2, -2, 2});
+}
+
+TEST_CASE_METHOD(ApiFixture, "Each session carries its own state from run to run", "[api]") {
+  const ModelHandle model = load(folder.write("m.omf", write_container(running_sum(), keys)));
+  CHECK(omf_model_input(model.get(), 0, 1) == nullptr);
+  const SessionHandle session = session_of(model);
+  const auto add = [](const SessionHandle& to, float value) {
+    REQUIRE_OK(omf_session_set_input(to.get(), 0, &value, sizeof(value)));
+    const int64_t before = allocation_count();
+    const omf_status ran = omf_session_run(to.get(), 0);
+    const int64_t after = allocation_count();
+    CHECK((ran == OMF_OK && after == before));
+    std::memcpy(&value, output_of(to.get()).data(), sizeof(value));
+    return value;
+  };
+  CHECK(add(session, 1) == 11);
+  CHECK(add(session, 2) == 13);
+  CHECK(add(session_of(model), 5) == 15);
+
+  std::array<float, 40> bound{};
+  REQUIRE_OK(omf_session_bind_output(session.get(), 0, bound.data(), sizeof(bound)));
+  CHECK(add(session, 3) == 16);
+  bound[0] = -1;  // The state is no part of the caller's buffer.
+  CHECK(add(session, 4) == 20);
+
+  REQUIRE_OK(omf_session_reset_state(session.get()));
+  CHECK(add(session, 1) == 11);
+}
+
+TEST_CASE("A run that is stopped or only tried out leaves the state as it was", "[api]") {
+  const Executable executable(running_sum().programs.front());
+  Session session(executable);
+  const std::vector<Tensor> one{Tensor::of_floats({1}, {1})};
+  const auto write_input = [&] { std::memcpy(session.input(0), one[0].data<float>(), sizeof(float)); };
+  session.infer(one);
+  write_input();
+  CHECK_REFUSED(session.run([](size_t) { fail("stopped"); }), "stopped");
+  write_input();
+  session.try_out();
+  write_input();
+  session.run();
+  CHECK(session.outputs().front().to_floats() == std::vector<float>{12});
+  CHECK(session.infer(one).front().to_floats() == std::vector<float>{11});  // A sample stands alone.
+}
+
+TEST_CASE("A state must keep its type, and start from a constant", "[api]") {
+  Program program = running_sum().programs.front();
+  State& state = program.states.front();
+  if (GENERATE(true, false)) {
+    state.initial = state.output;
+  } else {
+    const Tensor longer = Tensor::of_floats({2}, {0, 0});
+    program.tensors[state.initial] = {longer.type(), longer};
+  }
+  CHECK_REFUSED(program.validate(), "invalid state");
 }
 
 TEST_CASE_METHOD(ApiFixture, "Limits on memory and cores hold for a session", "[api]") {

@@ -188,8 +188,13 @@ OMF_API omf_status omf_map_boxes(const omf_mapping* mapping, int32_t frame_width
 OMF_API omf_status omf_session_run(omf_session* session, uint64_t deadline_us);
 /* Stops the run that is in progress, if there is one. Any thread may call it. */
 OMF_API void omf_session_cancel(omf_session* session);
-/* Runs once on zeros, so that the first real run is as fast as the others. Bound buffers are not touched. */
+/* Runs once on zeros, so that the first real run is as fast as the others. Bound buffers and the state
+ * are not touched. */
 OMF_API omf_status omf_session_warm_up(omf_session* session);
+
+/* A model with state, such as an LSTM's memory, carries it from each successful run of a session to the next. This
+ * returns it to what it is in a new session, as at the start of another stream. For other models it does nothing. */
+OMF_API omf_status omf_session_reset_state(omf_session* session);
 
 /* The result of the last run, valid until an input is set or another run starts. `bytes` covers the valid rows, which
  * may be fewer than the tensor has room for. */
