@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "optimizer/graph.h"
 
@@ -13,8 +14,14 @@ Shape in_layout(const Shape& shape, Layout target);
 /// transpose where it can.
 void change_input_layout(Graph& graph, size_t input, Layout target);
 
-/// Gives the float inputs or outputs another type. `encoding_of` is asked for those that become 8 bits.
-void change_input_types(Graph& graph, DType dtype, const std::function<Encoding(const Port&)>& encoding_of);
-void change_output_types(Graph& graph, DType dtype, const std::function<Encoding(const Port&)>& encoding_of);
+/// The encoding of activations that have these levels.
+Encoding encoding_of(const Levels& levels);
+
+using PortEncoding = std::function<Encoding(const Port&)>;
+
+/// Gives the float inputs or outputs the type `asked` or, without that, the 8-bit type that the source model gave them.
+/// `calibrated` is asked for those that become 8 bits and have no source levels.
+void change_input_types(Graph& graph, std::optional<DType> asked, const PortEncoding& calibrated);
+void change_output_types(Graph& graph, std::optional<DType> asked, const PortEncoding& calibrated);
 
 }  // namespace omf
