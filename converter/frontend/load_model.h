@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,13 +18,22 @@ struct ImportOptions {
   std::vector<std::string> outputs;  ///< Tensors to cut the graph at, in place of its own outputs.
 };
 
+/// (pixel - mean) / deviation, as in Preprocessing.
+struct PixelNormalization {
+  std::vector<float> mean, deviation;
+};
+
 struct ImportedModel {
   Graph graph;  ///< As the file describes it, with constants folded. No pass has run on it.
   std::vector<std::string> notices;
   std::vector<std::string> files;  ///< Those that were read: the model, then its external weights.
   int64_t bytes = 0;               ///< Of those files.
 
-  std::string format;                          ///< "ONNX"
+  // What the file itself says about its use.
+  std::optional<PixelNormalization> normalization;  ///< For its one input, an NHWC picture.
+  std::vector<std::string> class_names;
+
+  std::string format;                          ///< "ONNX" or "TFLite"
   std::string format_version;                  ///< "opset 13"
   std::string producer;                        ///< The tool that wrote the file.
   std::map<std::string, int> operator_counts;  ///< By the format's own operator names.
