@@ -51,7 +51,7 @@ Flags slurm_flags(BatchOptions& o) {
 Flags batch_flags(BatchRequest& request) {
   BatchOptions& o = request.options;
   return {
-      {"jobs-file", "", into(request.source), "A JSON list of jobs, or a folder of .onnx files", kRequired},
+      {"jobs-file", "", into(request.source), "A JSON list of jobs, or a folder of .onnx or .tflite files", kRequired},
       {"--output-dir", "DIR", into(o.output_dir), "Default: the folder of the jobs"},
       {"--jobs", "N", integer(o.jobs, 1, 1'000'000), "How many run at once. Default: one for each core"},
       {"--timeout", "SECONDS", integer(o.timeout, 1, INT32_MAX), "For each job"},

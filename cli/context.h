@@ -18,7 +18,7 @@ struct Context {
   ExitStatus status = ExitStatus::kDone;
 };
 
-/// convert, compare, inspect and the like, which read ONNX.
+/// convert, compare, inspect and the like, which read source models.
 Commands model_commands(Context& context);
 /// run, bench, seal and the like, which need only a container or keys.
 Commands container_commands(Context& context);

@@ -93,10 +93,10 @@ Target input_shapes(InputShapes& shapes) {
 Flags graph_flags(std::string& soc, std::vector<std::string>& outputs, std::vector<std::string>& cpu_nodes) {
   Target name_or_profile = into(soc, built_in_socs());
   name_or_profile.path_use = PathUse::kReadIfJson;
-  return {
-      {"--soc", "NAME", name_or_profile, cat(join(built_in_socs()), " or a .json profile. Default: cpu")},
-      {"--outputs", "NAMES", comma_list(outputs), "Cut the graph at these tensors"},
-      {"--cpu-nodes", "PATTERN", into(cpu_nodes), "Keep nodes off the NPU, by name or ONNX operator; may be repeated"}};
+  return {{"--soc", "NAME", name_or_profile, cat(join(built_in_socs()), " or a .json profile. Default: cpu")},
+          {"--outputs", "NAMES", comma_list(outputs), "Cut the graph at these tensors"},
+          {"--cpu-nodes", "PATTERN", into(cpu_nodes),
+           "Keep nodes off the NPU, by name or source operator; may be repeated"}};
 }
 
 Flags report_flags(std::string& labels, std::vector<std::string>& reports, CheckOptions& check) {

@@ -43,7 +43,7 @@ JobsFile jobs_in_folder(const std::string& folder, Settings settings) {
     const bool is_hidden = item.path().filename().string().starts_with('.');
     if (has_model_extension(item.path()) && !is_hidden) models.insert(item.path());
   }
-  require(!models.empty(), folder, " holds no .onnx file; subfolders are not searched");
+  require(!models.empty(), folder, " holds no .onnx file, nor a .tflite one; subfolders are not searched");
   JobsFile found{.output_dir = folder};
   for (const fs::path& model : models) {
     settings["model"] = {model};

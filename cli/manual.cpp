@@ -26,7 +26,7 @@ std::string roff(const std::string& text) {
 std::string man_page(const Commands& commands) {
   std::string page = cat(R"(.TH OMFORGE 1 "" "omforge )" OMFORGE_VERSION R"("
 .SH NAME
-omforge \- convert ONNX models for edge devices
+omforge \- convert ONNX and TFLite models for edge devices
 .SH SYNOPSIS
 .B omforge
 .I command

@@ -39,9 +39,9 @@ Command convert_command(Context& context) {
   const auto options = std::make_shared<ConvertOptions>();
   const auto config = std::make_shared<std::string>();
   const Flags flags = convert_flags(*options, context.keys, context.host.workers.threads);
-  return {"convert", "Convert an ONNX model to a container, run it, and report its accuracy",
+  return {"convert", "Convert an ONNX or TFLite model to a container, run it, and report its accuracy",
           "convert model.onnx --soc=npu310 --quant=int8 --calib photos/ --mean 127.5 --std 127.5",
-          Flags{{"model", "", path_to_read(options->model), "The ONNX file", kRequired},
+          Flags{{"model", "", path_to_read(options->model), "The ONNX or TFLite file", kRequired},
                 {"--config", "FILE", path_to_read(*config),
                  "Flags as JSON. Default: <model stem>.omforge.json, if there is one"}} +
               flags,
@@ -57,11 +57,11 @@ Command convert_command(Context& context) {
 
 Command compare_command(Context& context) {
   const auto options = std::make_shared<CompareOptions>();
-  const Flags flags{{"model", "", path_to_read(options->model), "The ONNX file", kRequired},
+  const Flags flags{{"model", "", path_to_read(options->model), "The ONNX or TFLite file", kRequired},
                     {"file", "", path_to_read(options->container), "The container", kRequired},
                     {"--data", "PATH", path_to_read(options->data), "Pictures, .npy, .npz or .bin", kRequired},
                     {"--expected", "DIR", path_to_read(options->expected),
-                     "Compare with DIR/<sample stem>.npz or .npy, not with the ONNX model"}};
+                     "Compare with DIR/<sample stem>.npz or .npy, not with the source model"}};
   return {"compare", "Report the accuracy of an existing container",
           "compare model.onnx model.omf --data photos/ --report report.html",
           flags + report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +
@@ -74,7 +74,7 @@ Command compare_command(Context& context) {
 
 Command inspect_command(Context& context) {
   const auto options = std::make_shared<InspectOptions>();
-  const Flags flags{{"file", "", path_to_read(options->file), "An ONNX file or a container", kRequired},
+  const Flags flags{{"file", "", path_to_read(options->file), "An ONNX or TFLite file, or a container", kRequired},
                     {"--dot", "FILE", path_to_write(options->dot), "Draw the partitioned graph for Graphviz"},
                     {"--input-shape", "SHAPES", input_shapes(options->input_shapes), "Like \"a:1,3,224,224;b:1,4\""}};
   return {"inspect", "Show the inputs, operators and partitions of a model or container",

@@ -6,7 +6,7 @@
 namespace omf {
 
 constexpr const char* kPurpose =
-    "Turns an ONNX model into a signed, encrypted INT8 container, and measures what that cost.";
+    "Turns an ONNX or TFLite model into a signed, encrypted INT8 container, and measures what that cost.";
 
 struct Invocation {
   const Command* command = nullptr;  ///< Null if help or the version was asked for, and has been printed.

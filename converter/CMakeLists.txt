@@ -17,3 +17,4 @@ target_link_libraries(omforge_converter PUBLIC omforge_quantizer
   PRIVATE onnx_proto nlohmann_json::nlohmann_json OpenSSL::Crypto pugixml::pugixml)
 omforge_embed(omforge_converter page.html report/page.html)
 omforge_schema(omforge_converter export/mindspore_lite.fbs --gen-object-api)
+omforge_schema(omforge_converter frontend/tflite/tflite.fbs)

@@ -65,6 +65,7 @@ bool rewrite(Graph& graph, const Rule& rule) {
     update(port.tensor);
     update(port.row_count);
   }
+  for (State& state : graph.states) update(state.output);
   graph.remove_dead_nodes();
   ensure_passes("invalid graph after a rewrite", [&] { graph.verify(); });
   return changed;

@@ -77,8 +77,18 @@ std::vector<Tensor> extract_sample(const std::vector<StoredArray>& arrays, const
     require(product(arrays[input].shape) == count * type.elements(), "the file changed while it was in use");
     tensors.push_back(arrays[input].extract(position * type.elements(), type));
     reject_nan(tensors.back(), signature.names[input]);
+    if (!holds_levels(arrays[input], signature, input)) continue;
+    const Levels& levels = signature.source_levels.at(signature.names[input]);
+    const Tensor values = decode_from_port(tensors.back(), {.scale = levels.scale, .zero_point = levels.zero_point});
+    tensors.back() = encode_for_port(values, {}, type.dtype);
   }
   return tensors;
+}
+
+bool holds_levels(const StoredArray& array, const Signature& signature, size_t input) {
+  const auto found = signature.source_levels.find(signature.names[input]);
+  if (found == signature.source_levels.end()) return false;
+  return array.element_bytes == 1 && array.kind == (found->second.dtype == DType::kInt8 ? 'i' : 'u');
 }
 
 bool holds_raw_pixels(const StoredArray& array, const TensorType& input, const Preprocessing& steps) {

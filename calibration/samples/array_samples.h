@@ -20,6 +20,9 @@ int64_t count_samples(const std::vector<StoredArray>& arrays, const Signature& s
 std::vector<Tensor> extract_sample(const std::vector<StoredArray>& arrays, const Signature& signature, int64_t position,
                                    int64_t count);
 
+/// Whether an array has the 8-bit type that the source model gives an input, and so holds its levels.
+bool holds_levels(const StoredArray& array, const Signature& signature, size_t input);
+
 /// Whether the array holds uint8 pixels for a float input whose pictures `steps` normalizes.
 bool holds_raw_pixels(const StoredArray& array, const TensorType& input, const Preprocessing& steps);
 /// Such pixels as the model's input. They keep their size, layout and order of channels.

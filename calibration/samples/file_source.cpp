@@ -29,30 +29,36 @@ struct FileEntry {
   std::string stem() const { return is_in_stack() ? cat(file.stem, "_", position) : file.stem; }
 };
 
+/// What a raw file holds for the one input.
+TensorType raw_type(const Signature& signature) {
+  if (signature.source_levels.empty()) return signature.types[0];
+  return {.dtype = signature.source_levels.begin()->second.dtype, .shape = signature.types[0].shape};
+}
+
 /// The arrays of a file that is no picture, in the order of the inputs.
 std::vector<StoredArray> read_arrays(const SampleFile& file, const Signature& signature, bool shapes_only) {
   const Bytes bytes = read_file(file.path);
   if (file.kind == FileKind::kNpz) return arrays_by_input(parse_npz(bytes, shapes_only), signature);
-  return {file.kind == FileKind::kNpy ? parse_npy(bytes) : raw_array(bytes, signature.types[0].dtype)};
+  return {file.kind == FileKind::kNpy ? parse_npy(bytes) : raw_array(bytes, raw_type(signature).dtype)};
 }
 
 /// Throws if the file does not fit the signature.
 int64_t count_samples_in(const SampleFile& file, const Signature& signature,
                          const std::optional<Preprocessing>& preprocessing) {
-  const auto& [names, types] = signature;
+  const std::vector<std::string>& names = signature.names;
   require(names.size() == 1 || file.kind == FileKind::kNpz, "the model needs ", names.size(), " tensors (", join(names),
           "); give .npz files keyed by those names");
   if (file.kind == FileKind::kPicture) {
     require(preprocessing.has_value(),
             "the model has no image preprocessing; give .npy samples, or convert it with --mean and --std");
-    check_image_input(*preprocessing, types[0]);
+    check_image_input(*preprocessing, signature.types[0]);
     return 1;
   }
   if (file.kind != FileKind::kRaw) return count_samples(read_arrays(file, signature, true), signature);
   const auto size = static_cast<int64_t>(read_file(file.path).size());
-  const int64_t sample_bytes = types[0].bytes();
+  const int64_t sample_bytes = raw_type(signature).bytes();
   require(size > 0 && sample_bytes > 0 && size % sample_bytes == 0, "it has ", size, " bytes, but input '", names[0],
-          "' is ", to_string(types[0]), ", which takes ", sample_bytes);
+          "' is ", to_string(raw_type(signature)), ", which takes ", sample_bytes);
   return size / sample_bytes;
 }
 
@@ -150,7 +156,8 @@ class FileSource final : public SampleSource {
   }
 
   bool are_raw_pixels(const std::vector<StoredArray>& arrays) const {
-    return preprocessing_ && arrays.size() == 1 && holds_raw_pixels(arrays[0], signature_.types[0], *preprocessing_);
+    return preprocessing_ && arrays.size() == 1 && !holds_levels(arrays[0], signature_, 0) &&
+           holds_raw_pixels(arrays[0], signature_.types[0], *preprocessing_);
   }
 
   static Image decode_file(const SampleFile& file) {

@@ -19,9 +19,10 @@ Source zip_source_of(std::string_view content) {
   return source;
 }
 
-Archive open_archive(const Source& source, int flags) {
+Archive open_archive(const Source& source, int flags,
+                     const char* complaint = "not a complete NumPy archive; save it with numpy.savez") {
   Archive archive(zip_open_from_source(source.get(), flags, nullptr), zip_discard);
-  require(archive != nullptr, "not a complete NumPy archive; save it with numpy.savez");
+  require(archive != nullptr, complaint);
   zip_source_keep(source.get());  // The archive has taken over a reference.
   return archive;
 }
@@ -58,6 +59,15 @@ std::map<std::string, StoredArray> parse_npz(const Bytes& file, bool shapes_only
     arrays[name] = with_context(cat("array '", name, "'"), [&] { return parse_npy(bytes); });
   }
   return arrays;
+}
+
+Bytes unzip_file(const Bytes& archive_file, const std::string& name, int64_t most_bytes) {
+  const Source source = zip_source_of(archive_file.view());
+  const Archive archive = open_archive(source, ZIP_RDONLY, "its archive is missing or damaged");
+  zip_stat_t member;
+  require(zip_stat(archive.get(), name.c_str(), ZIP_FL_ENC_RAW, &member) == 0, "it is not in its archive");
+  require(member.size <= static_cast<zip_uint64_t>(most_bytes), "it is above the limit of ", most_bytes, " bytes");
+  return read_member(archive.get(), member.index, member.size, true);
 }
 
 std::string to_npz(const std::vector<std::pair<std::string, Tensor>>& arrays) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,8 +17,10 @@ namespace omf {
 struct Signature {
   std::vector<std::string> names;
   Types types;
+  /// By name, for the ports that the source model has in 8 bits. An array of that type holds levels, not real values.
+  std::map<std::string, Levels> source_levels;
 
-  bool operator==(const Signature&) const = default;
+  bool operator==(const Signature& other) const { return names == other.names && types == other.types; }
 
   /// Works on a Program or a Graph. A quantized port counts as the floats that it stands for.
   template <class Owner>
@@ -26,6 +29,7 @@ struct Signature {
     for (const Port& port : ports) {
       signature.names.push_back(port.name);
       signature.types.push_back(value_type(port, owner.type(port.tensor)));
+      if (port.source_levels) signature.source_levels[port.name] = *port.source_levels;
     }
     return signature;
   }

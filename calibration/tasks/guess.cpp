@@ -62,7 +62,8 @@ TaskKind guess_from_output(const OutputClues& output) {
 
 TaskKind guess_task(const ModelInterface& model, const std::vector<OutputTrait>& traits, const std::string& labels) {
   const auto fits = [&](TaskKind kind) { return !find_answer_outputs(kind, model).empty(); };
-  const auto& [names, types] = model.outputs;
+  const std::vector<std::string>& names = model.outputs.names;
+  const Types& types = model.outputs.types;
   if (fits(TaskKind::kDetect)) return TaskKind::kDetect;
   if (std::ranges::any_of(types, holds_class_scores)) {
     if (!labels.empty() && lists_pairs(labels)) return TaskKind::kEmbed;

@@ -18,7 +18,8 @@ bool HeadBuilder::holds_probabilities(size_t output) const {
 std::vector<size_t> HeadBuilder::find_outputs(const std::string& name,
                                               const std::function<bool(const TensorType&)>& fits,
                                               const std::string& needs) const {
-  const auto& [names, types] = model_outputs_;
+  const std::vector<std::string>& names = model_outputs_.names;
+  const Types& types = model_outputs_.types;
   if (!name.empty() && std::ranges::count(names, name) == 0) {
     fail_as(ErrorKind::kUsage, "the model has no output '", name, "', only ", join(names), suggestion(name, names));
   }

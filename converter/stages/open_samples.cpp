@@ -30,6 +30,18 @@ void check_preprocessing(const Preprocessing& steps, const ImageOptions& given, 
     warnings.add("--mean and --std are on the 0 to 255 scale: torchvision's 0.229 is 58.395");
 }
 
+/// The options, with the normalization that the model's file names unless the user has given one.
+ConvertOptions with_own_normalization(ConvertOptions options, const PreparedModel& model, const Host& host) {
+  ImageOptions& image = options.image;
+  const bool is_given = !image.mean.empty() || !image.deviation.empty();
+  if (!model.normalization || is_given) return options;
+  image.mean = model.normalization->mean;
+  image.deviation = model.normalization->deviation;
+  if (!image.layout) image.layout = Layout::kNhwc;
+  host.notice("--mean and --std are taken from the model's metadata");
+  return options;
+}
+
 SampleOrigin origin_of_reported(const ConvertOptions& options) {
   if (!options.eval.empty()) return SampleOrigin::kEvaluation;
   return options.calib.empty() ? SampleOrigin::kSynthetic : SampleOrigin::kCalibration;
@@ -117,7 +129,8 @@ SampleSet stand_in_samples(const Signature& inputs) {
 OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& model, const Host& host,
                            Warnings& warnings) {
   const std::vector<Signature> inputs = model.input_signatures();
-  const Preprocessing steps = options.preprocessing_for(inputs.front());
+  const ConvertOptions completed = with_own_normalization(options, model, host);
+  const Preprocessing steps = completed.preprocessing_for(inputs.front());
   const std::vector<SampleSet> calibration = open_if_given(options.calib, inputs, steps);
   const std::vector<SampleSet> evaluation = open_if_given(options.eval, inputs, steps);
   pass_on_notes(calibration, host, warnings);
@@ -125,8 +138,8 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
 
   OpenedSamples opened{.origin = origin_of_reported(options)};
   require(options.labels.empty() || opened.origin != SampleOrigin::kSynthetic, "--labels needs samples; give --eval");
-  if (options.image.any() || calibration.front().has_pictures() || evaluation.front().has_pictures()) {
-    check_preprocessing(steps, options.image, inputs, warnings);
+  if (completed.image.any() || calibration.front().has_pictures() || evaluation.front().has_pictures()) {
+    check_preprocessing(steps, completed.image, inputs, warnings);
     opened.preprocessing = steps;
   }
   if (!options.calib.empty() && !options.eval.empty()) {
@@ -135,8 +148,9 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
     if (shared > 0) host.notice(cat("--eval shares ", shared, " sample(s) with --calib, so the report may flatter"));
   }
 
-  std::vector<std::string> class_names;
-  if (!options.class_names.empty()) class_names = read_class_names(options.class_names);
+  const bool names_are_given = !options.class_names.empty();
+  const std::vector<std::string> class_names =
+      names_are_given ? read_class_names(options.class_names) : model.class_names;
   std::vector<ModelInterface> interfaces;
   for (const PreparedShape& shape : model.shapes)
     interfaces.push_back(interface_of(shape, opened.preprocessing, class_names));
@@ -146,9 +160,10 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
       stated ? *stated : guess_common_task(interfaces, output_traits(last_part(model.shapes.front())), options.labels);
 
   for (size_t index = 0; index < inputs.size(); ++index) {
-    ShapeSamples shape{.task = Task(kind, interfaces[index]),
-                       .calibration = calibration[index].with_cache(host.cache),
-                       .evaluation = evaluation[index].with_cache(host.cache)};
+    ShapeSamples shape{
+        .task = names_are_given ? Task(kind, interfaces[index]) : container_task(kind, interfaces[index], warnings),
+        .calibration = calibration[index].with_cache(host.cache),
+        .evaluation = evaluation[index].with_cache(host.cache)};
     shape.reported =
         with_labels_if_given(options.labels, reported_samples(opened.origin, shape, inputs[index]), shape.task);
     opened.shapes.push_back(std::move(shape));

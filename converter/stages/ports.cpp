@@ -62,14 +62,10 @@ void change_input_layouts(Graph& graph, const PortOptions& ports, const ImageOpt
 
 void change_port_types(Graph& graph, const PortOptions& ports, const Soc& soc, const PortRanges& ranges) {
   const auto first_added = static_cast<ValueId>(graph.values.size());
-  if (ports.input_type) {
-    change_input_types(graph, *ports.input_type,
-                       [&](const Port& port) { return encoding_for(input_range(port.name, ranges)); });
-  }
-  if (ports.output_type) {
-    change_output_types(graph, *ports.output_type,
-                        [&](const Port& port) { return encoding_for(output_range(port.name, ranges)); });
-  }
+  change_input_types(graph, ports.input_type,
+                     [&](const Port& port) { return encoding_for(input_range(port.name, ranges)); });
+  change_output_types(graph, ports.output_type,
+                      [&](const Port& port) { return encoding_for(output_range(port.name, ranges)); });
   if (!soc.has_npu) return;
   for (Node& node : graph.nodes) {
     const bool writes_new_output = node.output() >= first_added;

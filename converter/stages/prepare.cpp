@@ -20,7 +20,8 @@ void warn_of_idle_patterns(const char* flag, const std::vector<std::string>& pat
 
 /// Builds the head, and takes from the model those outputs that the head neither reads nor passes on.
 Head head_for(Graph& model, const HeadSpec& spec, const ModelInterface& interface) {
-  for (const Port& output : model.outputs) {
+  for (Port& output : model.outputs) {
+    output.source_levels.reset();  // A head reads real values.
     require(output.row_count == kAbsent, "--postprocess needs outputs of fixed length, but that of '", output.name,
             "' depends on the data; cut the model's own post-processing off with --outputs");
   }
@@ -69,6 +70,8 @@ PreparedModel prepare_model(const ConvertOptions& options, const Soc& soc, const
     if (prepared.shapes.empty()) {
       std::ranges::for_each(imported.notices, host.notice);
       prepared.source = SourceFacts::of(options.model, imported);
+      prepared.normalization = imported.normalization;
+      prepared.class_names = imported.class_names;
     }
     PreparedShape shape = prepare_shape(std::move(imported.graph), options, soc, host);
     const auto has_same_inputs = [&](const PreparedShape& other) { return other.inputs.types == shape.inputs.types; };

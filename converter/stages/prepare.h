@@ -1,5 +1,6 @@
 #pragma once
 
+#include "converter/frontend/load_model.h"
 #include "converter/options.h"
 #include "converter/postprocess/head.h"
 #include "converter/report/report.h"
@@ -18,6 +19,9 @@ struct PreparedShape {
 struct PreparedModel {
   SourceFacts source;
   std::vector<PreparedShape> shapes;  ///< At least one.
+  // What the model's file says about its use. Flags come first.
+  std::optional<PixelNormalization> normalization;
+  std::vector<std::string> class_names;
 
   std::vector<Signature> input_signatures() const;
 };

@@ -36,7 +36,7 @@ Task container_task(TaskKind kind, ModelInterface model, Warnings& warnings) {
   try {
     return {kind, std::move(model)};
   } catch (const Error& error) {
-    warnings.add(cat("the container's class names are not used, since ", error.what()));
+    warnings.add(cat("the model's own class names are not used, since ", error.what()));
     return unnamed;
   }
 }
