@@ -50,6 +50,7 @@ def configuration(folder):
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU",
         "SchedulerParameters": "batch_sched_delay=0",
+        "MaxArraySize": 4,
         "SlurmdParameters": "config_overrides",
         "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=2",
         "PartitionName": f"edge Nodes={host}",  # Not the default, so it has to be passed on.
