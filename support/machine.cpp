@@ -65,11 +65,21 @@ int64_t available_memory(const std::string& root) {
         bytes = std::min(bytes, *limit - std::max<int64_t>(used, 0));
     };
     respect("memory.max", "memory.current", "inactive_file");
+    respect("memory.high", "memory.current", "inactive_file");  // Above it the kernel does not kill, but all but halts.
     respect("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file");
   }
   return std::max<int64_t>(bytes, 0);
 }
 
-int64_t out_of_memory_kills() { return number_in("/proc/vmstat", "oom_kill").value_or(0); }
+int64_t out_of_memory_kills(const std::string& root) {
+  // The count of the innermost group leaves out the neighbours' kills, which the host's includes.
+  std::optional<int64_t> kills = number_in(root + "/proc/vmstat", "oom_kill");
+  for (const std::filesystem::path& group : cgroup_folders(root, "memory")) {
+    for (const char* file : {"memory.events", "memory.oom_control"}) {
+      if (const auto own = number_in(group / file, "oom_kill")) kills = own;
+    }
+  }
+  return kills.value_or(0);
+}
 
 }  // namespace omf

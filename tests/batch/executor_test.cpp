@@ -64,5 +64,17 @@ TEST_CASE("The tightest cgroup limit counts, in either version", "[batch]") {
   CHECK(available_memory(root.path()) == 3000);
 }
 
+TEST_CASE("A cgroup's throttle counts as a limit, and only its own kills count", "[batch]") {
+  const TempFolder root;
+  root.write("proc/vmstat", "pgfault 1\noom_kill 70\n");
+  CHECK(out_of_memory_kills(root.path()) == 70);
+  root.write("proc/self/cgroup", "0::/pod\n");
+  root.write("sys/fs/cgroup/pod/memory.events", "oom 3\noom_kill 2\n");
+  root.write("sys/fs/cgroup/pod/memory.max", "9000\n");
+  root.write("sys/fs/cgroup/pod/memory.high", "4000\n");
+  CHECK(out_of_memory_kills(root.path()) == 2);
+  CHECK(available_memory(root.path()) == 4000);
+}
+
 }  // namespace
 }  // namespace omf::test
