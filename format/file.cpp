@@ -127,26 +127,49 @@ void remove_abandoned_files(const std::string& folder) {
   }
 }
 
-StagedFile::StagedFile(const std::string& path, std::string_view content, unsigned mode) : path_(behind_link(path)) {
+StagedFile::StagedFile(const std::string& path, std::string_view content, unsigned mode)
+    : path_(behind_link(path)), mode_(mode) {
   require(!is_special_file(path_), "cannot write ", path_, ": it is not a regular file");
-#ifdef O_TMPFILE
-  // A file without a name leaves nothing behind, even when the process is killed.
+#if defined(O_TMPFILE) && !defined(__OHOS__)
+  // A file without a name leaves nothing behind, even when the process is killed. HarmonyOS forbids apps to link one.
   if (::access("/proc/self/fd", F_OK) == 0) {
     descriptor_ = ::open(folder_of(path_).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
   }
 #endif
-  if (descriptor_ < 0) {
-    temporary_path_ = temporary_name_beside(path_);
-    descriptor_ = ::open(temporary_path_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
-  }
-  if (descriptor_ < 0) fail_with_errno("write", path_);
-  inherit_permissions(descriptor_, path_);
-  if (!write_all(descriptor_, content) || ::fsync(descriptor_) != 0) {
-    const int cause = errno;
+  if (descriptor_ < 0) open_with_name();
+  try {
+    fill(content);
+  } catch (const Error&) {
     discard();
-    errno = cause;
-    fail_with_errno("write", path_);
+    throw;
   }
+}
+
+void StagedFile::open_with_name() {
+  const std::string name = temporary_name_beside(path_);
+  const int named = ::open(name.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode_);
+  if (named < 0) fail_with_errno("write", path_);
+  if (descriptor_ >= 0) ::close(descriptor_);
+  descriptor_ = named;
+  temporary_path_ = name;
+}
+
+void StagedFile::fill(std::string_view content) {
+  inherit_permissions(descriptor_, path_);
+  if (!write_all(descriptor_, content) || ::fsync(descriptor_) != 0) fail_with_errno("write", path_);
+}
+
+void StagedFile::give_name() {
+  const std::string name = temporary_name_beside(path_);
+  if (::linkat(AT_FDCWD, cat("/proc/self/fd/", descriptor_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
+    temporary_path_ = name;
+    return;
+  }
+  // A sandbox may allow a file without a name, and then forbid the link.
+  if (errno != EACCES && errno != EPERM && errno != ENOSYS) fail_with_errno("write", path_);
+  const Bytes content = read_back();
+  open_with_name();
+  fill(content.view());
 }
 
 StagedFile::~StagedFile() { discard(); }
@@ -162,14 +185,7 @@ Bytes StagedFile::read_back() const {
 }
 
 void StagedFile::commit() {
-  if (temporary_path_.empty()) {
-    const std::string name = temporary_name_beside(path_);
-    if (::linkat(AT_FDCWD, cat("/proc/self/fd/", descriptor_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) !=
-        0) {
-      fail_with_errno("write", path_);
-    }
-    temporary_path_ = name;
-  }
+  if (temporary_path_.empty()) give_name();
   if (::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_with_errno("write", path_);
   temporary_path_.clear();
   // Makes the rename outlast a power cut, where the file system can.

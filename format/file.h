@@ -56,9 +56,13 @@ class StagedFile {
   void commit();
 
  private:
+  void open_with_name();
+  void fill(std::string_view content);
+  void give_name();
   void discard();
 
   std::string path_, temporary_path_;
+  unsigned mode_;
   int descriptor_ = -1;
 };
 

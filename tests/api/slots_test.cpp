@@ -23,6 +23,8 @@ bool disk_is_full() {
 
 }  // namespace
 
+static bool links_are_forbidden = false;
+
 extern "C" {
 decltype(write) __real_write;
 decltype(fsync) __real_fsync;
@@ -35,6 +37,10 @@ ssize_t __wrap_write(int fd, const void* data, size_t size) {
 }
 int __wrap_fsync(int fd) { return disk_is_full() ? -1 : __real_fsync(fd); }
 int __wrap_linkat(int from_fd, const char* from, int to_fd, const char* to, int flags) {
+  if (links_are_forbidden) {
+    errno = EACCES;
+    return -1;
+  }
   return disk_is_full() ? -1 : __real_linkat(from_fd, from, to_fd, to, flags);
 }
 int __wrap_rename(const char* from, const char* to) { return disk_is_full() ? -1 : __real_rename(from, to); }
@@ -80,6 +86,15 @@ TEST_CASE_METHOD(StoreFixture, "Updates go forward unless asked, and can be roll
   REQUIRE_OK(install(release(2), {0, 1, nullptr, nullptr}));
   CHECK(served() == 2);
   CHECK(fell_back == 0);
+}
+
+TEST_CASE_METHOD(StoreFixture, "Updates work where a sandbox forbids links", "[slots]") {
+  links_are_forbidden = true;
+  CHECK(install(release(5)) == OMF_OK);
+  CHECK(install(release(7)) == OMF_OK);
+  CHECK(omf_slot_rollback(store.c_str(), &options) == OMF_OK);
+  links_are_forbidden = false;
+  CHECK(served() == 5);
 }
 
 TEST_CASE_METHOD(StoreFixture, "A model that does not verify or work changes nothing", "[slots]") {
