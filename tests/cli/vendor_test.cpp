@@ -74,6 +74,45 @@ TEST_CASE_METHOD(VendorFixture, "atc's gears, ports and AIPP files carry over", 
   CHECK_CONTAINS(omforge(aipp("input_format: RGB888_U8 mean_chn0: 1")).err, "did you mean 'mean_chn_0'");
 }
 
+TEST_CASE_METHOD(VendorFixture, "An AIPP file leaves the channel order to the user", "[cli]") {
+  const auto aipp = [&](const std::string& keys, const Words& flags = {}) {
+    return atc(Words{shape, "--insert_op_conf", folder.write("aipp.cfg", "aipp_op {\n" + keys + "\n}\n")} + flags);
+  };
+  const std::string swapping = "input_format: RGB888_U8 rbuv_swap_switch: true";
+  CHECK_CONTAINS(succeed(aipp(swapping)).err, "if it feeds BGR, as OpenCV does, add --color=rgb");
+  CHECK_CONTAINS(succeed(aipp("input_format: RGB888_U8")).err, "add --color=bgr");
+  CHECK_CONTAINS(result_of(aipp(swapping, {"--color=rgb"})), "--color rgb");
+
+  const std::string to_gray = "input_format: YUV420SP_U8 csc_switch: true matrix_r0c0: 256";
+  CHECK_CONTAINS(omforge(aipp(to_gray)).out, "--color=gray");
+  CHECK_CONTAINS(omforge(aipp(to_gray, {"--color=rgb"})).err, "contradicts");
+
+  const std::string with_defaults =
+      "input_format: RGB888_U8 resize: false single_line_mode: false support_rotation: false cpadding_value: 0\n"
+      "related_input_name: \"input\" crop: true src_image_size_w: 16 src_image_size_h: 12 load_start_pos_w: 4 "
+      "load_start_pos_h: 2 crop_size_w: 0";
+  CHECK_CONTAINS(result_of(aipp(with_defaults)), "center-crop:12");
+}
+
+TEST_CASE_METHOD(VendorFixture, "--keep_dtype names Ascend's operator types", "[cli]") {
+  const Outcome outcome = succeed(atc({shape, "--keep_dtype", folder.write("keep.cfg", "# FP32\nOpType::Conv2D\n")}));
+  CHECK_CONTAINS(outcome.out, "--cpu-nodes=Conv ");
+  CHECK(outcome.err.find("matches no") == std::string::npos);
+}
+
+TEST_CASE_METHOD(VendorFixture, "Vendor flags that change nothing are accepted", "[cli]") {
+  CHECK_CONTAINS(succeed(atc({shape, "--op_debug_level=0", "--host_env_os=linux"})).err,
+                 "--host_env_os has no meaning");
+  CHECK_CONTAINS(
+      succeed(lite({"--saveType=MINDIR_LITE", "--trainModel=false", "--infer=false", "--device=Ascend"})).out,
+      "--soc=npu310");
+}
+
+TEST_CASE_METHOD(VendorFixture, "converter_lite reads pictures as BGR unless it is told otherwise", "[cli]") {
+  const std::string ini = folder.write("q.cfg", "quant_type=WEIGHT_QUANT\nenable_encode=false\ninput_type=IMAGE\n");
+  CHECK_CONTAINS(result_of(lite({"--configFile=" + ini})), "--color bgr");
+}
+
 TEST_CASE_METHOD(VendorFixture, "converter_lite's flags and quantization file carry over", "[cli]") {
   CHECK_CONTAINS(result_of(lite({"--fmk=ONNX", "--inputDataFormat=NCHW", "--fp16=on"})), "input float32[1,3,8,8]");
   const std::string weights_only = result_of(lite({"--quantType=WEIGHT_QUANT"}));
