@@ -1,5 +1,5 @@
 # An app's entry/src/main/cpp/CMakeLists.txt. It builds libomforge.so, which ArkTS imports.
-# Pass -DOMFORGE_DIR=<this checkout> and -DCMAKE_PREFIX_PATH=<the libraries of docs/runtime.md> in build-profile.json5.
+# build-profile.json5 gives it OMFORGE_DIR, and the libraries of docs/runtime.md.
 cmake_minimum_required(VERSION 3.22)
 project(entry)
 
