@@ -1,4 +1,5 @@
 #include "runtime-lite/executable.h"
+#include "runtime-lite/device_trial.h"
 
 #include <map>
 
@@ -9,6 +10,7 @@ Executable::Executable(Program program, const LoadOptions& options) : program_(s
   const CompileContext context{program_, options.simd != nullptr ? *options.simd : simd::preferred(),
                                options.weights != nullptr ? *options.weights : own_cache};
   const Backend& npu = options.npu != nullptr ? *options.npu : find_backend("simulated-npu");
+  keep_constants_read_at_run_time();
   for (const Partition& partition : program_.partitions) {
     const Backend& backend = partition.device == Device::kNpu ? npu : find_backend("cpu");
     if (backend.runs_on_host()) {
@@ -17,7 +19,9 @@ Executable::Executable(Program program, const LoadOptions& options) : program_(s
       add_device_stages(partition, backend, context);
     }
   }
-  keep_only_constants_read_at_run_time();
+  for (TensorSlot& slot : program_.tensors) {
+    if (slot.constant) slot = {slot.type};
+  }
 }
 
 Executable::Stage& Executable::add_stage(const Partition& range, const Backend& host, const CompileContext& context) {
@@ -30,26 +34,34 @@ Executable::Stage& Executable::add_stage(const Partition& range, const Backend& 
 
 /// A device refuses a whole graph for one operator, so the partition is cut around those.
 void Executable::add_device_stages(const Partition& partition, const Backend& device, const CompileContext& context) {
-  const std::vector<std::string> objections = device.objections(partition, context);
-  for (uint32_t begin = 0, end = 0; begin < partition.count; begin = end) {
+  // Each search takes several builds, and a device that fails at everything would make the load endless.
+  constexpr int kMostCulprits = 8;
+  int culprits = 0;
+  std::vector<std::string> objections = device.objections(partition, context);
+  DeviceTrial trial(device, context, constants_);
+  for (uint32_t begin = 0; begin < partition.count;) {
+    uint32_t end = begin;
     int64_t work = 0;
     for (; end < partition.count && objections[end] == objections[begin]; ++end) {
       const Operation& operation = program_.operations[partition.first + end];
       work += multiply_accumulates(operation.op, program_.operands(operation));
     }
-    Stage& stage = add_stage({Device::kNpu, partition.first + begin, end - begin, partition.half_precision},
-                             find_backend("cpu"), context);
-    stage.refusal = objections[begin];
-    const bool is_light_remnant = work == 0 && stage.range.count < partition.count;
-    if (stage.refusal.empty() && is_light_remnant) stage.refusal = "too little work to be worth a transfer";
-    if (!stage.refusal.empty()) continue;
-    try {
-      std::unique_ptr<CompiledPartition> compiled = device.compile(stage.range, context);
-      compiled->new_instance();  // So that a device which can serve no session is known at load.
-      stage.device = std::move(compiled);
-    } catch (const Error& error) {
-      stage.refusal = error.what();
+    const Partition range{Device::kNpu, partition.first + begin, end - begin, partition.half_precision};
+    DeviceTrial::Outcome outcome{nullptr, objections[begin]};
+    const bool is_light_remnant = work == 0 && range.count < partition.count;
+    if (outcome.failure.empty() && is_light_remnant) outcome.failure = "too little work to be worth a transfer";
+    if (outcome.failure.empty()) {
+      outcome = trial.run(range);
+      if (outcome.compiled == nullptr && culprits++ < kMostCulprits) {
+        const DeviceTrial::Culprit culprit = trial.find_culprit(range, outcome.failure);
+        objections[culprit.operation - partition.first] = culprit.failure;
+        continue;
+      }
     }
+    Stage& stage = add_stage(range, find_backend("cpu"), context);
+    stage.device = std::move(outcome.compiled);
+    stage.refusal = std::move(outcome.failure);
+    begin = end;
   }
 }
 
@@ -60,7 +72,7 @@ const char* Executable::fallback_reason(size_t operation) const {
   return stage.refusal.empty() ? nullptr : stage.refusal.c_str();
 }
 
-void Executable::keep_only_constants_read_at_run_time() {
+void Executable::keep_constants_read_at_run_time() {
   // A small constant is copied, so that it does not keep the whole weights segment alive.
   constexpr int64_t kSmallBytes = 256 << 10;
   constants_.resize(program_.tensors.size());
@@ -82,9 +94,6 @@ void Executable::keep_only_constants_read_at_run_time() {
   for (const State& state : program_.states) {
     keep(state.output);
     keep(state.initial);
-  }
-  for (TensorSlot& slot : program_.tensors) {
-    if (slot.constant) slot = {slot.type};
   }
 }
 

@@ -41,7 +41,7 @@ class Executable {
 
   Stage& add_stage(const Partition& range, const Backend& host, const CompileContext& context);
   void add_device_stages(const Partition& partition, const Backend& device, const CompileContext& context);
-  void keep_only_constants_read_at_run_time();
+  void keep_constants_read_at_run_time();
 
   Program program_;
   std::deque<Stage> stages_;

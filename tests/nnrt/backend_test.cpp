@@ -26,10 +26,12 @@ class NnrtFixture {
     const std::vector<Tensor> inputs = random_inputs(tested, random);
     const std::vector<Tensor> expected = run_graph(tested, inputs);
     std::vector<std::string> reasons;
+    const int runs_before = device.runs;
     {
       const Executable executable(
           lower(tested, {{Device::kNpu, 0, static_cast<uint32_t>(tested.nodes.size()), true}}).program,
           {nullptr, &find_backend("nnrt")});
+      device.runs = runs_before;  // The trials at load do not count.
       const std::vector<Tensor> outputs = Session(executable).infer(inputs);
       for (size_t index = 0; index < outputs.size(); ++index) {
         if (least_cosine == 1) CHECK_CLOSE(outputs[index], expected[index], 2e-4);
@@ -76,6 +78,7 @@ TEST_CASE_METHOD(NnrtFixture, "Every operator that NNRt is given computes what t
   build.output(build.add(AveragePool2d{{{3, 2}, {2, 1}}}, {x}));
   build.output(build.dense(build.reshape(x, {6, 28}), 5, Activation::relu()));
   build.output(build.add(MatMul{}, {x, build.transpose(x, {0, 1, 3, 2})}));
+  build.output(build.binary(BinaryKind::kPRelu, x, build.noise({1, 1, 4})));
   build.output(build.concat({build.slice(x, 2, 1, 3), x}, 2));
   build.output(build.add(Pad{{0, 1, 0, 0}, {0, 0, 2, 1}}, {x, build.scalar(3)}));
   build.output(build.add(Reduce{ReduceKind::kMean, {1, 2}}, {build.add(Softmax{2}, {x})}));
@@ -116,8 +119,37 @@ TEST_CASE_METHOD(NnrtFixture, "An operator that the device rejects runs on the C
   CHECK(run(graph) == std::vector<std::string>{"", "", "", "the device does not support it", ""});
   CHECK(device.runs == 2);
 
-  device.has_accelerator = false;
+  device.accelerators = {"HIAI_F"};
   CHECK(run(graph) == std::vector<std::string>(5, "this system has no NPU"));
+}
+
+TEST_CASE_METHOD(NnrtFixture, "Only the operator that fails to build, or computes wrongly, goes to the CPU", "[nnrt]") {
+  constexpr int kMaxPool = 21;
+  add_block();
+  const bool builds = GENERATE(false, true);
+  (builds ? device.miscomputed_operator : device.unbuildable_operator) = kMaxPool;
+  const char* reason =
+      builds ? "the device computes something else than the CPU" : "NPU_0: NNRt failed to build the model (code 4)";
+  CHECK(run(graph) == std::vector<std::string>{"", "", "", reason, ""});
+  CHECK(device.runs == 2);
+}
+
+TEST_CASE_METHOD(NnrtFixture, "A device without FP16 still gets the work", "[nnrt]") {
+  add_block();
+  device.has_fp16 = false;
+  CHECK(run(graph) == std::vector<std::string>(5));
+  CHECK(device.calls["Compilation_EnableFloat16"] == 1);
+  CHECK(std::ranges::count(run(in_int8(graph), 0.9995), "") == 4);
+  CHECK(device.calls["Compilation_EnableFloat16"] == 1);
+}
+
+TEST_CASE_METHOD(NnrtFixture, "The accelerator that builds graphs is found, wherever it is listed", "[nnrt]") {
+  add_block();
+  device.accelerators = {"HIAI_F", "broken", "NPU_1"};
+  CHECK(run(graph) == std::vector<std::string>(5));
+  CHECK(device.calls["Compilation_Build"] == 1);
+  device.accelerators = {"broken", "other"};
+  CHECK(run(graph) == std::vector<std::string>(5));
 }
 
 TEST_CASE_METHOD(NnrtFixture, "Each session has its own executor, and the CPU serves one that gets none", "[nnrt]") {
@@ -125,6 +157,7 @@ TEST_CASE_METHOD(NnrtFixture, "Each session has its own executor, and the CPU se
   const std::vector<Tensor> inputs = random_inputs(graph, random);
   const Executable executable(lower(graph, {{Device::kNpu, 0, static_cast<uint32_t>(graph.nodes.size())}}).program,
                               {nullptr, &find_backend("nnrt")});
+  device.runs = 0;
   const auto shared_objects = device.live_objects;
   {
     Session first(executable);

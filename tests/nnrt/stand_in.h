@@ -14,7 +14,11 @@ namespace stand_in {
 struct Controls {
   std::string failing_function;  ///< Without "OH_NN".
   int rejected_operator = 0;
-  bool has_accelerator = true;
+  int unbuildable_operator = 0;  ///< One that the device says it supports.
+  int miscomputed_operator = 0;
+  bool has_fp16 = true;
+  /// They follow a CPU in the list. Only those named "NPU_..." or "other" can build a graph.
+  std::vector<std::string> accelerators{"NPU_0"};
 
   int runs = 0, live_objects = 0;
   std::vector<std::string> broken_rules;

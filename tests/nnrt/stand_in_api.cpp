@@ -2,13 +2,19 @@
 #include <array>
 #include <memory>
 #include <stdexcept>
+#include <utility>
 
 #include "nnrt/stand_in.h"
 
 namespace stand_in {
 
 Controls controls;
-constexpr std::array<size_t, 2> kDevices{7, 42};  // A CPU, then the accelerator.
+constexpr std::array<size_t, 4> kDevices{7, 42, 43, 44};  // A CPU, then the accelerators.
+
+const std::string& accelerator(size_t id) {
+  rule(id >= kDevices[1] && id < kDevices[1] + controls.accelerators.size(), "the device is an accelerator");
+  return controls.accelerators[id - kDevices[1]];
+}
 
 struct Counted {
   Counted() { ++controls.live_objects; }
@@ -32,7 +38,7 @@ struct Model : Counted {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;
   std::vector<uint32_t> inputs, outputs;
-  bool finished = false, built = false;
+  bool finished = false, built = false, build_was_tried = false, wants_fp16 = false;
   size_t device = 0;
   std::unique_ptr<bool[]> supported;
 
@@ -93,6 +99,10 @@ void run(const Model& model, Description** inputs, Description** outputs) {
     tensors[model.inputs[index]].data = inputs[index]->tensor.data;
   for (const Node& node : model.nodes) {
     compute(node, tensors);
+    if (node.type != controls.miscomputed_operator) continue;
+    std::vector<double> values = tensors[node.outputs[0]].values();
+    for (double& value : values) value = -value;
+    tensors[node.outputs[0]].assign(values);
   }
   for (size_t index = 0; index < model.outputs.size(); ++index) {
     const std::string& result = tensors[model.outputs[index]].data;
@@ -115,11 +125,17 @@ EXPORT int OH_NNDevice_GetAllDevicesID(const size_t** ids, uint32_t* count) {
   return call(__func__, [&] {
     rule(*ids == nullptr, "out-pointers start as null");
     *ids = kDevices.data();
-    *count = controls.has_accelerator ? 2 : 1;
+    *count = 1 + controls.accelerators.size();
   });
 }
 EXPORT int OH_NNDevice_GetType(size_t id, int* type) {
-  return call(__func__, [&] { *type = id == kDevices[1] ? 3 : 1; });
+  return call(__func__, [&] { *type = id == kDevices[0] ? 1 : 3; });
+}
+EXPORT int OH_NNDevice_GetName(size_t id, const char** name) {
+  return call(__func__, [&] {
+    rule(*name == nullptr, "out-pointers start as null");
+    *name = accelerator(id).c_str();
+  });
 }
 
 EXPORT void* OH_NNTensorDesc_Create() {
@@ -205,7 +221,8 @@ EXPORT int OH_NNModel_Finish(Model* self) {
 }
 EXPORT int OH_NNModel_GetAvailableOperations(Model* self, size_t device, const bool** supported, uint32_t* count) {
   return call(__func__, [&] {
-    rule(self->finished && device == kDevices[1] && *supported == nullptr, "after Finish, with a null out-pointer");
+    rule(accelerator(device) != "HIAI_F", "that device is given only precompiled models");
+    rule(self->finished && *supported == nullptr, "after Finish, with a null out-pointer");
     *supported = self->supported.get();
     *count = self->nodes.size();
   });
@@ -221,14 +238,21 @@ EXPORT void OH_NNCompilation_Destroy(Model** self) { destroy(self); }
 EXPORT int OH_NNCompilation_SetDevice(Model* self, size_t device) {
   return call(__func__, [&] { self->device = device; });
 }
-EXPORT int OH_NNCompilation_EnableFloat16(Model* /*self*/, bool /*enable*/) { return 4; }
+EXPORT int OH_NNCompilation_EnableFloat16(Model* self, bool enable) {
+  return call(__func__, [&] { self->wants_fp16 = enable; });
+}
 EXPORT int OH_NNCompilation_Build(Model* self) {
-  return call(__func__, [&] {
-    rule(self->device == kDevices[1], "the device is set");
-    for (const Node& node : self->nodes)
+  constexpr int kOperationForbidden = 4;
+  const int status = call(__func__, [&] {
+    rule(!std::exchange(self->build_was_tried, true), "a compilation is built once");
+    const std::string& name = accelerator(self->device);
+    self->built = (name.rfind("NPU_", 0) == 0 || name == "other") && (controls.has_fp16 || !self->wants_fp16);
+    for (const Node& node : self->nodes) {
       rule(node.type != controls.rejected_operator, "the device takes every operator");
-    self->built = true;
+      if (node.type == controls.unbuildable_operator) self->built = false;
+    }
   });
+  return status == 0 && !self->built ? kOperationForbidden : status;
 }
 
 EXPORT void* OH_NNExecutor_Construct(Model* compilation) {
@@ -254,7 +278,7 @@ EXPORT int OH_NNExecutor_RunSync(Model* self, Description** inputs, size_t input
 
 EXPORT void* OH_NNTensor_Create(size_t device, Description* description) {
   return create(__func__, [&] {
-    rule(device == kDevices[1], "memory is the device's");
+    rule(!accelerator(device).empty(), "memory is the device's");
     auto* made = new Description(*description);
     made->tensor.data.assign(made->tensor.bytes(), '\0');
     return made;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <mutex>
 #include <optional>
 
@@ -8,6 +9,8 @@
 namespace omf::nnrt {
 namespace {
 
+constexpr const char* kUnsupported = "the device does not support it";
+
 /// The device's copies of a graph's inputs, or of its outputs.
 struct Ports {
   std::vector<TensorId> ids;
@@ -16,24 +19,77 @@ struct Ports {
   std::vector<void*> buffers;
 };
 
-/// A model that has been built for the device.
+/// The message of the Error that `action` throws, or nothing.
+template <class Action>
+std::string failure_of(Action action) {
+  try {
+    action();
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+/// A model that has been built for a device.
 struct Compiled {
   Library library;
+  size_t device;
   std::shared_ptr<Model> model;
   std::shared_ptr<Compilation> compilation;
   std::vector<TensorId> inputs, outputs;
 };
 
+std::shared_ptr<Compilation> build(const Library& library, const Graph& graph, size_t device, bool in_fp16) {
+  // No cache folder is set: compiled files would hold an encrypted model's weights in the clear.
+  auto compilation =
+      own(library.Compilation_Construct(graph.model.get()), library.Compilation_Destroy, "a compilation");
+  check(library.Compilation_SetDevice(compilation.get(), device), "choose the device");
+  if (in_fp16) check(library.Compilation_EnableFloat16(compilation.get(), true), "enable FP16");
+  check(library.Compilation_Build(compilation.get()), "build the model");
+  return compilation;
+}
+
+std::shared_ptr<Compilation> build_for(const Library& library, const Graph& graph, const Accelerator& device,
+                                       bool allows_fp16) {
+  const std::vector<bool> supported = graph.supported(device);
+  require(std::count(supported.begin(), supported.end(), false) == 0, kUnsupported);
+  // Only the build tells whether a device has FP16, and a compilation cannot be built twice.
+  std::shared_ptr<Compilation> compilation;
+  if (allows_fp16 && graph.has_floats) failure_of([&] { compilation = build(library, graph, device.id, true); });
+  return compilation != nullptr ? compilation : build(library, graph, device.id, false);
+}
+
+/// For the first accelerator that can.
 Compiled compile_for_device(const Partition& partition, const Program& program) {
   const Library library;
   const Graph graph(library, program, partition.first, partition.count);
-  // No cache folder is set: compiled files would hold an encrypted model's weights in the clear.
-  const auto compilation =
-      own(library.Compilation_Construct(graph.model.get()), library.Compilation_Destroy, "a compilation");
-  check(library.Compilation_SetDevice(compilation.get(), library.device), "choose the device");
-  if (partition.half_precision) library.Compilation_EnableFloat16(compilation.get(), true);  // Not every device can.
-  check(library.Compilation_Build(compilation.get()), "build the model");
-  return {library, graph.model, compilation, graph.inputs, graph.outputs};
+  std::string failures;
+  for (const Accelerator& device : library.accelerators) {
+    try {
+      const auto compilation = build_for(library, graph, device, partition.half_precision);
+      return {library, device.id, graph.model, compilation, graph.inputs, graph.outputs};
+    } catch (const Error& error) {
+      failures += cat(failures.empty() ? "" : "; ", device.name, ": ", error.what());
+    }
+  }
+  fail(failures);
+}
+
+/// Per operation, why no accelerator takes it, or nothing.
+std::vector<std::string> ask_devices(const Library& library, const Program& program, size_t first, size_t count) {
+  std::optional<Graph> graph;
+  const std::string untranslated = failure_of([&] { graph.emplace(library, program, first, count); });
+  std::vector<std::string> reasons(count, graph ? kUnsupported : untranslated);
+  if (!graph) return reasons;
+  for (const Accelerator& device : library.accelerators) {
+    std::vector<bool> supported(count);
+    const std::string failure = failure_of([&] { supported = graph->supported(device); });
+    for (size_t index = 0; index < count; ++index) {
+      if (supported[index]) reasons[index].clear();
+      if (!reasons[index].empty() && !failure.empty()) reasons[index] = cat(device.name, ": ", failure);
+    }
+  }
+  return reasons;
 }
 
 /// One session's executor and buffers, so that sessions need not take turns.
@@ -41,6 +97,7 @@ class DeviceInstance final : public PartitionInstance {
  public:
   DeviceInstance(const Compiled& compiled, const Program& program)
       : library_(compiled.library),
+        device_(compiled.device),
         program_(program),
         executor_(
             own(library_.Executor_Construct(compiled.compilation.get()), library_.Executor_Destroy, "an executor")),
@@ -67,7 +124,7 @@ class DeviceInstance final : public PartitionInstance {
       const auto description =
           own(describe(executor_.get(), ports.tensors.size()), library_.TensorDesc_Destroy, "a port");
       ports.owners.push_back(
-          own(library_.Tensor_Create(library_.device, description.get()), library_.Tensor_Destroy, "a buffer"));
+          own(library_.Tensor_Create(device_, description.get()), library_.Tensor_Destroy, "a buffer"));
       ports.tensors.push_back(ports.owners.back().get());
       ports.buffers.push_back(library_.Tensor_GetDataBuffer(ports.tensors.back()));
       size_t bytes = 0;
@@ -79,6 +136,7 @@ class DeviceInstance final : public PartitionInstance {
   }
 
   const Library& library_;
+  size_t device_;
   const Program& program_;
   std::shared_ptr<Executor> executor_;
   Ports inputs_, outputs_;
@@ -102,17 +160,6 @@ class DevicePartition final : public CompiledPartition {
   mutable std::mutex mutex_;  ///< NNRt does not promise that a compilation can serve two threads.
 };
 
-/// The message of the Error that `action` throws, or nothing.
-template <class Action>
-std::string failure_of(Action action) {
-  try {
-    action();
-    return "";
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
-
 class NnrtBackend final : public Backend {
  public:
   bool runs_on_host() const override { return false; }
@@ -135,12 +182,9 @@ class NnrtBackend final : public Backend {
       end = begin;
       while (end < reasons.size() && reasons[end].empty()) ++end;
       if (end == begin) continue;
-      std::vector<bool> supported(end - begin);
-      const std::string failure = failure_of(
-          [&] { supported = Graph(*library, context.program, partition.first + begin, end - begin).supported(); });
-      for (size_t index = begin; index < end; ++index) {
-        if (!supported[index - begin]) reasons[index] = failure.empty() ? "the device does not support it" : failure;
-      }
+      const std::vector<std::string> answers =
+          ask_devices(*library, context.program, partition.first + begin, end - begin);
+      std::copy(answers.begin(), answers.end(), reasons.begin() + static_cast<ptrdiff_t>(begin));
     }
     return reasons;
   }

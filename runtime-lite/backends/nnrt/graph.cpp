@@ -47,11 +47,10 @@ Graph::Graph(const Library& library, const Program& program, size_t first, size_
   check(library.Model_Finish(model.get()), "finish a model");
 }
 
-std::vector<bool> Graph::supported() const {
+std::vector<bool> Graph::supported(const Accelerator& device) const {
   const bool* flags = nullptr;
   uint32_t count = 0;
-  check(library_.Model_GetAvailableOperations(model.get(), library_.device, &flags, &count),
-        "say what the device supports");
+  check(library_.Model_GetAvailableOperations(model.get(), device.id, &flags, &count), "say what the device supports");
   require(count == owners_.size(), "NNRt answered for ", count, " operators of ", owners_.size());
   std::vector<bool> operations(owners_.back() + 1, true);
   for (uint32_t node = 0; node < count; ++node) {
@@ -99,6 +98,7 @@ uint32_t Graph::tensor(TensorId id, bool as_stored) {
   const TensorType type = widens ? slot.type.decoded() : slot.type;
   std::string data(slot.constant ? type.bytes() : 0, '\0');
   if (slot.constant) copy_across(type, (widens ? slot.constant.decoded() : slot.constant).data<void>(), data.data());
+  has_floats |= widens;
   const DataType stored = widens                           ? DataType::kFloat32
                           : type.encoding.is_accumulator() ? DataType::kInt32
                                                            : DataType::kInt8;

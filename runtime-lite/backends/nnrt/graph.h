@@ -14,10 +14,11 @@ class Graph {
   Graph(const Library& library, const Program& program, size_t first, size_t count);
 
   /// Per operation, whether the device takes all that it became.
-  std::vector<bool> supported() const;
+  std::vector<bool> supported(const Accelerator& device) const;
 
   std::shared_ptr<Model> model;
   std::vector<TensorId> inputs, outputs;
+  bool has_floats = false;
 
  private:
   uint32_t add_tensor(DataType type, const Shape& shape, std::string_view data, const Encoding& encoding = {});

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 namespace omf::nnrt {
 
 Library::Library() {
@@ -25,10 +27,16 @@ Library::Library() {
   check(Device_GetAllDevicesID(&ids, &count), "list its devices");
   for (uint32_t index = 0; index < count; ++index) {
     int type = 0;
-    device = ids[index];
-    if (Device_GetType(device, &type) == 0 && type == kAccelerator) return;
+    const char* name = nullptr;
+    if (Device_GetType(ids[index], &type) != 0 || type != kAccelerator) continue;
+    if (Device_GetName(ids[index], &name) == 0 && name != nullptr) accelerators.push_back({ids[index], name});
   }
-  unsupported("this system has no NPU");
+  // A Kirin lists two, in no promised order. "NPU_..." builds graphs, and "HIAI_F" takes only precompiled models.
+  const auto takes_no_graphs = [](const Accelerator& device) { return device.name.rfind("HIAI_F", 0) == 0; };
+  accelerators.erase(std::remove_if(accelerators.begin(), accelerators.end(), takes_no_graphs), accelerators.end());
+  std::stable_partition(accelerators.begin(), accelerators.end(),
+                        [](const Accelerator& device) { return device.name.rfind("NPU_", 0) == 0; });
+  if (accelerators.empty()) unsupported("this system has no NPU");
 }
 
 }  // namespace omf::nnrt

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "format/error.h"
 #include "runtime-lite/backends/nnrt/codes.h"
@@ -29,6 +31,7 @@ constexpr int kAccelerator = 3;
 #define OMF_NNRT_FUNCTIONS(F)                                                                      \
   F(Device_GetAllDevicesID, int, const size_t**, uint32_t*)                                        \
   F(Device_GetType, int, size_t, int*)                                                             \
+  F(Device_GetName, int, size_t, const char**)                                                     \
   F(TensorDesc_Create, TensorDesc*, void)                                                          \
   F(TensorDesc_Destroy, int, TensorDesc**)                                                         \
   F(TensorDesc_SetDataType, int, TensorDesc*, DataType)                                            \
@@ -64,7 +67,12 @@ constexpr int kAccelerator = 3;
   F(Tensor_GetSize, int, const DeviceTensor*, size_t*)                                             \
   F(Tensor_Destroy, int, DeviceTensor**)
 
-/// The library's functions, and its first accelerator.
+struct Accelerator {
+  size_t id = 0;
+  std::string name;
+};
+
+/// The library's functions, and the devices that can build a graph.
 struct Library {
   /// Throws if either is missing.
   Library();
@@ -72,7 +80,7 @@ struct Library {
 #define OMF_DECLARE(name, result, ...) result (*name)(__VA_ARGS__) = nullptr;  // NOLINT(bugprone-macro-parentheses)
   OMF_NNRT_FUNCTIONS(OMF_DECLARE)
 #undef OMF_DECLARE
-  size_t device = 0;
+  std::vector<Accelerator> accelerators;  ///< In the order in which to try them.
 };
 
 inline void check(int code, const char* step) { require(code == 0, "NNRt failed to ", step, " (code ", code, ")"); }

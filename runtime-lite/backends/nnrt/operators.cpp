@@ -104,6 +104,16 @@ struct Translator {
     return pool(op, OperatorType::kAvgPool, {Tag::kAvgPoolKernel, Tag::kAvgPoolStride, Tag::kAvgPoolPad});
   }
 
+  /// NNRt wants the slopes as a plain list, one per channel.
+  Node prelu() const {
+    const int64_t channels = type(0).channels();
+    if (type(1).shape == Shape{channels}) return {OperatorType::kPrelu};
+    const Tensor& slopes = tensors[operation.inputs[1]].constant;
+    const bool is_per_channel = slopes && slopes.elements() == channels && type(1).channels() == channels;
+    expect(is_per_channel && !type(0).is_quantized(), "PRelu but per channel");
+    return {OperatorType::kPrelu, {parameter(Tag::kTensor, DataType::kFloat32, slopes.to_floats())}, 1};
+  }
+
   Node operator()(const Binary& op) const {
     switch (op.kind) {
       case BinaryKind::kAdd:
@@ -119,8 +129,7 @@ struct Translator {
       case BinaryKind::kMax:
         return {OperatorType::kMaximum};
       case BinaryKind::kPRelu:
-        expect(type(1).shape == Shape{type(0).channels()}, "PRelu but per channel");
-        return {OperatorType::kPrelu};
+        return prelu();
       default:
         return operator()<Binary>(op);
     }
