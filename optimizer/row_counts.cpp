@@ -1,42 +1,69 @@
 #include "optimizer/row_counts.h"
 
+#include <algorithm>
+
 namespace omf {
 
-bool RowCounts::keeps_rows(const Graph& graph, const Node& node, ValueId count) const {
-  const Shape& result = graph.shape(node.output());
-  if (result.empty()) return false;
-  // With room for one row, a reshape cannot tell the rows from any other axis of length 1.
-  if (result[0] <= 1 && node.as<Reshape>() != nullptr) return false;
+std::optional<CountedAxis> RowCounts::find(ValueId id) const {
+  const auto found = counts_.find(id);
+  return found == counts_.end() ? std::nullopt : std::optional(found->second);
+}
 
-  for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
-    const ValueId id = node.inputs[operand];
-    if (id == kAbsent) continue;
-    const SourceAxis along_rows = graph.source_axis(node, operand, 0);
-    if (of(id) != kAbsent) {
-      if (of(id) != count || along_rows != 0) return false;
-    } else if (along_rows && result[0] > 1) {
-      return false;  // It has a value for every row, valid or not, so the source model's shapes would not have matched.
-    }
+ValueId RowCounts::of(ValueId id) const {
+  const std::optional<CountedAxis> counted = find(id);
+  if (!counted) return kAbsent;
+  if (counted->axis != 0) {
+    unsupported(
+        "the length of axis ", counted->axis,
+        " depends on the data, as only an output's first may; move it to the front, or pad it to a fixed length");
   }
-  return true;
+  return counted->count;
+}
+
+std::optional<int64_t> RowCounts::result_axis(const Graph& graph, const Node& node) const {
+  const Shape& result = graph.shape(node.output());
+  for (int64_t axis = 0; axis < std::ssize(result); ++axis) {
+    // With room for one element, a reshape cannot tell the counted axis from any other of length 1.
+    bool passes = result[axis] > 1 || node.as<Reshape>() == nullptr;
+    for (size_t operand = 0; passes && operand < node.inputs.size(); ++operand) {
+      if (node.inputs[operand] == kAbsent) continue;
+      const SourceAxis source = graph.source_axis(node, operand, axis);
+      const std::optional<CountedAxis> counted = find(node.inputs[operand]);
+      // An operand with a value for every index, valid or not, would not have matched in the source model.
+      passes = counted ? source == counted->axis : !source || result[axis] <= 1;
+    }
+    if (passes) return axis;
+  }
+  return std::nullopt;
 }
 
 void RowCounts::follow(const Graph& graph) {
   while (followed_ < graph.nodes.size()) {
     const Node& node = graph.nodes[followed_++];
-    const auto source = std::ranges::find_if(node.inputs, [&](ValueId id) { return of(id) != kAbsent; });
-    if (source != node.inputs.end()) {
-      if (!keeps_rows(graph, node, of(*source))) refuse_data_dependent();
-      counts_[node.output()] = of(*source);
-    } else if (node.as<NonMaxSuppression>() != nullptr) {
-      counts_[node.outputs[0]] = node.outputs[1];
+    // The source model only runs where counts that meet are equal, so the first stands for all.
+    const auto source = std::ranges::find_if(node.inputs, [&](ValueId id) { return counts_.contains(id); });
+    if (source == node.inputs.end()) {
+      if (node.as<NonMaxSuppression>() != nullptr) counts_[node.outputs[0]] = {.axis = 0, .count = node.outputs[1]};
+      continue;
     }
+    const std::optional<int64_t> axis = result_axis(graph, node);
+    if (!axis) {
+      followed_ = graph.nodes.size();  // The rest belongs to the same source node, and is no fault of the next.
+      refuse_data_dependent();
+    }
+    counts_[node.output()] = {.axis = *axis, .count = counts_.at(*source).count};
   }
+}
+
+void RowCounts::declare(const Graph& graph, const std::optional<CountedAxis>& counted) {
+  ensure(++followed_ == graph.nodes.size(), "nodes were added without being followed");
+  if (counted) counts_[graph.nodes.back().output()] = *counted;
 }
 
 void refuse_data_dependent() {
   unsupported(
-      "it depends on how many boxes NonMaxSuppression keeps; cut before it with --outputs and finish on the host");
+      "it mixes elements along an axis whose length depends on the data, as after NonMaxSuppression or NonZero; cut "
+      "before it with --outputs and finish on the host");
 }
 
 }  // namespace omf

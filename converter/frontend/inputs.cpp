@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "calibration/samples/npy.h"
 #include "format/error.h"
+#include "format/file.h"
 #include "support/text.h"
 
 namespace omf {
@@ -58,6 +60,22 @@ Shape default_shape(const DeclaredInput& input, const Symbols& symbols, std::vec
                           ", which is empty; if 0 stands for an open dimension, give its length with --input-shape"));
   }
   return shape;
+}
+
+bool is_array_file(const std::string& value) { return lowercase(value).ends_with(".npy"); }
+
+/// One number of a fixed input, which must fit `dtype` exactly unless that is a float.
+Tensor parse_element(const std::string& text, DType dtype) {
+  if (dtype == DType::kFloat32) {
+    const std::optional<double> real = parse_real(text);
+    require(real.has_value(), "'", text, "' is not a number");
+    return Tensor::of_floats({}, {static_cast<float>(*real)});
+  }
+  const std::string word = lowercase(text);
+  const std::optional<int64_t> integer = word == "true" ? 1 : word == "false" ? 0 : parse_integer(text);
+  Tensor element = Tensor::of_ints({}, {integer.value_or(0)}, dtype);
+  require(integer == element.to_ints().front(), "'", text, "' is not a value of type ", name_of(dtype));
+  return element;
 }
 
 }  // namespace
@@ -121,6 +139,62 @@ std::vector<Shape> bind_shapes(const std::vector<DeclaredInput>& inputs, const I
     shapes.push_back(given.contains(input.name) ? given.at(input.name) : default_shape(input, symbols, notices));
   }
   return shapes;
+}
+
+void parse_fixed_input(const std::string& text, FixedInputs& fixed) {
+  const size_t equals = text.find('=');
+  const bool has_both_sides = equals != std::string::npos && equals > 0 && equals + 1 < text.size();
+  if (!has_both_sides || !fixed.emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
+    fail_as(ErrorKind::kUsage, "--set-input '", text,
+            "' is not valid; name each input once, like sr=16000 or mask=mask.npy");
+  }
+}
+
+std::vector<std::string> files_of(const FixedInputs& fixed) {
+  std::vector<std::string> files;
+  for (const auto& [name, value] : fixed) {
+    if (is_array_file(value)) files.push_back(value);
+  }
+  return files;
+}
+
+InputShapes with_fixed_shapes(const std::vector<DeclaredInput>& inputs, InputShapes given, const FixedInputs& fixed) {
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &DeclaredInput::name);
+  for (const auto& entry : fixed) {
+    const std::string& name = entry.first;
+    const std::string& value = entry.second;
+    const auto input = std::ranges::find(inputs, name, &DeclaredInput::name);
+    require(input != inputs.end(), "--set-input names '", name, "', but the model's inputs are: ", join(names),
+            suggestion(name, names));
+    if (is_array_file(value)) {
+      const Shape shape = with_context(value, [&] { return parse_npy(read_file(value)).shape; });
+      require(input->accepts(shape), value, " has the shape ", to_string(shape), ", but the model declares '", name,
+              "' as [", input->dimensions_text(), "]");
+      given[name] = shape;
+    } else if (!input->dimensions) {
+      const int64_t count = std::ssize(split(value, ','));
+      given.emplace(name, count == 1 ? Shape{} : Shape{count});
+    }
+  }
+  return given;
+}
+
+Tensor fixed_value(const FixedInputs& fixed, const std::string& name, TensorType type) {
+  if (type.dtype == DType::kFloat16) type.dtype = DType::kFloat32;
+  const std::string& value = fixed.at(name);
+  return with_context(cat("--set-input ", name), [&] {
+    if (is_array_file(value)) return parse_npy(read_file(value)).extract(0, type);
+    std::string listed;
+    for (const std::string& number : split(value, ',')) listed += parse_element(number, type.dtype).bytes().view();
+    const int64_t count = std::ssize(listed) / type.element_bytes();
+    require(count == 1 || count == type.elements(), "the input is ", to_string(type), ", so give one number or all ",
+            type.elements());
+    const auto fill = [&](uint8_t* out) {
+      for (int64_t byte = 0; byte < type.bytes(); ++byte) out[byte] = listed[byte % listed.size()];
+    };
+    return Tensor(type, Bytes::create(type.bytes(), fill));
+  });
 }
 
 }  // namespace omf

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "format/types.h"
+#include "format/tensor.h"
 
 namespace omf {
 
@@ -38,5 +38,17 @@ InputShapes parse_input_shapes(const std::string& text);
 /// 0 that `given` does not replace stays 0, with a notice too.
 std::vector<Shape> bind_shapes(const std::vector<DeclaredInput>& inputs, const InputShapes& given,
                                std::vector<std::string>& notices);
+
+/// Values for some of a model's inputs, by name. Each is a list of numbers, or the path of a .npy file.
+using FixedInputs = std::map<std::string, std::string>;
+
+/// Reads "sr=16000", "scale=0.5,0.5" or "mask=mask.npy" into `fixed`.
+void parse_fixed_input(const std::string& text, FixedInputs& fixed);
+/// The .npy files among the values.
+std::vector<std::string> files_of(const FixedInputs& fixed);
+/// `given`, and the shapes that fixed inputs bring with them. Throws if one is not among `inputs`.
+InputShapes with_fixed_shapes(const std::vector<DeclaredInput>& inputs, InputShapes given, const FixedInputs& fixed);
+/// The constant for a fixed input. A single number fills the whole tensor. Float16 is given as float32.
+Tensor fixed_value(const FixedInputs& fixed, const std::string& name, TensorType type);
 
 }  // namespace omf

@@ -38,7 +38,8 @@ TEST_CASE("Each opset keeps its own meaning", "[import]") {
   };
   CHECK(run(grouped("[1] g = {2}"), {1, 3}, 18) == Floats{0, 4});
   CHECK(run(grouped("[2] g = {2, 5}"), {1, 3}, 21) == Floats{0, 10});
-  CHECK_REFUSED(run(softmax, {}, 24), "opset 24 is too new");
+  CHECK(run(softmax, {0, 0, 0, 0}, 27) == Floats{0.5, 0.5, 0.5, 0.5});
+  CHECK_REFUSED(run(softmax, {}, 28), "opset 28 is too new");
 }
 
 TEST_CASE("One error lists every node that cannot be converted", "[import]") {
@@ -64,7 +65,7 @@ TEST_CASE("Functions and known branches are inlined", "[import]") {
            "Det(x) }> }";
   };
   CHECK(run(branch("n = Size(x) c = Equal(n, one)"), {3}) == Floats{-3});
-  CHECK_REFUSED(run(branch("c = Cast<to = 9>(x)"), {3}), "If:");
+  CHECK_REFUSED(run(branch("c = Cast<to = 9>(x)"), {3}), "--set-input");
 }
 
 TEST_CASE("Overloads and default attributes of functions count, whatever the ONNX library knows", "[import]") {
@@ -106,7 +107,7 @@ TEST_CASE("A dimension that an old exporter wrote as 0 can be given", "[import]"
 }
 
 TEST_CASE("Cutting the graph drops what cannot be converted", "[import]") {
-  const onnx::ModelProto model = onnx_model("(float[1] x) => (float[] y) { middle = Neg(x)  y = NonZero(middle) }");
+  const onnx::ModelProto model = onnx_model("(float[1] x) => (float[] y) { middle = Neg(x)  y = Det(middle) }");
   CHECK(run(import_model(model, {{}, {"middle"}}).graph, {2}) == Floats{-2});
   CHECK_REFUSED(import_model(model, {{}, {"midle"}}), "did you mean 'middle'");
 }

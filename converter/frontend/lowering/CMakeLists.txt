@@ -1,2 +1,4 @@
 omforge_sources(omforge_converter
-  axes.cpp import_builder.cpp layers.cpp pools.cpp reductions.cpp refusals.cpp resize.cpp windows.cpp)
+  attention.cpp axes.cpp channels_first.cpp counts.cpp import_builder.cpp integer_products.cpp layers.cpp
+  linear_form.cpp patches.cpp pools.cpp reductions.cpp refusals.cpp resize.cpp sampling.cpp spectra.cpp term.cpp
+  unrolled_cell.cpp weight_blocks.cpp windows.cpp)

@@ -31,6 +31,31 @@ ValueId erase_axes(Builder& b, ValueId x, Shape axes) {
   return b.reshape(x, shape);
 }
 
+ValueId stack(Builder& b, std::vector<ValueId> parts, int64_t axis) {
+  for (ValueId& part : parts) {
+    require(axis <= b.rank(part), "the tensors differ in rank");
+    part = insert_axis(b, part, b.rank(part) - axis);
+  }
+  return b.concat(std::move(parts), axis);
+}
+
+std::vector<ValueId> split_into(Builder& b, ValueId x, int64_t axis, const Shape& sizes) {
+  const int64_t length = b.shape(x)[axis];
+  std::vector<ValueId> parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    require(size >= 0 && size <= length - start, "the parts do not fit an axis of ", length);
+    parts.push_back(b.slice(x, axis, start, size));
+    start += size;
+  }
+  require(start == length, "the parts do not add up to an axis of ", length);
+  return parts;
+}
+
+ValueId pick_index(Builder& b, ValueId x, int64_t axis, int64_t index) {
+  return erase_axes(b, b.slice(x, axis, index, 1), {axis});
+}
+
 ValueId to_channels_last(Builder& b, ValueId x) {
   if (b.rank(x) != 3 && b.rank(x) != 4) {
     unsupported("only 1-D and 2-D windows are supported, and the input is ", to_string(b.type(x)));

@@ -16,6 +16,13 @@ ValueId erase_axis(Builder& b, ValueId x, int64_t axes_after);
 /// Removes the given axes, which have length 1.
 ValueId erase_axes(Builder& b, ValueId x, Shape axes);
 
+/// Stacks tensors of one shape along a new axis.
+ValueId stack(Builder& b, std::vector<ValueId> parts, int64_t axis);
+/// Cuts an axis into parts, whose sizes must add up to its length.
+std::vector<ValueId> split_into(Builder& b, ValueId x, int64_t axis, const Shape& sizes);
+/// One index of an axis, without that axis.
+ValueId pick_index(Builder& b, ValueId x, int64_t axis, int64_t index);
+
 /// [N, C, H, W] or [N, C, W] as NHWC, the layout of the core's spatial operators. A line becomes a picture of one row.
 ValueId to_channels_last(Builder& b, ValueId x);
 /// The way back, to a tensor of `rank` axes.

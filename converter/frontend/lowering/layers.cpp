@@ -6,12 +6,28 @@
 namespace omf {
 namespace {
 
-/// The bias is an Add of its own. If it is constant, a pass fuses it into the layer.
-ValueId add_layer(ImportBuilder& b, const Op& op, ValueId input, ValueId weights, ValueId bias = kAbsent) {
+ValueId add_unbiased_layer(ImportBuilder& b, const Op& op, ValueId input, ValueId weights) {
   const ValueId zeros = b.constant(Tensor::zeros({.dtype = DType::kFloat32, .shape = {b.shape(weights).front()}}));
-  const ValueId sums = b.add(op, {input, b.restore_integers(weights), zeros});
-  if (bias == kAbsent) return sums;
-  return b.binary(BinaryKind::kAdd, sums, b.reshape(bias, {b.type(sums).channels()}));
+  return b.add(op, {input, weights, zeros});
+}
+
+/// The integer kernels have no zero points for weights. What those add is a channel's offset times the sum of the
+/// inputs that it reads, and that sum is a second integer layer, of ones. Without groups, one channel of it serves all.
+ValueId offset_term(ImportBuilder& b, const Op& op, ValueId input, const RestoredWeights& weights, int64_t groups) {
+  TensorType type{.dtype = DType::kFloat32, .shape = b.shape(weights.stored), .encoding = Encoding::int8({1})};
+  if (groups == 1) type.shape.front() = 1;
+  const std::vector<int8_t> ones(type.elements(), 1);
+  const ValueId sums = add_unbiased_layer(b, op, input, b.constant(Tensor::copy_of(type, ones.data())));
+  return b.binary(BinaryKind::kMul, sums, b.floats(weights.offsets));
+}
+
+/// The bias is an Add of its own. If it is constant, a pass fuses it into the layer.
+ValueId add_layer(ImportBuilder& b, const Op& op, ValueId input, ValueId weights, ValueId bias, int64_t groups = 1) {
+  const RestoredWeights restored = b.restore_integers(weights);
+  ValueId sums = add_unbiased_layer(b, op, input, restored.stored);
+  if (bias != kAbsent) sums = b.binary(BinaryKind::kAdd, sums, b.reshape(bias, {b.type(sums).channels()}));
+  if (restored.offsets.empty()) return sums;
+  return b.binary(BinaryKind::kAdd, sums, offset_term(b, op, input, restored, groups));
 }
 
 template <class Kind>
@@ -20,7 +36,7 @@ ValueId add_convolution(ImportBuilder& b, const ConvolutionArguments& arguments,
   op.rows = windows.rows;
   op.cols = windows.cols;
   op.groups = arguments.groups;
-  return add_layer(b, op, arguments.input, arguments.weights, arguments.bias);
+  return add_layer(b, op, arguments.input, arguments.weights, arguments.bias, arguments.groups);
 }
 
 /// The core multiplies only float matrices, so this is a broadcast product and a sum.
@@ -45,6 +61,11 @@ ValueId lower_transposed_convolution(ImportBuilder& b, const ConvolutionArgument
                                            .cols = transposed_window(given.cols, given.padding, width, input[2])});
 }
 
+ValueId lower_fully_connected(ImportBuilder& b, ValueId input, ValueId weights, ValueId bias) {
+  check_rank(b.type(weights), 2);
+  return add_layer(b, FullyConnected{}, input, weights, bias);
+}
+
 ValueId lower_matmul(ImportBuilder& b, ValueId left, ValueId right) {
   require(b.rank(left) >= 1 && b.rank(right) >= 1, "cannot multiply scalars as matrices");
   // A vector counts as a column on the right, and as a row on the left.
@@ -61,7 +82,7 @@ ValueId lower_matmul(ImportBuilder& b, ValueId left, ValueId right) {
   if (b.graph().constant(right) == nullptr || !is_one_matrix) return b.add(MatMul{}, {left, right});
   const ValueId weights = b.transpose(b.reshape(right, {inputs, outputs}), {1, 0});
   b.pass_scales(right, weights);
-  const ValueId result = add_layer(b, FullyConnected{}, left, weights);
+  const ValueId result = lower_fully_connected(b, left, weights);
   return b.reshape(result, infer_types(MatMul{}, b.graph().operands({left, right})).front().shape);
 }
 

@@ -18,6 +18,9 @@ ValueId lower_convolution(ImportBuilder& b, const ConvolutionArguments& argument
 ValueId lower_transposed_convolution(ImportBuilder& b, const ConvolutionArguments& arguments,
                                      const TransposedExtent& height, const TransposedExtent& width);
 
+/// `input` is [..., I], and `weights` are constant [O, I].
+ValueId lower_fully_connected(ImportBuilder& b, ValueId input, ValueId weights, ValueId bias = kAbsent);
+
 /// NumPy's matmul. A constant right-hand matrix makes it a FullyConnected, which can be quantized.
 ValueId lower_matmul(ImportBuilder& b, ValueId left, ValueId right);
 

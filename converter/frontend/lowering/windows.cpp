@@ -12,19 +12,19 @@ void share_padding(Window& window, Padding padding, int64_t total) {
   window.pad_after = total - window.pad_before;
 }
 
-void pad_to_same(Window& window, Padding padding, int64_t input) {
+}  // namespace
+
+Window with_explicit_padding(Window window, Padding padding, int64_t input) {
+  if (padding == Padding::kExplicit) return window;
   const int64_t last_start = (ceil_div(input, window.stride) - 1) * window.stride;
   share_padding(window, padding, std::max<int64_t>(0, last_start + window.span() - input));
+  return window;
 }
-
-}  // namespace
 
 Windows with_explicit_padding(Windows windows, const Shape& input) {
   if (windows.padding == Padding::kExplicit) return windows;
-  pad_to_same(windows.rows, windows.padding, input[1]);
-  pad_to_same(windows.cols, windows.padding, input[2]);
-  windows.padding = Padding::kExplicit;
-  return windows;
+  return {.rows = with_explicit_padding(windows.rows, windows.padding, input[1]),
+          .cols = with_explicit_padding(windows.cols, windows.padding, input[2])};
 }
 
 // Here padding crops the result, so cells are appended by making it negative.

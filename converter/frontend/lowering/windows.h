@@ -19,6 +19,8 @@ struct Windows {
   Padding padding = Padding::kExplicit;
 };
 
+/// The same window with explicit padding, for an axis of length `input`.
+Window with_explicit_padding(Window window, Padding padding, int64_t input);
 /// The same windows with explicit padding, for an NHWC input.
 Windows with_explicit_padding(Windows windows, const Shape& input);
 

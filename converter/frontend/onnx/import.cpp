@@ -1,4 +1,4 @@
-// Walks an ONNX graph, inlining functions and If branches, and hands each node to its import rule.
+// Walks an ONNX graph, inlining functions, and hands each node to its import rule.
 
 #include "converter/frontend/onnx/import.h"
 
@@ -12,14 +12,10 @@
 #include "converter/frontend/onnx/node_order.h"
 #include "converter/frontend/onnx/rules.h"
 #include "format/limits.h"
-#include "optimizer/row_counts.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
-
-/// Stands for a tensor that could not be imported. What reads it is skipped, without an error of its own.
-constexpr ValueId kUnknown = -2;
 
 // Field numbers from IR versions 9 and 10.
 constexpr int kNodeOverloadField = 8;
@@ -30,8 +26,8 @@ using Attributes = std::map<std::string, const onnx::AttributeProto*>;
 
 /// The names that a graph, a branch or a function body sees.
 struct Scope {
-  Scope* outer = nullptr;  ///< For a branch.
-  std::string prefix;      ///< For the names of nodes in functions.
+  Scope* outer = nullptr;  ///< For a branch or a loop's body.
+  std::string prefix;      ///< For the names of nodes in functions and loops.
   int64_t opset = 0;
   int depth = 0;
   Attributes arguments;  ///< Of the enclosing function.
@@ -74,7 +70,7 @@ class Importer {
     const std::vector<std::string> outputs = choose_outputs(graph, options.outputs);
     const NodeOrder order = order_nodes(graph.node(), outputs);
     const bool is_cut = outputs != choose_outputs(graph, {});
-    import_inputs(scope, options.shapes, is_cut, order);
+    import_inputs(scope, options, is_cut, order);
     import_nodes(order, scope);
     refusals_.throw_if_any();
     for (const std::string& name : outputs) import_output(scope, name);
@@ -123,19 +119,24 @@ class Importer {
   }
 
   /// A whole model keeps the inputs that it does not use. One that is cut drops those that only the rest needed.
-  void import_inputs(Scope& scope, InputShapes shapes, bool is_cut, const NodeOrder& order) {
+  void import_inputs(Scope& scope, ImportOptions options, bool is_cut, const NodeOrder& order) {
     std::vector<const onnx::ValueInfoProto*> inputs;
     for (const auto& input : file_.proto().graph().input()) {
-      const bool cut_off = is_cut && !order.read.contains(input.name());
-      if (cut_off) shapes.erase(input.name());
-      if (!cut_off && !scope.initializers.contains(input.name())) inputs.push_back(&input);
+      if (is_cut && !order.read.contains(input.name())) {
+        options.shapes.erase(input.name());
+        options.fixed_inputs.erase(input.name());
+      } else if (!scope.initializers.contains(input.name())) {
+        inputs.push_back(&input);
+      }
     }
-    const Types types = bind_inputs(inputs, shapes, model_.notices);
+    const Types types = bind_inputs(inputs, options.shapes, options.fixed_inputs, model_.notices);
     for (size_t index = 0; index < inputs.size(); ++index) {
       const std::string& name = inputs[index]->name();
       require(!scope.values.contains(name), "input '", name, "' is listed twice");
       uses_doubles_ |= inputs[index]->type().tensor_type().elem_type() == onnx::TensorProto::DOUBLE;
-      scope.values[name] = add_input(name, types[index]);
+      scope.values[name] = options.fixed_inputs.contains(name)
+                               ? builder_.constant(fixed_value(options.fixed_inputs, name, types[index]))
+                               : add_input(name, types[index]);
     }
   }
 
@@ -147,7 +148,11 @@ class Importer {
 
   void import_output(Scope& scope, const std::string& name) {
     ValueId value = find(scope, name);
-    const ValueId row_count = row_counts_.of(value);
+    if (value == kAbsent || Sequences::is_handle(value)) {
+      unsupported("output '", name, "' is not a tensor; export a list as separate outputs, or stack it");
+    }
+    const ValueId row_count =
+        with_context(cat("output '", name, "'"), [&] { return builder_.follow_counts().of(value); });
     const int declared = scope.declared.contains(name) ? scope.declared[name]->type().tensor_type().elem_type() : 0;
     if (declared != 0) {
       const DType dtype = with_context(cat("output '", name, "'"), [&] { return dtype_from_onnx(declared); });
@@ -163,10 +168,21 @@ class Importer {
     if (name.empty()) return kAbsent;
     for (Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
       if (scope->values.contains(name)) return scope->values[name];
-      if (scope->initializers.contains(name))
-        return scope->values[name] = builder_.constant(file_.read(*scope->initializers[name]));
+      if (scope->initializers.contains(name)) return scope->values[name] = initializer(*scope->initializers[name]);
     }
     fail("tensor '", name, "' is used but never defined");
+  }
+
+  /// Read only once, however many trips its loop makes.
+  ValueId initializer(const onnx::TensorProto& tensor) {
+    if (initializers_.contains(&tensor)) return initializers_[&tensor];
+    const ValueId value = builder_.constant(file_.read(tensor));
+    note_type(value, tensor);
+    return initializers_[&tensor] = value;
+  }
+
+  void note_type(ValueId value, const onnx::TensorProto& tensor) {
+    if (narrow_integer(tensor.data_type())) narrow_types_[value] = tensor.data_type();
   }
 
   void import_nodes(const NodeOrder& order, Scope& scope) {
@@ -208,19 +224,22 @@ class Importer {
       return call(*function, body, inputs);
     }
     ++model_.operator_counts[node.op_type()];
-    const onnx::GraphProto* branch = nullptr;
     try {
       const ImportRule& rule = rule_for(node, scope.opset);
       if (std::ranges::count(inputs, kUnknown) > 0) return {};
-      SourceNode source = describe(node, std::move(inputs), attributes, scope, order);
-      builder_.attribute_to({.name = name, .origins = {{name, node.op_type()}}});
-      if (rule.lower) return lower(rule, source);
-      branch = &taken_branch(source, attributes);
+      const Node label{.name = name, .origins = {{name, node.op_type()}}};
+      const SourceNode source = describe(node, std::move(inputs), attributes, scope, order, label);
+      builder_.attribute_to(label);
+      std::vector<ValueId> results = lower(rule, source);
+      if (node.op_type() == "Constant" && attributes.contains("value"))
+        note_type(results[0], attributes.at("value")->t());
+      return results;
     } catch (const Error& error) {
       refusals_.add(node.op_type(), error.what(), name);
       return {};
+    } catch (const Subgraph::Refused&) {
+      return {};
     }
-    return inline_branch(*branch, scope);
   }
 
   const onnx::FunctionProto* function_called_by(const onnx::NodeProto& node) const {
@@ -230,37 +249,34 @@ class Importer {
     return found == functions_.end() ? nullptr : found->second;
   }
 
-  /// The branch of an If that its condition chooses.
-  static const onnx::GraphProto& taken_branch(const SourceNode& node, const Attributes& attributes) {
-    const char* name = node.constant_int(0) != 0 ? "then_branch" : "else_branch";
-    require(attributes.contains(name), name, " is missing");
-    const onnx::GraphProto& branch = attributes.at(name)->g();
-    require(branch.output_size() == std::ssize(node.wanted), name, " has the wrong number of outputs");
-    return branch;
-  }
-
   static const ImportRule& rule_for(const onnx::NodeProto& node, int64_t opset) {
-    const auto rule = import_rules().find(node.op_type());
     const std::string domain = domain_of(node.domain());
-    if (!domain.empty() || rule == import_rules().end()) unsupported(hint_for_unknown(domain, node.op_type()));
+    const auto rule = import_rules().find(domain.empty() ? node.op_type() : cat(domain, ".", node.op_type()));
+    if (rule == import_rules().end() || node.op_type().find('.') != std::string::npos) {
+      unsupported(hint_for_unknown(domain, node.op_type()));
+    }
+    require(static_cast<size_t>(node.input_size()) <= rule->second.most_inputs, "it has too many inputs");
+    if (!domain.empty()) return rule->second;
     require(opset > 0, "the model names no opset, so the file may be cut short; export it again");
     if (opset < rule->second.first_opset)
       unsupported("its meaning in opset ", opset, " is not supported; export with opset 13 or later");
-    require(static_cast<size_t>(node.input_size()) <= rule->second.most_inputs, "it has too many inputs");
     return rule->second;
   }
 
   std::vector<ValueId> lower(const ImportRule& rule, const SourceNode& node) {
-    // These would fold to the capacity of such a tensor, and not give its length.
-    const bool reads_shape = node.op_type == "Shape" || node.op_type == "Size";
-    if (reads_shape && row_counts_.of(node[0]) != kAbsent) refuse_data_dependent();
-    std::vector<ValueId> results = rule.lower(builder_, node).values;
+    const std::optional<Results> counted = lower_with_counts(builder_, node);
+    std::vector<ValueId> results = counted ? counted->values : rule.lower(builder_, node).values;
     node.check_all_attributes_read();
     uses_doubles_ |= node.op_type == "Cast" && node.integer("to", 0) == onnx::TensorProto::DOUBLE;
-    for (size_t output = results.size(); output < node.wanted.size(); ++output) {
-      if (node.wants(output)) unsupported("output ", output, " is not supported");
+    for (size_t output = 0; output < node.wanted.size(); ++output) {
+      const bool is_missing = output >= results.size() || results[output] == kAbsent;
+      if (is_missing && node.wants(output)) unsupported("output ", output, " is not supported");
     }
-    row_counts_.follow(model_.graph);
+    for (ValueId& result : results) {
+      const bool is_fixed_tensor = result >= 0 && !builder_.counted_axis(result);
+      if (is_fixed_tensor) result = resolve_known_integers(builder_, result);
+    }
+    builder_.follow_counts();
     return results;
   }
 
@@ -299,15 +315,23 @@ class Importer {
   }
 
   SourceNode describe(const onnx::NodeProto& node, std::vector<ValueId> inputs, const Attributes& attributes,
-                      const Scope& scope, const NodeOrder& order) {
+                      Scope& scope, const NodeOrder& order, const Node& label) {
     SourceNode source;
     source.op_type = node.op_type();
     source.opset = scope.opset;
     source.inputs = std::move(inputs);
     source.graph = &model_.graph;
+    source.sequences = &sequences_;
+    for (size_t input = 0; input < source.inputs.size(); ++input) {
+      if (narrow_types_.contains(source.inputs[input]))
+        source.narrow_types[input] = narrow_types_[source.inputs[input]];
+    }
     for (const std::string& output : node.output())
       source.wanted.push_back(!output.empty() && order.read.contains(output));
-    for (const auto& [name, attribute] : attributes) source.attributes[name] = read_attribute(*attribute);
+    for (const auto& [name, attribute] : attributes) {
+      source.attributes[name] =
+          attribute->has_g() ? subgraph(attribute->g(), scope, label) : read_attribute(*attribute);
+    }
     return source;
   }
 
@@ -321,14 +345,25 @@ class Importer {
     return results;
   }
 
-  std::vector<ValueId> inline_branch(const onnx::GraphProto& branch, Scope& outer) {
-    Scope scope{.outer = &outer,
-                .prefix = outer.prefix,
-                .opset = outer.opset,
-                .depth = outer.depth + 1,
-                .arguments = outer.arguments};
-    declare(branch, scope);
-    return import_body(branch.node(), choose_outputs(branch, {}), scope);
+  /// `owner` labels what the rule adds between and after the bodies.
+  SourceNode::Attribute subgraph(const onnx::GraphProto& body, Scope& outer, const Node& owner) {
+    const auto write_out = [this, &body, &outer, &owner](const std::vector<ValueId>& inputs, const std::string& label) {
+      Scope scope{.outer = &outer,
+                  .prefix = label.empty() ? outer.prefix : cat(owner.name, "/", label),
+                  .opset = outer.opset,
+                  .depth = outer.depth + 1,
+                  .arguments = outer.arguments};
+      declare(body, scope);
+      require(body.input_size() >= std::ssize(inputs), "its body has too few inputs");
+      for (int index = 0; index < std::ssize(inputs); ++index) scope.values[body.input(index).name()] = inputs[index];
+      std::vector<std::string> outputs;
+      for (const auto& output : body.output()) outputs.push_back(output.name());
+      std::vector<ValueId> results = import_body(body.node(), outputs, scope);
+      builder_.attribute_to(owner);
+      if (std::ranges::count(results, kUnknown) > 0) throw Subgraph::Refused();
+      return results;
+    };
+    return Subgraph{.outputs = static_cast<size_t>(body.output_size()), .write_out = write_out};
   }
 
   std::vector<ValueId> call(const onnx::FunctionProto& function, Scope& body, std::vector<ValueId> inputs) {
@@ -347,7 +382,9 @@ class Importer {
   ImportedModel& model_;
   ImportBuilder builder_;
   std::map<std::string, const onnx::FunctionProto*> functions_;
-  RowCounts row_counts_;
+  std::map<const onnx::TensorProto*, ValueId> initializers_;
+  std::map<ValueId, int64_t> narrow_types_;  ///< The ONNX types of the constants that have been widened.
+  Sequences sequences_;
   Refusals refusals_;
   size_t imported_ = 0;
   bool uses_doubles_ = false;

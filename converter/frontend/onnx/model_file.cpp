@@ -6,7 +6,7 @@
 #include <cstring>
 #include <set>
 
-#include "converter/frontend/onnx/source_node.h"
+#include "converter/frontend/onnx/element_types.h"
 #include "format/container.h"
 #include "format/error.h"
 #include "format/file.h"
@@ -109,33 +109,31 @@ Bytes embedded_bytes(const onnx::TensorProto& tensor, int64_t element_bytes) {
   return tensor.data_type() == onnx::TensorProto::INT64 ? pack(tensor.int64_data()) : pack(tensor.int32_data());
 }
 
-}  // namespace
+/// How many bits the file has for each element, and the type that holds it once it is read.
+struct StoredElements {
+  int64_t bits;
+  DType held_as;
+};
 
-DType dtype_from_onnx(int64_t onnx_type) {
-  switch (onnx_type) {
-    case onnx::TensorProto::FLOAT:
-    case onnx::TensorProto::DOUBLE:
-      return DType::kFloat32;
-    case onnx::TensorProto::FLOAT16:
-      return DType::kFloat16;
-    case onnx::TensorProto::INT8:
-      return DType::kInt8;
-    case onnx::TensorProto::UINT8:
-      return DType::kUint8;
-    case onnx::TensorProto::INT32:
-      return DType::kInt32;
-    case onnx::TensorProto::INT64:
-      return DType::kInt64;
-    case onnx::TensorProto::BOOL:
-      return DType::kBool;
-    default:
-      break;
-  }
-  const bool named = onnx_type >= 0 && onnx_type <= onnx::TensorProto::DataType_MAX;
-  unsupported("element type ",
-              named ? lowercase(onnx::TensorProto::DataType_Name(static_cast<int>(onnx_type))) : cat(onnx_type),
-              " is not supported; use float32, float16, int8, uint8, int32, int64 or bool");
+StoredElements stored_elements(int64_t onnx_type) {
+  if (const auto narrow = narrow_integer(onnx_type)) return {narrow->bits, DType::kInt32};
+  if (onnx_type == kOnnxBfloat16) return {16, DType::kFloat32};
+  const DType dtype = dtype_from_onnx(onnx_type);
+  return {onnx_type == kOnnxDouble ? 64 : 8 * size_of(dtype), dtype};
 }
+
+/// Widens the types that the core lacks. A bfloat16 is the upper half of a float32.
+Tensor widened_tensor(const TensorType& type, int64_t onnx_type, const Bytes& bytes) {
+  const std::optional<NarrowInteger> narrow = narrow_integer(onnx_type);
+  const NarrowInteger stored = narrow.value_or(NarrowInteger{.bits = 16, .is_signed = false});
+  std::vector<uint32_t> words(type.elements());
+  for (int64_t index = 0; index < std::ssize(words); ++index) {
+    words[index] = static_cast<uint32_t>(stored.read(bytes.data(), index)) << (narrow ? 0 : 16);
+  }
+  return Tensor::copy_of(type, words.data());
+}
+
+}  // namespace
 
 std::vector<std::string> newer_field(const google::protobuf::MessageLite& message, int number) {
   google::protobuf::UnknownFieldSet fields;
@@ -209,17 +207,17 @@ Bytes ModelFile::external_bytes(const onnx::TensorProto& tensor, int64_t needed)
 Tensor ModelFile::read(const onnx::TensorProto& tensor) {
   return with_context(cat("tensor '", tensor.name(), "'"), [&] {
     if (tensor.has_segment()) unsupported("segmented tensors are not supported");
-    const bool is_double = tensor.data_type() == onnx::TensorProto::DOUBLE;
-    const TensorType type{.dtype = dtype_from_onnx(tensor.data_type()),
-                          .shape = {tensor.dims().begin(), tensor.dims().end()}};
+    const StoredElements elements = stored_elements(tensor.data_type());
+    const TensorType type{.dtype = elements.held_as, .shape = {tensor.dims().begin(), tensor.dims().end()}};
     type.validate();
-    const int64_t element_bytes = is_double ? int64_t{sizeof(double)} : type.element_bytes();
-    const int64_t needed = type.elements() * element_bytes;
+    const int64_t element_bytes = ceil_div(elements.bits, 8);
+    const int64_t needed = ceil_div(type.elements() * elements.bits, 8);
     const bool is_external = tensor.data_location() == onnx::TensorProto::EXTERNAL;
     const Bytes bytes = is_external ? external_bytes(tensor, needed) : embedded_bytes(tensor, element_bytes);
     require(static_cast<int64_t>(bytes.size()) == needed, "shape ", to_string(type.shape), " needs ", needed,
             " bytes, but ", bytes.size(), " are present; export the model again");
-    if (is_double) {
+    if (elements.bits < type.element_bits()) return widened_tensor(type, tensor.data_type(), bytes);
+    if (tensor.data_type() == kOnnxDouble) {
       narrowed_doubles_ = true;
       const auto* values = reinterpret_cast<const double*>(bytes.data());
       return Tensor::of_floats(type.shape, {values, values + type.elements()});

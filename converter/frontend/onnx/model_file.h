@@ -19,7 +19,7 @@ class ModelFile {
   explicit ModelFile(const std::string& path);
 
   const onnx::ModelProto& proto() const { return proto_; }
-  /// Float16 and double arrive as float32.
+  /// Float16, bfloat16 and double arrive as float32, and a NarrowInteger as int32.
   Tensor read(const onnx::TensorProto& tensor);
 
   /// The model's own file, then every file that a tensor anywhere in it points to, in the order of their names.

@@ -5,16 +5,13 @@
 namespace omf {
 namespace {
 
-constexpr std::array<std::pair<const char*, const char*>, 6> kHints{{
-    {"Loop Scan", "unroll the loop when exporting"},
-    {"NonZero Unique Compress", "its shape depends on the data; use a mask or TopK, or cut before it with --outputs"},
-    {"QLinearConv QLinearMatMul ConvInteger MatMulInteger DynamicQuantizeLinear",
-     "give the float model, or one quantized in QDQ form"},
+constexpr std::array<std::pair<const char*, const char*>, 4> kHints{{
     {"RandomNormal RandomUniform RandomNormalLike RandomUniformLike Bernoulli Multinomial",
-     "export in evaluation mode, or pass the random values as an input"},
-    {"SequenceAt SequenceConstruct SequenceEmpty SequenceInsert SplitToSequence ConcatFromSequence",
-     "export with fixed shapes, so that lists become plain tensors"},
-    {"Attention RotaryEmbedding RMSNormalization", "export with opset 22 or lower, which spells it out"},
+     "it draws random numbers; export in evaluation mode, or pass the random values as an input"},
+    {"NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", "a loss is for training; cut before it with --outputs"},
+    {"ImageDecoder", "decode pictures before the model, and export it from its pixels on"},
+    {"TfIdfVectorizer StringNormalizer StringConcat StringSplit RegexFullMatch",
+     "prepare text before the model, and export it from its numbers on"},
 }};
 
 }  // namespace
@@ -23,8 +20,10 @@ const std::map<std::string, ImportRule>& import_rules() {
   static const auto rules = [] {
     std::map<std::string, ImportRule> all;
     for (const auto group :
-         {elementwise_rules, shape_rules, indexing_rules, layer_rules, einsum_rules, resampling_rules, reduction_rules,
-          normalization_rules, recurrent_rules, quantization_rules}) {
+         {activation_rules, attention_rules, control_flow_rules, einsum_rules,    elementwise_rules,
+          fused_rules,      indexing_rules,  integer_rules,      layer_rules,     normalization_rules,
+          pool_rules,       qlinear_rules,   quantization_rules, recurrent_rules, reduction_rules,
+          resampling_rules, selection_rules, sequence_rules,     shape_rules,     spectrum_rules}) {
       for (const ImportRule& rule : group()) all.emplace(rule.op_type, rule);
     }
     return all;
@@ -33,7 +32,7 @@ const std::map<std::string, ImportRule>& import_rules() {
 }
 
 std::string hint_for_unknown(const std::string& domain, const std::string& op_type) {
-  if (domain == "com.microsoft")
+  if (domain.starts_with("com.microsoft"))
     return "an ONNX Runtime extension; give the model from before ONNX Runtime optimized it";
   if (!domain.empty())
     return cat("a custom operator of domain '", domain,
@@ -42,6 +41,23 @@ std::string hint_for_unknown(const std::string& domain, const std::string& op_ty
     if (cat(" ", operators, " ").find(cat(" ", op_type, " ")) != std::string::npos) return hint;
   }
   return "not implemented; spell it in the operators of docs/operators.md, or cut before it with --outputs";
+}
+
+ValueId lower_as(ImportBuilder& b, const SourceNode& node, const std::string& op_type, std::vector<ValueId> inputs) {
+  SourceNode standard = node;
+  standard.op_type = op_type;
+  standard.opset = kNewestOpset;
+  standard.inputs = std::move(inputs);
+  standard.wanted = {true};
+  return import_rules().at(op_type).lower(b, standard).values.front();
+}
+
+ValueId lower_standard(ImportBuilder& b, const std::string& op_type, std::vector<ValueId> inputs,
+                       SourceNode::Attributes attributes) {
+  SourceNode node;
+  node.attributes = std::move(attributes);
+  node.graph = &b.graph();
+  return lower_as(b, node, op_type, std::move(inputs));
 }
 
 }  // namespace omf

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kEllipsis = "...";
 
 /// A tensor with a letter per axis. The axes under an ellipsis get digits, counted from the last.
-struct Term {
+struct EinsumTerm {
   ValueId value;
   std::string labels;
 };
@@ -36,21 +36,21 @@ std::string expand_ellipsis(std::string labels, int64_t axes) {
   return labels.replace(at, kEllipsis.size(), digits.substr(digits.size() - axes));
 }
 
-Shape lengths(const Builder& b, const Term& term, const std::string& labels) {
+Shape lengths(const Builder& b, const EinsumTerm& term, const std::string& labels) {
   Shape shape;
   for (const char label : labels) shape.push_back(b.shape(term.value)[term.labels.find(label)]);
   return shape;
 }
 
 /// The term with its axes in the order of `labels`.
-ValueId arranged(Builder& b, const Term& term, const std::string& labels) {
+ValueId arranged(Builder& b, const EinsumTerm& term, const std::string& labels) {
   Shape order;
   for (const char label : labels) order.push_back(static_cast<int64_t>(term.labels.find(label)));
   return b.transpose(term.value, order);
 }
 
 /// A repeated letter takes a diagonal.
-Term take_diagonals(Builder& b, Term term) {
+EinsumTerm take_diagonals(Builder& b, EinsumTerm term) {
   for (size_t axis = 0; axis < term.labels.size(); ++axis) {
     const char label = term.labels[axis];
     if (term.labels.find(label) == axis) continue;
@@ -71,7 +71,7 @@ Term take_diagonals(Builder& b, Term term) {
 }
 
 /// Sums over the axes whose letters are not in `needed`.
-Term sum_all_but(Builder& b, const Term& term, const std::string& needed) {
+EinsumTerm sum_all_but(Builder& b, const EinsumTerm& term, const std::string& needed) {
   const std::string kept = filtered(term.labels, [&](char label) { return contains(needed, label); });
   Shape axes = iota(std::ssize(term.labels));
   std::erase_if(axes, [&](int64_t axis) { return contains(kept, term.labels[axis]); });
@@ -79,7 +79,7 @@ Term sum_all_but(Builder& b, const Term& term, const std::string& needed) {
 }
 
 /// The product of two terms, as a batch of matrix products. `needed` has the letters that are used afterwards.
-Term contract(ImportBuilder& b, Term left, Term right, const std::string& needed) {
+EinsumTerm contract(ImportBuilder& b, EinsumTerm left, EinsumTerm right, const std::string& needed) {
   left = sum_all_but(b, left, needed + right.labels);
   right = sum_all_but(b, right, needed + left.labels);
   const std::string batch =
@@ -89,7 +89,7 @@ Term contract(ImportBuilder& b, Term left, Term right, const std::string& needed
   const std::string rows = filtered(left.labels, [&](char c) { return !contains(right.labels, c); });
   const std::string cols = filtered(right.labels, [&](char c) { return !contains(left.labels, c); });
   if (lengths(b, left, summed) != lengths(b, right, summed)) unsupported("a summed letter has two lengths");
-  const auto matrices = [&](const Term& term, const std::string& down, const std::string& across) {
+  const auto matrices = [&](const EinsumTerm& term, const std::string& down, const std::string& across) {
     Shape shape = lengths(b, term, batch);
     shape.insert(shape.end(), {product(lengths(b, term, down)), product(lengths(b, term, across))});
     return b.reshape(arranged(b, term, batch + down + across), shape);
@@ -103,7 +103,7 @@ Term contract(ImportBuilder& b, Term left, Term right, const std::string& needed
 }
 
 /// An operand with the letters that the equation gives it.
-Term labelled(const Builder& b, ValueId value, const std::string& spelled) {
+EinsumTerm labelled(const Builder& b, ValueId value, const std::string& spelled) {
   const int64_t letters = std::ssize(spelled) - std::ssize(kEllipsis);
   const std::string labels = expand_ellipsis(spelled, b.rank(value) - letters);
   const auto is_label = [](unsigned char c) { return std::isalnum(c) != 0; };
@@ -115,12 +115,12 @@ Term labelled(const Builder& b, ValueId value, const std::string& spelled) {
 ValueId einsum(ImportBuilder& b, const SourceNode& node) {
   const std::string equation = filtered(node.required<std::string>("equation"), [](char c) { return c != ' '; });
   const size_t arrow = equation.find("->");
-  std::vector<Term> terms;
+  std::vector<EinsumTerm> terms;
   std::string all;
   // Not with split(), since the part for a scalar is empty.
   std::istringstream operands(equation.substr(0, arrow) + ",");
   for (std::string spelled; std::getline(operands, spelled, ',');) {
-    const Term term = labelled(b, node[terms.size()], spelled);
+    const EinsumTerm term = labelled(b, node[terms.size()], spelled);
     all += term.labels;
     terms.push_back(take_diagonals(b, term));
   }
@@ -134,7 +134,7 @@ ValueId einsum(ImportBuilder& b, const SourceNode& node) {
   const std::string output =
       expand_ellipsis(arrow == std::string::npos ? "..." + implicit : equation.substr(arrow + 2), broadcast_axes);
 
-  Term result = terms.front();
+  EinsumTerm result = terms.front();
   for (size_t next = 1; next < terms.size(); ++next) {
     std::string needed = output;
     for (size_t later = next + 1; later < terms.size(); ++later) needed += terms[later].labels;

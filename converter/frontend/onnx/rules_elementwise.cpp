@@ -3,6 +3,8 @@
 namespace omf {
 namespace {
 
+using N = const SourceNode&;
+
 using B = BinaryKind;
 using U = UnaryKind;
 
@@ -63,13 +65,16 @@ ValueId power(Builder& b, const SourceNode& node) {
 }
 
 /// A cast to float16 rounds to it, and goes on in float32.
-ValueId cast_to(Builder& b, ValueId x, DType dtype) {
-  const ValueId result = b.cast(x, dtype);
+ValueId cast_to(ImportBuilder& b, ValueId x, DType dtype) {
+  const ValueId result = dtype == DType::kFloat32 ? b.to_float(x) : b.cast(x, dtype);
   return dtype == DType::kFloat16 ? b.cast(result, DType::kFloat32) : result;
 }
 
-ValueId cast(Builder& b, const SourceNode& node) {
-  node.ignore("saturate");  // It concerns 8-bit floats.
+ValueId cast(ImportBuilder& b, const SourceNode& node) {
+  // These two concern 8-bit floats.
+  node.ignore("saturate");
+  node.ignore("round_mode");
+  if (node.narrow_types.contains(1)) dtype_from_onnx(node.narrow_types.at(1));  // Refuses it by name.
   return cast_to(b, node[0],
                  node.op_type == "Cast" ? dtype_from_onnx(node.required<int64_t>("to")) : b.type(node[1]).dtype);
 }
@@ -100,48 +105,35 @@ ValueId logical_not(Builder& b, ValueId x) { return with_scalar(b, B::kEqual, x,
 
 ValueId not_equal(Builder& b, ValueId x, ValueId y) { return logical_not(b, b.binary(B::kEqual, x, y)); }
 
-ValueId gelu(Builder& b, const SourceNode& node) {
-  return b.unary(node.choice<U>("approximate", {{"none", U::kGelu}, {"tanh", U::kGeluTanh}}), node[0]);
-}
-
-ValueId hard_sigmoid(Builder& b, const SourceNode& node) {
-  return b.unary(U::kHardSigmoid, node[0], node.real("alpha", 0.2F), node.real("beta", 0.5F));
-}
-
 ValueId mean_of_inputs(Builder& b, const SourceNode& node) {
   return with_scalar(b, B::kDiv, fold_inputs(b, node, B::kAdd), static_cast<float>(node.inputs.size()));
 }
 
-ValueId mish(Builder& b, const SourceNode& node) {
-  return b.binary(B::kMul, node[0], b.unary(U::kTanh, b.unary(U::kSoftplus, node[0])));
-}
-
 ValueId where(Builder& b, const SourceNode& node) { return b.add(Where{}, {node[0], node[1], node[2]}); }
-
-ValueId selu(Builder& b, const SourceNode& node) {
-  const ValueId elu = b.unary(U::kElu, node[0], node.real("alpha", 1.67326319F));
-  return with_scalar(b, B::kMul, elu, node.real("gamma", 1.05070102F));
-}
 
 }  // namespace
 
 ImportRules elementwise_rules() {
-  using N = const SourceNode&;
   return {
+      unary("Acos", U::kAcos),
+      unary("Acosh", U::kAcosh),
+      unary("Asin", U::kAsin),
+      unary("Asinh", U::kAsinh),
+      unary("Atan", U::kAtan),
+      unary("Atanh", U::kAtanh),
       unary("Ceil", U::kCeil),
       unary("Cos", U::kCos),
+      unary("Cosh", U::kCosh),
       unary("Erf", U::kErf),
       unary("Exp", U::kExp),
       unary("Floor", U::kFloor),
-      unary("HardSwish", U::kHardSwish),
       unary("Log", U::kLog),
       unary("Reciprocal", U::kReciprocal),
       unary("Round", U::kRound),
-      unary("Sigmoid", U::kSigmoid),
       unary("Sin", U::kSin),
-      unary("Softplus", U::kSoftplus),
+      unary("Sinh", U::kSinh),
       unary("Sqrt", U::kSqrt),
-      unary("Tanh", U::kTanh),
+      unary("Tan", U::kTan),
       binary("Add", B::kAdd),
       binary("Sub", B::kSub),
       binary("Mul", B::kMul),
@@ -161,22 +153,14 @@ ImportRules elementwise_rules() {
       {"CastLike", 2, cast},
       {"Clip", 3, clip},
       {"Dropout", 3, dropout, "Not in training mode", 7},
-      {"Elu", 1, [](Builder& b, N node) { return b.unary(U::kElu, node[0], node.real("alpha", 1)); }},
-      {"Gelu", 1, gelu},
-      {"HardSigmoid", 1, hard_sigmoid},
-      {"Identity", 1, [](Builder&, N node) { return node[0]; }},
+      {"Identity", 1, [](Builder&, N node) { return node.has(0) ? node.inputs[0] : node[0]; }},  // Also of a sequence.
       {"IsInf", 1, is_infinite},
       {"IsNaN", 1, [](Builder& b, N node) { return not_equal(b, node[0], node[0]); }},
-      {"LeakyRelu", 1, [](Builder& b, N node) { return b.unary(U::kLeakyRelu, node[0], node.real("alpha", 0.01F)); }},
       {"Mean", kAnyNumber, mean_of_inputs},
-      {"Mish", 1, mish},
       {"Mod", 2, [](Builder& b, N node) { return b.binary(node.flag("fmod") ? B::kFmod : B::kMod, node[0], node[1]); }},
       {"Neg", 1, [](Builder& b, N node) { return negate(b, node[0]); }},
       {"Not", 1, [](Builder& b, N node) { return logical_not(b, node[0]); }},
       {"Pow", 2, power},
-      {"PRelu", 2, [](Builder& b, N node) { return b.binary(B::kPRelu, node[0], node[1]); }, "", 7},
-      {"Relu", 1, [](Builder& b, N node) { return with_scalar(b, B::kMax, node[0], 0); }},
-      {"Selu", 1, selu, "", 6},
       {"Sign", 1, sign},
       {"Where", 3, where},
       {"Xor", 2, [](Builder& b, N node) { return not_equal(b, node[0], node[1]); }},

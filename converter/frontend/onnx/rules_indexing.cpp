@@ -36,15 +36,8 @@ Results split_axis(Builder& b, const SourceNode& node) {
     sizes.assign(count, ceil_div(length, count));
     sizes.back() = length - sizes.front() * (count - 1);
   }
-  std::vector<ValueId> parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    require(size >= 0 && size <= length - start, "the parts do not fit an axis of ", length);
-    parts.push_back(b.slice(node[0], axis, start, size));
-    start += size;
-  }
-  require(start == length && std::ssize(parts) == count, "the parts do not add up to an axis of ", length);
-  return parts;
+  require(std::ssize(sizes) == count, "expected one size per output");
+  return split_into(b, node[0], axis, sizes);
 }
 
 ValueId slice(Builder& b, const SourceNode& node) {
@@ -153,6 +146,21 @@ ValueId pad(Builder& b, const SourceNode& node) {
   return pad_by_gathering(b, x, mode, op.before, infer_types(op, b.graph().operands({x, value})).front().shape);
 }
 
+/// Cuts or pads axes to a length, equally at both ends. An odd element is at the end.
+ValueId center_crop_or_pad(ImportBuilder& b, const SourceNode& node) {
+  const Shape lengths = node.constant(1).to_ints();
+  const Shape axes = resolve_axes(node.find<Shape>("axes").value_or(iota(b.rank(node[0]))), b.rank(node[0]));
+  require(lengths.size() == axes.size(), "expected one length per axis");
+  Shape pads(2 * axes.size());
+  for (size_t index = 0; index < axes.size(); ++index) {
+    require(lengths[index] >= 0, "a length is negative");
+    const int64_t growth = lengths[index] - b.shape(node[0])[axes[index]];
+    pads[index] = growth / 2;
+    pads[axes.size() + index] = growth - pads[index];
+  }
+  return lower_standard(b, "Pad", {node[0], b.ints(pads), kAbsent, b.ints(axes)});
+}
+
 /// Keeps the elements on one side of a diagonal, and zeroes the others.
 ValueId triangle(Builder& b, const SourceNode& node) {
   const Shape& shape = b.shape(node[0]);
@@ -181,16 +189,17 @@ ValueId non_max_suppression(Builder& b, const SourceNode& node) {
 
 ImportRules indexing_rules() {
   return {
+      {"CenterCropPad", 2, center_crop_or_pad},
       {"Concat", kAnyNumber, concat, "", 4},
       {"Gather", 2, gather},
       {"GatherElements", 2, gather_elements},
       {"GatherND", 2, gather_nd},
-      {"NonMaxSuppression", 5, non_max_suppression,
-       "Constant thresholds. What follows it must treat each selected row alone"},
+      {"NonMaxSuppression", 5, non_max_suppression, "Constant thresholds. Gives a counted axis"},
       {"Pad", 4, pad, "", 2},
+      {"Scatter", 3, scatter},
       {"ScatterElements", 3, scatter},
       {"ScatterND", 3, scatter},
-      {"Slice", 5, slice},
+      {"Slice", 5, slice, "With a step of 1, starts and ends may be computed at run time"},
       {"Split", 2, split_axis, "", 2},
       {"Trilu", 2, triangle},
   };

@@ -1,122 +1,69 @@
-// Convolutions, pools and matrix products. Spatial operators are NHWC in the core, so they are wrapped in transposes.
+// Convolutions and matrix products.
 
 #include "converter/frontend/lowering/layers.h"
-#include "converter/frontend/lowering/pools.h"
+#include "converter/frontend/lowering/sampling.h"
 #include "converter/frontend/onnx/rules.h"
-#include "format/limits.h"
+#include "converter/frontend/onnx/window_attributes.h"
 
 namespace omf {
 namespace {
 
-/// A list with as many values as `fallback`, none of them below `least`.
-Shape window_attribute(const SourceNode& node, const char* name, const Shape& fallback, int64_t least) {
-  Shape values = node.find<Shape>(name).value_or(fallback);
-  const auto in_range = [&](int64_t value) { return value >= least && value <= limits::kWindowExtent; };
-  require(values.size() == fallback.size() && std::ranges::all_of(values, in_range), name, " ", to_string(values),
-          " is not valid here");
-  return values;
-}
-
-bool pads_nothing(const SourceNode& node) { return node.text("auto_pad", "") == "VALID"; }
-
-/// Requires an input with one or two spatial axes.
-Windows read_windows(const SourceNode& node, const Shape& kernel) {
-  Windows windows{.padding = node.choice<Padding>("auto_pad", {{"NOTSET", Padding::kExplicit},
-                                                               {"", Padding::kExplicit},
-                                                               {"VALID", Padding::kExplicit},
-                                                               {"SAME_UPPER", Padding::kSameUpper},
-                                                               {"SAME_LOWER", Padding::kSameLower}})};
-  const size_t axes = node.graph->shape(node[0]).size() - 2;
-  require(kernel.size() == axes && window_attribute(node, "kernel_shape", kernel, 1) == kernel,
-          "kernel_shape does not match the weights or the input");
-  const Shape strides = window_attribute(node, "strides", Shape(axes, 1), 1);
-  const Shape dilations = window_attribute(node, "dilations", Shape(axes, 1), 1);
-  Shape pads = window_attribute(node, "pads", Shape(2 * axes, 0), 0);
-  if (windows.padding != Padding::kExplicit || pads_nothing(node)) pads.assign(2 * axes, 0);
-
-  const auto window = [&](size_t axis) {
-    return Window{.size = kernel[axis],
-                  .stride = strides[axis],
-                  .dilation = dilations[axis],
-                  .pad_before = pads[axis],
-                  .pad_after = pads[axes + axis]};
-  };
-  windows.cols = window(axes - 1);
-  if (axes == 2) windows.rows = window(0);
-  return windows;
-}
-
-Shape kernel_of(const SourceNode& node) {
-  const Shape& weights = node.constant(1).shape();
-  require(weights.size() == node.graph->shape(node[0]).size(), "the weights and the input differ in rank");
-  return {weights.begin() + 2, weights.end()};
-}
-
-/// All but the weights, which the two kinds of convolution lay out differently.
-ConvolutionArguments read_convolution(Builder& b, const SourceNode& node) {
-  return {.input = to_channels_last(b, node[0]),
-          .weights = kAbsent,
-          .bias = node.has(2) ? node[2] : kAbsent,
-          .windows = read_windows(node, kernel_of(node)),
-          .groups = node.integer("group", 1)};
-}
-
 ValueId convolution(ImportBuilder& b, const SourceNode& node) {
-  ConvolutionArguments arguments = read_convolution(b, node);
-  arguments.weights = to_channels_last(b, node[1]);
-  b.pass_scales(node[1], arguments.weights);
-  return to_channels_first(b, lower_convolution(b, arguments), b.rank(node[0]));
+  return lower_channels_first_convolution(b, read_convolution(node, node[1], node.optional(2)));
 }
 
-/// From ONNX's [I, O / groups, kH, kW] to the core's [O, kH, kW, I / groups].
-ValueId transposed_weights(Builder& b, ValueId weights, const ConvolutionArguments& arguments) {
-  const int64_t groups = arguments.groups;
-  const int64_t inputs = b.shape(weights)[0];
-  const int64_t group_outputs = b.shape(weights)[1];
-  require(groups >= 1 && inputs % groups == 0, "the input channels do not divide into ", groups, " groups");
-  const int64_t height = arguments.windows.rows.size;
-  const int64_t width = arguments.windows.cols.size;
-  const ValueId grouped = b.reshape(weights, {groups, inputs / groups, group_outputs, height * width});
-  return b.reshape(b.transpose(grouped, {0, 2, 3, 1}), {groups * group_outputs, height, width, inputs / groups});
+/// From ONNX's [I, O / groups, ...] to [O, I / groups, ...].
+ValueId transposed_weights(ImportBuilder& b, ValueId weights, int64_t groups) {
+  Shape shape = b.shape(weights);
+  require(groups >= 1 && shape[0] % groups == 0, "the input channels do not divide into ", groups, " groups");
+  const int64_t group_inputs = shape[0] / groups;
+  const Term grouped = Term(b, weights).reshape({groups, group_inputs, shape[1], product(shape, 2)});
+  shape[0] = groups * shape[1];
+  shape[1] = group_inputs;
+  const ValueId result = grouped.transpose({0, 2, 1, 3}).reshape(shape).id();
+  b.pass_scales(weights, result);
+  return result;
 }
 
 ValueId transposed_convolution(ImportBuilder& b, const SourceNode& node) {
-  ConvolutionArguments arguments = read_convolution(b, node);
-  arguments.weights = transposed_weights(b, node[1], arguments);
-  b.pass_scales(node[1], arguments.weights);
-
-  const size_t axes = kernel_of(node).size();
+  const DeclaredWindows declared = read_windows(node, kernel_of(node, node[1]));
+  const size_t axes = declared.axes.size();
   const Shape appended = node.find<Shape>("output_padding").value_or(Shape(axes));
   const auto lengths = node.find<Shape>("output_shape");  // Some exporters put the batch and channels in front.
   require(appended.size() == axes && (!lengths || lengths->size() >= axes),
           "output_padding or output_shape has the wrong length");
-  const auto extent = [&](size_t from_end) -> TransposedExtent {
-    if (from_end > axes) return {};
-    return {.appended = appended[axes - from_end],
-            .length = lengths ? std::optional((*lengths)[lengths->size() - from_end]) : std::nullopt};
-  };
-  return to_channels_first(b, lower_transposed_convolution(b, arguments, extent(2), extent(1)), b.rank(node[0]));
-}
-
-ValueId pool(Builder& b, const SourceNode& node, PoolKind kind) {
-  node.ignore("storage_order");  // It concerns the indices.
-  const ValueId input = to_channels_last(b, node[0]);
-  const PoolArguments arguments{.kind = kind,
-                                .windows = read_windows(node, node.required<Shape>("kernel_shape")),
-                                .keeps_partial_window = node.flag("ceil_mode")};
-  if (arguments.keeps_partial_window && pads_nothing(node)) {
-    unsupported("ceil_mode with auto_pad=VALID is ambiguous; give explicit pads");
+  std::vector<Window> windows;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    TransposedExtent extent{.appended = appended[axis]};
+    if (lengths) extent.length = (*lengths)[lengths->size() - axes + axis];
+    windows.push_back(transposed_window(declared.axes[axis], declared.padding, extent, b.shape(node[0])[2 + axis]));
   }
-  return to_channels_first(b, lower_pool(b, input, arguments), b.rank(node[0]));
+  const int64_t groups = node.integer("group", 1);
+  return lower_channels_first_convolution(b, {.input = node[0],
+                                              .weights = transposed_weights(b, node[1], groups),
+                                              .bias = node.optional(2),
+                                              .windows = windows,
+                                              .groups = groups,
+                                              .transposed = true});
 }
 
-ValueId max_pool(Builder& b, const SourceNode& node) {
-  if (node.wants(1)) unsupported("the indices of the maxima are not supported; export without return_indices");
-  return pool(b, node, PoolKind::kMax);
+ValueId deformable_convolution(ImportBuilder& b, const SourceNode& node) {
+  enum Input : uint8_t { kWeights = 1, kOffsets, kBias, kMask };
+  return lower_deformable_convolution(b, read_convolution(node, node[kWeights], node.optional(kBias)), node[kOffsets],
+                                      node.optional(kMask), node.integer("offset_group", 1));
 }
 
-ValueId average_pool(Builder& b, const SourceNode& node) {
-  return pool(b, node, node.flag("count_include_pad") ? PoolKind::kAverageWithPadding : PoolKind::kAverage);
+/// A depthwise 1-D convolution that looks only backwards, into what the last run left over.
+Results causal_convolution(ImportBuilder& b, const SourceNode& node) {
+  check_rank(b.type(node[0]), 3);
+  const Shape& x = b.shape(node[0]);
+  const int64_t memory = kernel_of(node, node[1])[0] - 1;
+  const ValueId past = node.has(3) ? node[3] : b.broadcast(b.scalar(0), {x[0], x[1], memory});
+  const ValueId whole = b.concat({past, node[0]}, 2);
+  const ValueId sums = lower_standard(b, "Conv", {whole, node[1], node.optional(2)}, {{"group", x[1]}});
+  const auto activation = node.choice<UnaryKind>(
+      "activation", {{"none", UnaryKind::kIdentity}, {"silu", UnaryKind::kSilu}, {"swish", UnaryKind::kSilu}});
+  return {{b.unary(activation, sums), b.slice(whole, 2, x[2], memory)}};
 }
 
 /// alpha * A * B + beta * C
@@ -143,13 +90,14 @@ ValueId matmul(ImportBuilder& b, const SourceNode& node) { return lower_matmul(b
 }  // namespace
 
 ImportRules layer_rules() {
+  constexpr const char* kConvolutionLimits = "Up to 3-D. Kernels that are computed at run time stay in float";
   return {
-      {"AveragePool", 1, average_pool, "1-D and 2-D"},
-      {"Conv", 3, convolution, "1-D and 2-D, constant weights"},
-      {"ConvTranspose", 3, transposed_convolution, "1-D and 2-D, constant weights"},
+      {"CausalConvWithState", 4, causal_convolution},
+      {"Conv", 3, convolution, kConvolutionLimits},
+      {"ConvTranspose", 3, transposed_convolution, kConvolutionLimits},
+      {"DeformConv", 5, deformable_convolution, "2-D"},
       {"Gemm", 3, gemm},
       {"MatMul", 2, matmul},
-      {"MaxPool", 1, max_pool, "1-D and 2-D, without indices"},
   };
 }
 

@@ -1,3 +1,4 @@
+#include "converter/frontend/lowering/reductions.h"
 #include "converter/frontend/onnx/rules.h"
 
 namespace omf {
@@ -31,9 +32,15 @@ ValueId batch_normalization(Builder& b, const SourceNode& node) {
   if (node.flag("training_mode") || node.wanted.size() > 1)
     unsupported("training mode is not supported; export the model in evaluation mode");
   node.ignore("momentum");
-  node.expect("spatial", 1);
   const ValueId gain = b.binary(B::kMul, node[1], inverse_deviation(b, node[4], epsilon_of(node)));
-  return channel_affine(b, node[0], gain, b.binary(B::kSub, node[2], b.binary(B::kMul, node[3], gain)));
+  const ValueId shift = b.binary(B::kSub, node[2], b.binary(B::kMul, node[3], gain));
+  // With spatial=0 there are statistics for each element of a sample. Old exporters set it, and still gave one per
+  // channel.
+  const Shape& shape = b.shape(node[0]);
+  const bool per_element = !node.flag("spatial", true) && shape.size() > 2 && b.type(gain).elements() != shape[1];
+  if (!per_element) return channel_affine(b, node[0], gain, shift);
+  const ValueId rows = b.reshape(node[0], {shape[0], product(shape, 1)});
+  return b.reshape(channel_affine(b, rows, gain, shift), shape);
 }
 
 /// Over all axes from `first` on.
@@ -68,6 +75,22 @@ Results layer_normalization(Builder& b, const SourceNode& node) {
   const ValueId centred = b.binary(B::kSub, node[0], mean);
   const ValueId variance = b.add(average, {b.binary(B::kMul, centred, centred)});
   return {{result, mean, inverse_deviation(b, variance, op.epsilon)}};
+}
+
+Term rms_normalization(Builder& b, const SourceNode& node) {
+  const int64_t axis = resolve_axis(node.integer("axis", -1), b.rank(node[0]));
+  const Normalize op = normalize_from(axis, b.rank(node[0]), node);
+  const Term x(b, node[0]);
+  const ValueId mean_square = b.add(Reduce{.kind = ReduceKind::kMean, .axes = op.axes}, {(x * x).id()});
+  return x * Term(b, inverse_deviation(b, mean_square, op.epsilon)) * Term(b, node[1]);
+}
+
+Term mean_variance_normalization(Builder& b, const SourceNode& node) {
+  const Shape axes = resolve_axes(node.find<Shape>("axes").value_or(Shape{0, 2, 3}), b.rank(node[0]));
+  const auto mean_of = [&](Term x) { return Term(b, lower_reduce(b, ReduceKind::kMean, x.id(), axes)); };
+  const Term centred = Term(b, node[0]) - mean_of({b, node[0]});
+  constexpr double kEpsilon = 1e-9;  // As the operator's definition has it.
+  return centred / (mean_of(centred * centred).apply(UnaryKind::kSqrt) + kEpsilon);
 }
 
 /// The sum over neighbouring channels is an average pool along them.
@@ -107,6 +130,8 @@ ImportRules normalization_rules() {
       {"LayerNormalization", 3, layer_normalization},
       {"LogSoftmax", 1, softmax},
       {"LRN", 1, local_response},
+      {"MeanVarianceNormalization", 1, mean_variance_normalization, "", 9},
+      {"RMSNormalization", 2, rms_normalization},
       {"Softmax", 1, softmax},
   };
 }

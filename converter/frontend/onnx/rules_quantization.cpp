@@ -1,51 +1,148 @@
+// Models in QDQ form, and weights that are quantized in blocks.
+
+#include "converter/frontend/lowering/layers.h"
+#include "converter/frontend/lowering/weight_blocks.h"
+#include "converter/frontend/onnx/quant_inputs.h"
 #include "converter/frontend/onnx/rules.h"
+#include "format/limits.h"
 
 namespace omf {
 namespace {
 
-/// A scale or a zero point as floats that broadcast against the data.
-ValueId parameter(Builder& b, const SourceNode& node, size_t input) {
+int64_t block_size_of(const SourceNode& node) {
+  const int64_t size = node.integer("block_size", 0);
+  require(size >= 0 && size <= limits::kDimension, "block_size is out of range");
+  return size;
+}
+
+/// A scale or a zero point of QuantizeLinear or DequantizeLinear. That of a block is repeated for each of its elements.
+ValueId linear_parameter(ImportBuilder& b, const SourceNode& node, size_t input) {
+  const int64_t block_size = block_size_of(node);
   const int64_t axis = node.integer("axis", 1);
-  if (!node.has(input)) return b.scalar(0);
-  const ValueId values = b.cast(node[input], DType::kFloat32);
-  if (b.type(values).elements() == 1) return b.reshape(values, {});
-  const int64_t rank = b.rank(node[0]);
-  Shape shape(rank - resolve_axis(axis, rank), 1);
-  shape[0] = b.shape(node[0])[resolve_axis(axis, rank)];
-  return b.reshape(values, shape);
+  if (block_size == 0 || !node.has(input)) return quant_input(b, node, input, node[0], axis);
+  const int64_t blocked = resolve_axis(axis, b.rank(node[0]));
+  const int64_t length = b.shape(node[0])[blocked];
+  Shape expected = b.shape(node[0]);
+  expected[blocked] = ceil_div(length, block_size);
+  require(b.shape(node[input]) == expected, "input ", input, " must have the shape ", to_string(expected));
+  return Term(b, b.to_float(node[input])).gather(blocked, index_ramp(b, length) / block_size).id();
 }
 
-QuantParameters quant_parameters(Builder& b, const SourceNode& node) {
-  node.expect("block_size", 0);
-  return {.scale = parameter(b, node, 1), .zero_point = parameter(b, node, 2)};
+QuantParameters linear_parameters(ImportBuilder& b, const SourceNode& node) {
+  return {.scale = linear_parameter(b, node, 1), .zero_point = linear_parameter(b, node, 2)};
 }
 
-DType level_type(const Builder& b, const SourceNode& node) {
+/// The levels have the type of the zero point, or else the one that is asked for.
+LevelRange level_range(const Builder& b, const SourceNode& node) {
   const int64_t requested = node.integer("output_dtype", 0);
-  if (node.has(2)) return b.type(node[2]).dtype;  // That of the zero point.
-  return requested != 0 ? dtype_from_onnx(requested) : DType::kUint8;
+  const int64_t onnx_type = node.narrow_types.contains(2) ? node.narrow_types.at(2) : node.has(2) ? 0 : requested;
+  if (const auto narrow = narrow_integer(onnx_type)) return narrow->range();
+  const DType dtype = node.has(2) ? b.type(node[2]).dtype : dtype_from_onnx(requested == 0 ? kOnnxUint8 : requested);
+  if (dtype != DType::kInt8 && dtype != DType::kUint8) unsupported("only integers of up to 16 bits are supported");
+  return LevelRange::of(dtype);
+}
+
+/// Checks an attribute that names the type of a float. We compute all of them in float32.
+void accept_float_type(const SourceNode& node, const char* name) {
+  const int64_t type = node.integer(name, 0);
+  if (type != 0 && type != kOnnxFloat && type != kOnnxFloat16) node.expect(name, kOnnxFloat);
 }
 
 ValueId quantize(ImportBuilder& b, const SourceNode& node) {
-  node.expect("precision", 0);
+  accept_float_type(node, "precision");
   node.ignore("saturate");  // It concerns 8-bit floats.
-  const DType dtype = level_type(b, node);
-  if (dtype != DType::kInt8 && dtype != DType::kUint8) unsupported("only int8 and uint8 results are supported");
-  const ValueId x = b.cast(node[0], DType::kFloat32);
-  return b.quantize(x, quant_parameters(b, node), dtype);
+  const LevelRange range = level_range(b, node);
+  const ValueId x = b.to_float(node[0]);
+  return b.quantize(x, linear_parameters(b, node), range);
+}
+
+/// A constant matrix in blocks, which a layer can keep in packed storage.
+ValueId dequantize_matrix(ImportBuilder& b, const SourceNode& node) {
+  const Shape order = resolve_axis(node.integer("axis", 1), 2) == 1 ? Shape{0, 1} : Shape{1, 0};
+  const auto by_rows = [&](size_t input) { return *b.graph().constant(b.transpose(node[input], order)); };
+  const Tensor levels = by_rows(0);
+  const std::vector<float> scales = by_rows(1).to_floats();
+  const Tensor stored =
+      store_blocks({.rows = levels.shape()[0],
+                    .depth = levels.shape()[1],
+                    .block_size = block_size_of(node),
+                    .levels = levels.to_ints(),
+                    .scales = scales,
+                    .zero_points = node.has(2) ? by_rows(2).to_floats() : std::vector<float>(scales.size())});
+  const ValueId weights = b.transpose(b.constant(stored.decoded()), order);
+  b.note_packed(weights, stored);
+  return weights;
 }
 
 ValueId dequantize(ImportBuilder& b, const SourceNode& node) {
-  node.expect("output_dtype", 0);
-  return b.dequantize(node[0], quant_parameters(b, node));
+  accept_float_type(node, "output_dtype");
+  const bool is_known = node.is_constant(0) && node.is_constant(1) && (!node.has(2) || node.is_constant(2));
+  if (block_size_of(node) > 0 && is_known && b.rank(node[0]) == 2) return dequantize_matrix(b, node);
+  return b.dequantize(node[0], linear_parameters(b, node));
+}
+
+/// The first `count` numbers of each row of a uint8 tensor, whose rows are filled up to whole bytes or blocks.
+std::vector<int64_t> unpack_rows(const Tensor& packed, int64_t rows, int64_t count, int32_t bits) {
+  const int64_t row_bytes = packed.elements() / rows;
+  require(packed.type().dtype == DType::kUint8 && packed.elements() % rows == 0 && row_bytes * 8 >= count * bits,
+          "the packed weights or zero points do not match K, N and bits");
+  const NarrowInteger number{.bits = bits, .is_signed = false};
+  std::vector<int64_t> values;
+  values.reserve(rows * count);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t index = 0; index < count; ++index)
+      values.push_back(number.read(packed.data<uint8_t>() + row * row_bytes, index));
+  }
+  return values;
+}
+
+ValueId matmul_in_blocks(ImportBuilder& b, const SourceNode& node) {
+  enum Input : uint8_t { kInput, kLevels, kScales, kZeroPoints, kGroupIndices, kBias };
+  node.ignore("accuracy_level");  // It allows less exact arithmetic, and does not demand it.
+  if (node.has(kGroupIndices)) unsupported("g_idx is not supported; quantize without reordering (desc_act)");
+  const auto bits = static_cast<int32_t>(node.integer("bits", 4));
+  if (bits != 2 && bits != 4 && bits != 8) unsupported("bits=", bits, " is not supported; use 2, 4 or 8");
+  WeightBlocks blocks{.rows = node.required<int64_t>("N"),
+                      .depth = node.required<int64_t>("K"),
+                      .block_size = block_size_of(node),
+                      .scales = node.constant(kScales).to_floats()};
+  require(blocks.rows >= 1 && blocks.depth >= 1 && blocks.depth <= limits::kDimension && blocks.block_size >= 1,
+          "N, K or block_size is out of range");
+  blocks.levels = unpack_rows(node.constant(kLevels), blocks.rows, blocks.depth, bits);
+  if (!node.has(kZeroPoints)) {
+    blocks.zero_points.assign(blocks.scales.size(), static_cast<float>(1 << (bits - 1)));
+  } else if (b.type(node[kZeroPoints]).is_real()) {
+    blocks.zero_points = node.constant(kZeroPoints).to_floats();
+  } else {
+    const int64_t per_row = ceil_div(blocks.depth, blocks.block_size);
+    for (const int64_t level : unpack_rows(node.constant(kZeroPoints), blocks.rows, per_row, bits)) {
+      blocks.zero_points.push_back(static_cast<float>(level));
+    }
+  }
+  return lower_fully_connected(b, node[kInput], b.constant(store_blocks(blocks)), node.optional(kBias));
 }
 
 }  // namespace
 
+ValueId quant_input(ImportBuilder& b, const SourceNode& node, size_t input, ValueId data, int64_t axis) {
+  if (!node.has(input)) return b.scalar(0);
+  const ValueId values = b.to_float(node[input]);
+  if (b.type(values).elements() == 1) return b.reshape(values, {});
+  if (b.rank(values) > 1) return values;  // For a batch of matrices, it has the rank of the data.
+  const int64_t rank = b.rank(data);
+  Shape shape(rank - resolve_axis(axis, rank), 1);
+  shape[0] = b.shape(data)[resolve_axis(axis, rank)];
+  return b.reshape(values, shape);
+}
+
 ImportRules quantization_rules() {
+  constexpr const char* kQuantizeLimits = "Integers of up to 16 bits. Only 8-bit activations reach the integer kernels";
   return {
-      {"DequantizeLinear", 3, dequantize, "Per tensor or per axis, not blocked"},
-      {"QuantizeLinear", 3, quantize, "To int8 or uint8, per tensor or per axis, not blocked"},
+      {"DequantizeLinear", 3, dequantize, "Integers"},
+      {"QuantizeLinear", 3, quantize, kQuantizeLimits},
+      {"com.microsoft.DequantizeLinear", 3, dequantize, "Integers"},
+      {"com.microsoft.MatMulNBits", 6, matmul_in_blocks, "2, 4 or 8 bits, without g_idx"},
+      {"com.microsoft.QuantizeLinear", 3, quantize, kQuantizeLimits},
   };
 }
 

@@ -1,6 +1,7 @@
-// Resize, Upsample and GridSample.
+// Operators that read a picture between its pixels.
 
 #include "converter/frontend/lowering/resize.h"
+#include "converter/frontend/lowering/sampling.h"
 #include "converter/frontend/onnx/rules.h"
 
 namespace omf {
@@ -76,12 +77,34 @@ ValueId grid_sample(Builder& b, const SourceNode& node) {
   return to_channels_first(b, b.add(op, {to_channels_last(b, node[0]), node[1]}), 4);
 }
 
+ValueId affine_grid(ImportBuilder& b, const SourceNode& node) {
+  return lower_affine_grid(b, node[0], spatial_lengths(node.constant(1).to_ints()), node.flag("align_corners"));
+}
+
+ValueId roi_align(Builder& b, const SourceNode& node) {
+  if (node.text("mode", "avg") != "avg") unsupported("runtimes disagree on mode=max; export with mode=avg");
+  const int64_t samples = node.integer("sampling_ratio", 0);
+  if (samples <= 0) unsupported("with sampling_ratio=0 the work depends on the boxes; export with a ratio, such as 2");
+  const bool half_pixel = node.opset >= 16 && node.choice<bool>("coordinate_transformation_mode",
+                                                                {{"half_pixel", true}, {"output_half_pixel", false}});
+  return lower_roi_align(b, {.pictures = node[0],
+                             .boxes = node[1],
+                             .picture_indices = node[2],
+                             .height = node.integer("output_height", 1),
+                             .width = node.integer("output_width", 1),
+                             .samples = samples,
+                             .scale = node.real("spatial_scale", 1),
+                             .half_pixel = half_pixel});
+}
+
 }  // namespace
 
 ImportRules resampling_rules() {
   return {
+      {"AffineGrid", 2, affine_grid},
       {"GridSample", 2, grid_sample, "2-D, floating point"},
       {"Resize", 4, resize, "Not tf_crop_and_resize; integers only with mode=nearest"},
+      {"RoiAlign", 3, roi_align, "mode=avg, with a sampling_ratio"},
       {"Upsample", 2, resize, "", 7},
   };
 }

@@ -6,6 +6,8 @@
 namespace omf {
 namespace {
 
+using N = const SourceNode&;
+
 ValueId constant(Builder& b, const SourceNode& node) {
   if (const auto tensor = node.find<Tensor>("value")) return b.constant(*tensor);
   if (const auto value = node.find<float>("value_float")) return b.scalar(*value);
@@ -22,6 +24,7 @@ ValueId constant_of_shape(Builder& b, const SourceNode& node) {
 
 ValueId range(Builder& b, const SourceNode& node) {
   constexpr size_t kStart = 0, kLimit = 1, kStep = 2;
+  node.ignore("stash_type");  // Floats are always computed in float32.
   const bool real = b.type(node[0]).is_real();
   const auto value = [&](size_t input) -> long double {
     return real ? static_cast<long double>(node.constant_float(input)) : node.constant_int(input);
@@ -144,7 +147,6 @@ ValueId tile(Builder& b, const SourceNode& node) {
 }  // namespace
 
 ImportRules shape_rules() {
-  using N = const SourceNode&;
   return {
       {"Constant", 0, constant, "Dense and numeric"},
       {"ConstantOfShape", 1, constant_of_shape},
@@ -154,7 +156,6 @@ ImportRules shape_rules() {
          return b.broadcast(node[0], broadcast_shapes(b.shape(node[0]), node.constant(1).to_ints()));
        }},
       {"Flatten", 1, flatten_at},
-      {"If", 1, nullptr, "The condition must be known at conversion"},  // The graph walker inlines a branch.
       {"Range", 3, range},
       keeping_scales("Reshape", 2, reshape, 5),
       {"Shape", 1, shape_of},

@@ -4,13 +4,27 @@ namespace omf {
 
 ValueId SourceNode::operator[](size_t input) const {
   require(has(input), "input ", input, " is missing");
+  require(!Sequences::is_handle(inputs[input]), "input ", input, " is a sequence, and must be a tensor");
   return inputs[input];
+}
+
+std::vector<ValueId> SourceNode::tensors() const {
+  std::vector<ValueId> all;
+  while (all.size() < inputs.size()) all.push_back((*this)[all.size()]);
+  return all;
+}
+
+const std::vector<ValueId>& SourceNode::sequence(size_t input) const {
+  require(has(input), "input ", input, " is missing");
+  return sequences->items(inputs[input]);
 }
 
 const Tensor& SourceNode::constant(size_t input) const {
   const Tensor* tensor = graph->constant((*this)[input]);
   if (tensor == nullptr) {
-    unsupported("input ", input, " is computed at run time, but must be known at conversion; export it as a constant");
+    unsupported("input ", input,
+                " is computed at run time, but must be known at conversion; export it as a constant, or fix what "
+                "decides it with --set-input");
   }
   return *tensor;
 }
@@ -36,7 +50,7 @@ void SourceNode::expect(const std::string& name, int64_t value) const {
 
 void SourceNode::check_all_attributes_read() const {
   for (const auto& [name, value] : attributes) {
-    if (!read_.contains(name)) unsupported("attribute ", name, " is not supported in opset ", opset);
+    if (!read_->contains(name)) unsupported("attribute ", name, " is not supported in opset ", opset);
   }
 }
 

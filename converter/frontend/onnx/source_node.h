@@ -1,34 +1,56 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <variant>
 
+#include "converter/frontend/onnx/element_types.h"
+#include "converter/frontend/onnx/sequences.h"
 #include "optimizer/graph.h"
 
 namespace omf {
 
-/// The element type that stands for an ONNX one, with double as float32. Throws if there is none.
-DType dtype_from_onnx(int64_t onnx_type);
+/// The body of a branch or a loop.
+struct Subgraph {
+  /// What write_out() throws if a node of the body was refused. That refusal has been noted.
+  struct Refused : std::exception {};
+
+  size_t outputs = 0;
+  /// Imports the body for these inputs, with `label` in front of its nodes' names, and gives its outputs.
+  std::function<std::vector<ValueId>(const std::vector<ValueId>& inputs, const std::string& label)> write_out;
+};
 
 /// An ONNX node as its import rule sees it. An attribute that the rule does not read fails the import.
 class SourceNode {
  public:
   /// std::monostate stands for the kinds that no rule reads.
   using Attribute = std::variant<std::monostate, int64_t, float, std::string, Shape, std::vector<float>,
-                                 std::vector<std::string>, Tensor>;
+                                 std::vector<std::string>, Tensor, Subgraph>;
+  using Attributes = std::map<std::string, Attribute>;
 
   std::string op_type;
   int64_t opset = 0;
   std::vector<ValueId> inputs;
   std::vector<bool> wanted;  ///< Per output, whether anything reads it.
-  std::map<std::string, Attribute> attributes;
+  Attributes attributes;
   const Graph* graph = nullptr;
+  Sequences* sequences = nullptr;
+  /// By input, the ONNX element type of those constants that are held in a wider one.
+  std::map<size_t, int64_t> narrow_types;
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input] != kAbsent; }
   bool wants(size_t output) const { return output < wanted.size() && wanted[output]; }
+  /// An input that has to be there, and be a tensor.
   ValueId operator[](size_t input) const;
+  /// The same, or kAbsent.
+  ValueId optional(size_t input) const { return has(input) ? (*this)[input] : kAbsent; }
+  /// All inputs, which have to be tensors.
+  std::vector<ValueId> tensors() const;
+  const std::vector<ValueId>& sequence(size_t input) const;
+  bool is_constant(size_t input) const { return graph->constant((*this)[input]) != nullptr; }
   /// An input whose value has to be known at conversion.
   const Tensor& constant(size_t input) const;
   /// The one element of such an input.
@@ -39,7 +61,7 @@ class SourceNode {
   std::optional<T> find(const std::string& name) const {
     const auto entry = attributes.find(name);
     if (entry == attributes.end()) return std::nullopt;
-    read_.insert(name);
+    read_->insert(name);
     require(std::holds_alternative<T>(entry->second), "attribute ", name, " has the wrong type");
     return std::get<T>(entry->second);
   }
@@ -68,12 +90,13 @@ class SourceNode {
   /// Refuses any value of an integer attribute but its default.
   void expect(const std::string& name, int64_t value) const;
   /// Accepts an attribute that cannot change the result.
-  void ignore(const std::string& name) const { read_.insert(name); }
+  void ignore(const std::string& name) const { read_->insert(name); }
 
   void check_all_attributes_read() const;
 
  private:
-  mutable std::set<std::string> read_;
+  /// Copies share it, so that a rule can hand its node on to another.
+  std::shared_ptr<std::set<std::string>> read_ = std::make_shared<std::set<std::string>>();
 };
 
 }  // namespace omf

@@ -1,0 +1,199 @@
+#include "converter/frontend/lowering/counts.h"
+
+#include "converter/frontend/lowering/reductions.h"
+#include "format/limits.h"
+
+namespace omf {
+namespace {
+
+std::optional<int64_t> largest_element(const ImportBuilder& b, const Element& element, int depth);
+
+std::optional<int64_t> largest_of_form(const ImportBuilder& b, const LinearForm& form, int depth) {
+  const auto is_moderate = [](int64_t value) { return value >= -limits::kDimension && value <= limits::kDimension; };
+  int64_t largest = form.constant;
+  for (const auto& [element, factor] : form.factors) {
+    // A count is at least 0, so taking it off cannot raise the sum.
+    if (factor < 0 && b.capacity_of(element)) continue;
+    const std::optional<int64_t> most = factor > 0 ? largest_element(b, element, depth) : std::nullopt;
+    if (!most || !is_moderate(*most) || !is_moderate(factor) || !is_moderate(largest)) return std::nullopt;
+    largest += factor * *most;
+  }
+  return largest;
+}
+
+/// An element is bounded if it is a count, or the minimum of some integers of which one is bounded.
+std::optional<int64_t> largest_element(const ImportBuilder& b, const Element& element, int depth) {
+  constexpr int kDeepestMinimum = 3;
+  if (const auto capacity = b.capacity_of(element)) return capacity;
+  const Node* node = b.producer(element.first);
+  if (node == nullptr || depth == kDeepestMinimum || b.type(element.first).elements() != 1) return std::nullopt;
+  const bool reduces_to_minimum = node->as<Reduce>() != nullptr && node->as<Reduce>()->kind == ReduceKind::kMin;
+  if (!reduces_to_minimum && !node->is(BinaryKind::kMin)) return std::nullopt;
+  std::optional<int64_t> least;
+  for (const ValueId operand : node->inputs) {
+    const int64_t candidates = std::min<int64_t>(b.type(operand).elements(), limits::kRank);
+    for (int64_t position = 0; position < candidates; ++position) {
+      const std::optional<int64_t> most = largest_of_form(b, linear_form(b, operand, position), depth + 1);
+      if (most && (!least || *most < *least)) least = most;
+    }
+  }
+  return least;
+}
+
+/// Zeros for `length` places, to which `updates` are written or added at `places`.
+Term scatter_into_zeros(int64_t length, Term places, Term updates, ScatterMode mode = ScatterMode::kReplace) {
+  Builder& b = places.builder();
+  const ValueId zeros = b.broadcast(updates.like(0.0).id(), {length});
+  return {b, b.add(ScatterElements{.mode = mode}, {zeros, places.id(), b.broadcast(updates.id(), places.shape())})};
+}
+
+struct Compaction {
+  Term positions;  ///< At their capacity, with zeros in the spare ones.
+  Term ranks;      ///< For each element, how many before it are true.
+  Term count;
+};
+
+Compaction compact_mask(Term mask) {
+  Builder& b = mask.builder();
+  const int64_t length = mask.shape()[0];
+  require(length <= limits::kFoldGrowth, "it selects from more than the limit of ", limits::kFoldGrowth, " elements");
+  const Term ones = mask.cast(DType::kInt64);
+  const Term ranks(b, b.add(CumSum{.exclusive = true}, {ones.id()}));
+  // The false elements all go to one extra place, which is then cut off.
+  const Term places = choose(mask, ranks, ranks.like(length));
+  return {.positions = scatter_into_zeros(length + 1, places, index_ramp(b, length)).slice(0, 0, length),
+          .ranks = ranks,
+          .count = Term(b, lower_reduce(b, ReduceKind::kSum, ones.id(), {0})).reshape({})};
+}
+
+/// A vector in ascending order, and where each element came from. Equal ones keep their order.
+std::vector<ValueId> sort_ascending(Term x) {
+  return x.builder().add_all(TopK{.count = x.shape()[0], .largest = false}, {x.id()});
+}
+
+/// Resolves a slice's bound, which may count from the end or lie outside the axis.
+Term clamped_bound(Term bound, Term length) {
+  const Term from_start = choose(bound < 0.0, bound + length, bound);
+  return from_start.at_least(0.0).combine(BinaryKind::kMin, length);
+}
+
+/// The elements at `indices`, of which the spare ones may lie beyond the capacity.
+ValueId gather_within_capacity(ImportBuilder& b, ValueId x, int64_t axis, Term indices) {
+  return Term(b, x).gather(axis, indices.at_most(b.shape(x)[axis] - 1)).id();
+}
+
+void require_counted_only_along(ImportBuilder& b, ValueId x, int64_t axis) {
+  const std::optional<CountedAxis> counted = b.counted_axis(x);
+  if (counted && counted->axis != axis) unsupported("the lengths of two axes of one tensor would depend on the data");
+}
+
+}  // namespace
+
+Term valid_length(ImportBuilder& b, ValueId x, int64_t axis) {
+  const std::optional<CountedAxis> counted = b.counted_axis(x);
+  return {b, counted && counted->axis == axis ? counted->count : b.constant(Tensor::of_ints({}, {b.shape(x)[axis]}))};
+}
+
+ValueId fill_spare(ImportBuilder& b, ValueId x, ValueId fill) {
+  const std::optional<CountedAxis> counted = b.counted_axis(x);
+  if (!counted) return x;
+  const Term index = index_ramp(b, b.shape(x)[counted->axis], b.rank(x) - 1 - counted->axis);
+  const Term is_valid = index < Term(b, counted->count);
+  return choose(is_valid, {b, b.at_capacity(x)}, {b, fill}).id();
+}
+
+ValueId fill_spare_with(ImportBuilder& b, ValueId x, float fill) {
+  return b.counted_axis(x) ? fill_spare(b, x, b.scalar(fill, b.type(x).dtype)) : x;
+}
+
+std::optional<int64_t> largest_value(const ImportBuilder& b, ValueId value, int64_t position) {
+  return largest_of_form(b, linear_form(b, value, position), 0);
+}
+
+ValueId nonzero_positions(ImportBuilder& b, ValueId x) {
+  const Term mask = Term(b, fill_spare_with(b, x, 0)).cast(DType::kBool).reshape({b.type(x).elements()});
+  const Compaction compaction = compact_mask(mask);
+  return b.with_count(compaction.positions.id(), {.axis = 0, .count = compaction.count.id()});
+}
+
+ValueId slice_between(ImportBuilder& b, ValueId x, int64_t axis, Term start, Term end) {
+  int64_t capacity = b.shape(x)[axis];
+  const LinearForm first = linear_form(b, start.id());
+  const LinearForm span = linear_form(b, end.id()).plus(first, -1);
+  const std::optional<CountedAxis> counted = b.counted_axis(x);
+  const bool axis_is_counted = counted && counted->axis == axis;
+  if (!axis_is_counted && span.is_constant() && span.constant >= 0 && span.constant <= capacity) {
+    return Term(b, x).gather(axis, index_ramp(b, span.constant) + start).id();
+  }
+
+  require_counted_only_along(b, x, axis);
+  const Term length = valid_length(b, x, axis);
+  const Term from = clamped_bound(start, length);
+  const Term count = (clamped_bound(end, length) - from).at_least(0.0);
+  const LinearForm last = linear_form(b, end.id());
+  // Room for two keeps the axis recognizable through reshapes.
+  if (last.is_constant() && last.constant >= 0) capacity = std::min(capacity, std::max<int64_t>(last.constant, 2));
+  const ValueId whole = b.at_capacity(x);
+  const bool starts_at_zero = first.is_constant() && first.constant == 0;
+  const ValueId part = starts_at_zero ? b.slice(whole, axis, 0, capacity)
+                                      : gather_within_capacity(b, whole, axis, index_ramp(b, capacity) + from);
+  return b.with_count(part, {.axis = axis, .count = count.id()});
+}
+
+ValueId concat_valid(ImportBuilder& b, ValueId first, ValueId second, int64_t axis) {
+  require_counted_only_along(b, first, axis);
+  require_counted_only_along(b, second, axis);
+  const Term first_length = valid_length(b, first, axis);
+  const Term count = first_length + valid_length(b, second, axis);
+  const ValueId joined = b.concat({b.at_capacity(first), b.at_capacity(second)}, axis);
+  const Term index = index_ramp(b, b.shape(joined)[axis]);
+  const Term past_spare = index + (b.shape(first)[axis] - first_length);
+  const ValueId packed = gather_within_capacity(b, joined, axis, choose(index < first_length, index, past_spare));
+  return b.with_count(packed, {.axis = axis, .count = count.id()});
+}
+
+ValueId select_tensor(ImportBuilder& b, Term condition, ValueId chosen, ValueId otherwise) {
+  if (chosen == otherwise) return chosen;
+  const Term whole_chosen(b, b.at_capacity(chosen));
+  const ValueId selected = choose(condition, whole_chosen, {b, b.at_capacity(otherwise)}).id();
+  const auto counted = b.counted_axis(chosen) ? b.counted_axis(chosen) : b.counted_axis(otherwise);
+  if (!counted) return selected;
+  require_counted_only_along(b, otherwise, counted->axis);
+  const Term chosen_length = valid_length(b, chosen, counted->axis);
+  const Term count = choose(condition, chosen_length, valid_length(b, otherwise, counted->axis));
+  return b.with_count(selected, {.axis = counted->axis, .count = count.id()});
+}
+
+UniqueResults lower_unique(ImportBuilder& b, ValueId x, bool ascending) {
+  if (b.counted_axis(x)) refuse_data_dependent();
+  const int64_t length = b.shape(x)[0];
+  if (length == 0) unsupported("the input is empty");
+  const std::vector<ValueId> sorting = sort_ascending({b, widen(b, x)});
+  const Term sorted(b, sorting[0]);
+  const Term origins(b, sorting[1]);
+
+  // Equal values now lie in runs.
+  const Term previous = sorted.slice(0, 0, length - 1);
+  const Term differs = !equal(sorted.slice(0, 1, length - 1), previous);
+  const Term starts_run(b, b.concat({differs.like(1.0).reshape({1}).id(), differs.id()}, 0));
+  const Compaction runs = compact_mask(starts_run);
+  const Term run = runs.ranks + starts_run.cast(DType::kInt64) - 1.0;
+  Term first_positions = origins.gather(0, runs.positions);
+  Term occurrences = scatter_into_zeros(length, run, run.like(1.0), ScatterMode::kAdd);
+  Term inverse = scatter_into_zeros(length, origins, run);
+  if (!ascending) {
+    const Term index = index_ramp(b, length);
+    const Term is_valid = index < runs.count;
+    const Term order(b, sort_ascending(choose(is_valid, first_positions, index.like(length)))[1]);
+    first_positions = first_positions.gather(0, order);
+    occurrences = occurrences.gather(0, order);
+    inverse = scatter_into_zeros(length, order, index).gather(0, inverse);
+  }
+  const auto counted = [&](Term list) { return b.with_count(list.id(), {.axis = 0, .count = runs.count.id()}); };
+  return {.values = counted(Term(b, x).gather(0, first_positions)),
+          .first_positions = counted(first_positions),
+          .occurrences = counted(occurrences),
+          .inverse = inverse.id()};
+}
+
+}  // namespace omf
