@@ -1,5 +1,7 @@
 // Indices come from the data, so each is checked before use, on the calling thread, where a failure can be thrown.
 
+#include "format/packed_layout.h"
+#include "format/packed_operands.h"
 #include "runtime-lite/backends/cpu/kernel.h"
 #include "runtime-lite/strided.h"
 
@@ -104,9 +106,22 @@ Kernel scatter_kernel(const Addresses& addresses, ScatterMode mode, const Tensor
   }};
 }
 
+/// Widens just the rows that are asked for.
+Kernel packed_table_kernel(const Tensor& table, int64_t count) {
+  return {[table, count, layout = PackedLayout::of(table.type())](const Call& call) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t row = checked(call.in<int64_t>(1)[i], layout.rows);
+      layout.read_row(table.data<uint8_t>(), row, call.out<float>() + i * layout.depth);
+    }
+  }};
+}
+
 }  // namespace
 
 Kernel make_kernel(const Gather& op, const KernelSetup& setup) {
+  if (reads_packed(op, 0, setup.program.type(setup.operation.inputs[0]))) {
+    return packed_table_kernel(setup.constant(0), setup.input(1).elements());
+  }
   const AxisSplit split(setup.input(0).shape, op.axis);
   const int64_t count = setup.input(1).elements();
   const int64_t size = setup.result().element_bytes();
