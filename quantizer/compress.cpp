@@ -5,7 +5,9 @@
 #include <map>
 #include <optional>
 
+#include "format/packed_operands.h"
 #include "optimizer/placement.h"
+#include "quantizer/packing/group_rounding.h"
 #include "quantizer/weights.h"
 
 namespace omf {
@@ -24,13 +26,18 @@ void compress_operands(Graph& graph, NumberFormat format, const std::vector<std:
     const auto matches = [&](const std::string& pattern) { return matches_node(pattern, node); };
     if (!graph.type(id).encoding.plain() || std::ranges::any_of(keep_float, matches)) continue;
     if (!compressed.contains(id)) {
-      const Tensor rounded = round_weights(*graph.constant(id), {.format = format});
+      const Tensor& weights = *graph.constant(id);
+      const bool packs = format.is_integer() && packable_operand(node.op) == operand && is_worth_packing(weights);
+      const Tensor rounded =
+          packs ? GroupedLevels(weights, PackedFormat::int8()).packed() : round_weights(weights, {.format = format});
       compressed[id] = graph.add_value({.type = rounded.type(), .constant = rounded});
     }
     id = compressed[id];
   }
   graph.remove_dead_nodes();
 }
+
+}  // namespace
 
 bool reads_rows_of_large_table(const Graph& graph, const Node& node) {
   // A smaller table saves little, and is more likely to hold exact numbers, such as anchors, than learnt ones.
@@ -43,8 +50,6 @@ bool reads_rows_of_large_table(const Graph& graph, const Node& node) {
   return table != nullptr && table->type().is_real() && table->elements() >= kFewestElements &&
          product(table->shape(), 1) >= kShortestRow;
 }
-
-}  // namespace
 
 void compress_layers(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float) {
   compress_operands(graph, format, keep_float, [](const Node& node) -> std::optional<size_t> {

@@ -7,10 +7,13 @@
 namespace omf {
 
 /// Rounds the weights of every layer and recurrent cell to `format`, except for nodes that a glob in `keep_float`
-/// matches.
+/// matches. The format is FP16 or INT8. INT8 weights are packed wherever a kernel can read them so.
 void compress_layers(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float);
 
 /// The same for large tables that are looked up by row, such as embeddings.
 void compress_tables(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float);
+
+/// Whether the node looks up rows of a constant that is large enough to be taken for learnt embeddings.
+bool reads_rows_of_large_table(const Graph& graph, const Node& node);
 
 }  // namespace omf
