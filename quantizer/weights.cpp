@@ -25,10 +25,31 @@ float peak_of(std::span<const float> values) {
   return bit_cast<float>(largest);
 }
 
+bool is_below_half(float peak) { return peak > 0 && peak < kHalfSmallestNormal; }
+
+/// Whether all the weights of some output or input channel are too small for FP16. They may belong to a feature that is
+/// as many times too large.
+bool has_channel_below_half(const Tensor& weights) {
+  std::vector<float> input_peaks(weights.type().channels());
+  for (int64_t channel = 0; channel < weights.shape()[0]; ++channel) {
+    const std::span<const float> values = channel_of(weights, channel);
+    if (is_below_half(peak_of(values))) return true;
+    for (size_t index = 0; index < values.size(); ++index) {
+      float& peak = input_peaks[index % input_peaks.size()];
+      peak = std::max(peak, std::fabs(values[index]));
+    }
+  }
+  return std::ranges::any_of(input_peaks, is_below_half);
+}
+
 Tensor rounded_to_half(const Tensor& weights) {
+  // Features in their own units meet small layers, which cost little in FP32. In a large layer, such a channel is one
+  // that training has let die, as it does many.
+  constexpr int64_t kMostWeightsKeptForOneChannel = 1 << 14;
   const float largest = largest_magnitude(weights);
   const bool overflows = largest > kHalfMax;
-  const bool underflows = largest > 0 && largest < kHalfSmallestNormal;
+  const bool underflows = is_below_half(largest) ||
+                          (weights.elements() <= kMostWeightsKeptForOneChannel && has_channel_below_half(weights));
   return overflows || underflows ? weights : stored_as_half(weights);
 }
 
