@@ -90,6 +90,12 @@ Target input_shapes(InputShapes& shapes) {
   return {.take = [&shapes](const std::string& text) { shapes = parse_input_shapes(text); }};
 }
 
+Flags fixed_input_flag(FixedInputs& fixed) {
+  const Target each_input{.take = [&fixed](const std::string& text) { parse_fixed_input(text, fixed); },
+                          .repeatable = true};
+  return {{"--set-input", "NAME=VALUE", each_input, "Fix an input to numbers or a .npy file; may be repeated"}};
+}
+
 Flags graph_flags(std::string& soc, std::vector<std::string>& outputs, std::vector<std::string>& cpu_nodes) {
   Target name_or_profile = into(soc, built_in_socs());
   name_or_profile.path_use = PathUse::kReadIfJson;
@@ -124,10 +130,10 @@ Flags threads_flag(int& threads) {
 
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {
   const Flags eval{{"--eval", "PATH", path_to_read(options.eval), "Samples for the report. Default: those of --calib"}};
-  return container_flags(options) + graph_flags(options.soc, options.outputs, options.cpu_nodes) +
-         quantization_flags(options) + image_flags(options.image) + port_flags(options.ports) +
-         head_flag(options.postprocess) + eval + report_flags(options.labels, options.reports, options.check) +
-         keys.writer_flags() + threads_flag(threads);
+  return container_flags(options) + fixed_input_flag(options.fixed_inputs) +
+         graph_flags(options.soc, options.outputs, options.cpu_nodes) + quantization_flags(options) +
+         image_flags(options.image) + port_flags(options.ports) + head_flag(options.postprocess) + eval +
+         report_flags(options.labels, options.reports, options.check) + keys.writer_flags() + threads_flag(threads);
 }
 
 }  // namespace omf

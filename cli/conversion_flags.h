@@ -18,5 +18,6 @@ Flags threads_flag(int& threads);
 
 /// Reads "a:1,3,224,224;b:1,4".
 Target input_shapes(InputShapes& shapes);
+Flags fixed_input_flag(FixedInputs& fixed);
 
 }  // namespace omf

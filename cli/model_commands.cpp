@@ -64,7 +64,8 @@ Command compare_command(Context& context) {
                      "Compare with DIR/<sample stem>.npz or .npy, not with the source model"}};
   return {"compare", "Report the accuracy of an existing container",
           "compare model.onnx model.omf --data photos/ --report report.html",
-          flags + report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +
+          flags + fixed_input_flag(options->fixed_inputs) +
+              report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +
               threads_flag(context.host.workers.threads),
           [options, &context] {
             options->keys = context.keys.for_reading();
@@ -79,7 +80,8 @@ Command inspect_command(Context& context) {
                     {"--input-shape", "SHAPES", input_shapes(options->input_shapes), "Like \"a:1,3,224,224;b:1,4\""}};
   return {"inspect", "Show the inputs, operators and partitions of a model or container",
           "inspect model.onnx --soc=npu310",
-          flags + graph_flags(options->soc, options->outputs, options->cpu_nodes) + context.keys.reader_flags(),
+          flags + fixed_input_flag(options->fixed_inputs) +
+              graph_flags(options->soc, options->outputs, options->cpu_nodes) + context.keys.reader_flags(),
           [options, &context] {
             options->keys = context.keys.for_reading();
             context.terminal.print(inspection_text(options->file, inspect(*options, context.host)));

@@ -7,7 +7,8 @@ namespace omf {
 
 struct CompareOptions {
   std::string model, container, data, labels;
-  std::string expected;  ///< A folder of outputs, named like the samples, to use in place of the FP32 model's.
+  std::string expected;      ///< A folder of outputs, named like the samples, to use in place of the FP32 model's.
+  FixedInputs fixed_inputs;  ///< As at conversion.
   std::vector<std::string> reports;
   CheckOptions check;
   OpenKeys keys;

@@ -51,6 +51,7 @@ void check_destinations(const ConvertOptions& options) {
 
   guard_model(guard, options.model);
   if (options.postprocess) guard_model(guard, options.postprocess->file, "the head of --postprocess");
+  for (const std::string& file : files_of(options.fixed_inputs)) guard.reads(file, "a value of --set-input");
   guard_samples(guard, options.calib, "a sample of --calib");
   guard_samples(guard, options.eval, "a sample of --eval");
   guard_labels(guard, options.labels);

@@ -11,6 +11,7 @@ struct InspectOptions {
   // For a source model.
   std::string soc = "cpu";
   InputShapes input_shapes;
+  FixedInputs fixed_inputs;
   std::vector<std::string> outputs, cpu_nodes;
   // For a container.
   OpenKeys keys;

@@ -96,9 +96,9 @@ Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
 
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
-  [[maybe_unused]] const auto& [model, input_shapes, outputs, soc, cpu_nodes, ports, postprocess, quant, calib_method,
-                                keep_float, quant_params, calib, eval, labels, class_names, image, check, output,
-                                save_quant_params, reports, model_version, keys, compress] = options;
+  [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, soc, cpu_nodes, ports, postprocess, quant,
+                                calib_method, keep_float, quant_params, calib, eval, labels, class_names, image, check,
+                                output, save_quant_params, reports, model_version, keys, compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
@@ -106,7 +106,7 @@ nlohmann::json settings_of(const ConvertOptions& options) {
   const auto& [min_cosine, max_size, max_memory, min_npu_share, min_agreement, min_metric, max_metric_drop] = gates;
 
   using nlohmann::json;
-  return {{"graph", json::array({input_shapes, outputs, cpu_nodes})},
+  return {{"graph", json::array({input_shapes, outputs, cpu_nodes, fixed_inputs})},
           {"ports", json::array({or_null(input_type), or_null(output_type), or_null(input_layout)})},
           {"quantization", json::array({quant, or_null(calib_method), keep_float})},
           {"image", json::array({mean, deviation, or_null(color), or_null(layout)})},

@@ -72,6 +72,7 @@ struct ConvertOptions {
   std::string model;
   std::vector<InputShapes> input_shapes;  ///< One program is made for each.
   std::vector<std::string> outputs;       ///< Tensors to cut the graph at.
+  FixedInputs fixed_inputs;
 
   // The target.
   std::string soc = "cpu";

@@ -24,6 +24,12 @@ nlohmann::json model_content(const std::string& path) {
   return {{"name", std::filesystem::path(path).filename().string()}, {"files", files}};  // Reports show the name.
 }
 
+nlohmann::json fixed_inputs_content(const FixedInputs& fixed) {
+  nlohmann::json files = nlohmann::json::array();
+  for (const std::string& file : files_of(fixed)) files.push_back(file_content(file));
+  return files;
+}
+
 std::string samples_content(const std::string& path) {
   return path.empty() ? "" : to_hex(crypto::view(SampleSet::digest_of(path)));
 }
@@ -51,6 +57,7 @@ std::optional<std::string> fingerprint(const ConvertOptions& options) {
                             {"signer", options.keys.sign ? key_id(crypto::public_half(*options.keys.sign)) : ""},
                             {"model", model_content(options.model)},
                             {"head", has_head_file ? model_content(options.postprocess->file) : nlohmann::json()},
+                            {"fixed_inputs", fixed_inputs_content(options.fixed_inputs)},
                             {"soc", soc_to_json(options.soc)},
                             {"calib", samples_content(options.calib)},
                             {"eval", samples_content(options.eval)},

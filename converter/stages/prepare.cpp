@@ -66,7 +66,8 @@ PreparedModel prepare_model(const ConvertOptions& options, const Soc& soc, const
 
   PreparedModel prepared;
   for (const InputShapes& shapes : requested) {
-    ImportedModel imported = load_model(options.model, {.shapes = shapes, .outputs = options.outputs});
+    ImportedModel imported =
+        load_model(options.model, {.shapes = shapes, .outputs = options.outputs, .fixed_inputs = options.fixed_inputs});
     if (prepared.shapes.empty()) {
       std::ranges::for_each(imported.notices, host.notice);
       prepared.source = SourceFacts::of(options.model, imported);
