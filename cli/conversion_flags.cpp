@@ -55,9 +55,19 @@ Flags container_flags(ConvertOptions& options) {
            "Store weights as they are, so that the file can be mapped"}};
 }
 
+Target prune_target(PruneOptions& prune) {
+  const auto take = [&prune](const std::string& text) {
+    prune =
+        text == "auto" ? PruneOptions{.as_far_as_gates_allow = true} : PruneOptions{.share = parse_real(text, 0, 1)};
+  };
+  return {.take = take, .hints = {"auto"}};
+}
+
 Flags quantization_flags(ConvertOptions& options) {
   return {
-      {"--quant", "MODE", choice(options.quant, kQuantModes), "none (default), fp16, int8 or weight-int8"},
+      {"--quant", "MODE", choice(options.quant, kQuantModes), "none (default), fp16, int8, weight-int8 or weight-int4"},
+      {"--prune", "X", prune_target(options.prune),
+       "Remove that share of the compute, or with auto as much as the gates allow"},
       {"--calib", "PATH", path_to_read(options.calib), "Calibration samples: pictures, .npy, .npz or .bin"},
       {"--calib-method", "NAME", choice(options.calib_method, kCalibrationMethods),
        "auto (default), minmax, kl, percentile or mse"},

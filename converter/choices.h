@@ -19,10 +19,11 @@ struct NamedValue {
 template <class Value, size_t kCount>
 using NameTable = std::array<NamedValue<Value>, kCount>;
 
-constexpr NameTable<QuantMode, 4> kQuantModes{{{"none", QuantMode::kNone},
+constexpr NameTable<QuantMode, 5> kQuantModes{{{"none", QuantMode::kNone},
                                                {"fp16", QuantMode::kFp16},
                                                {"int8", QuantMode::kInt8},
-                                               {"weight-int8", QuantMode::kWeightInt8}}};
+                                               {"weight-int8", QuantMode::kWeightInt8},
+                                               {"weight-int4", QuantMode::kWeightInt4}}};
 
 constexpr NameTable<std::optional<RangeRule>, 5> kCalibrationMethods{{{"auto", std::nullopt},
                                                                       {"minmax", RangeRule::kMinMax},

@@ -40,6 +40,20 @@ struct ChannelCandidates {
   }
 };
 
+void check_compression(const ConvertOptions& options) {
+  const bool reads_parameters = !options.quant_params.empty();
+  const bool has_integer_weights = options.quant != QuantMode::kNone && options.quant != QuantMode::kFp16;
+  const bool may_prune = options.prune.is_wanted() || (reads_parameters && !options.calib.empty());
+  check_usage(has_integer_weights || may_prune || (!reads_parameters && options.save_quant_params.empty()),
+              "--quant-params and --save-quant-params need --quant=int8, weight-int8 or weight-int4, or a model that "
+              "is pruned with --calib");
+  if (!options.prune.is_wanted()) return;
+  check_usage(!options.calib.empty(), "--prune needs --calib, the samples that the remaining layers are fitted to");
+  check_usage(!reads_parameters, "--quant-params says which channels stay; leave --prune out");
+  check_usage(!options.prune.as_far_as_gates_allow || options.check.gates.judge_accuracy(),
+              "--prune=auto needs --min-cosine, --min-agreement, --min-metric or --max-metric-drop");
+}
+
 }  // namespace
 
 Preprocessing ImageOptions::resolve(const Signature& inputs) const {
@@ -74,9 +88,7 @@ void check_options(const ConvertOptions& options) {
   check_options(options.check, options.labels, options.reports);
   check_usage(!options.postprocess || options.ports.output_type.value_or(DType::kFloat32) == DType::kFloat32,
               "the outputs of --postprocess keep their types; leave --output-type out");
-  const bool uses_parameter_files = !options.quant_params.empty() || !options.save_quant_params.empty();
-  check_usage(!uses_parameter_files || options.quant == QuantMode::kInt8,
-              "--quant-params and --save-quant-params need --quant=int8");
+  check_compression(options);
   check_usage(!options.ports.are_quantized() || !options.calib.empty(),
               "8-bit inputs and outputs need --calib, which gives their ranges");
   for (const float value : options.image.mean) check_usage(std::isfinite(value), "--mean must be finite");
@@ -97,8 +109,8 @@ Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
   [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, soc, cpu_nodes, ports, postprocess, quant,
-                                calib_method, keep_float, quant_params, calib, eval, labels, class_names, image, check,
-                                output, save_quant_params, reports, model_version, keys, compress] = options;
+                                calib_method, keep_float, quant_params, prune, calib, eval, labels, class_names, image,
+                                check, output, save_quant_params, reports, model_version, keys, compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
@@ -109,6 +121,7 @@ nlohmann::json settings_of(const ConvertOptions& options) {
   return {{"graph", json::array({input_shapes, outputs, cpu_nodes, fixed_inputs})},
           {"ports", json::array({or_null(input_type), or_null(output_type), or_null(input_layout)})},
           {"quantization", json::array({quant, or_null(calib_method), keep_float})},
+          {"pruning", json::array({prune.share, prune.as_far_as_gates_allow})},
           {"image", json::array({mean, deviation, or_null(color), or_null(layout)})},
           {"resize", json::array({resize.has_value(), fit, short_side, pad_value})},
           {"gates", json::array({or_null(min_cosine), or_null(max_size), or_null(max_memory), or_null(min_npu_share)})},

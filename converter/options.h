@@ -20,6 +20,14 @@ enum class QuantMode : uint8_t {
   kFp16,        ///< Weights are stored as FP16.
   kWeightInt8,  ///< Weights are stored as INT8, and activations stay float.
   kInt8,        ///< Weights and activations.
+  kWeightInt4,  ///< Weights are packed in 4 bits, and activations stay float.
+};
+
+struct PruneOptions {
+  double share = 0;  ///< Of the multiply-accumulates.
+  bool as_far_as_gates_allow = false;
+
+  bool is_wanted() const { return share > 0 || as_far_as_gates_allow; }
 };
 
 /// How a picture is brought to the input's size. The fields are those of Preprocessing.
@@ -85,6 +93,7 @@ struct ConvertOptions {
   std::optional<RangeRule> calib_method;  ///< Unset for the whole recipe, which flags call "auto".
   std::vector<std::string> keep_float;    ///< Globs.
   std::string quant_params;
+  PruneOptions prune;
 
   // Samples, and what is measured on them.
   std::string calib, eval, labels, class_names;

@@ -3,7 +3,67 @@
 
 #include <map>
 
+#include "format/packed_operands.h"
+
 namespace omf {
+namespace {
+
+/// What a loaded model needs of one constant.
+struct HeldConstant {
+  int64_t stored_bytes = 0;
+  bool is_read_packed = false;
+  int64_t prepared_bytes = 0;  ///< Of the copy that is made for any other reader.
+};
+
+/// By the address of their bytes, which programs share.
+using HeldConstants = std::map<const void*, HeldConstant>;
+
+HeldConstants held_constants(const std::vector<Program>& programs) {
+  HeldConstants constants;
+  for (const Program& program : programs) {
+    for (const Operation& operation : program.operations) {
+      const bool as_stored = program.is_integer_layer(operation);
+      for (size_t operand = 0; operand < operation.inputs.size(); ++operand) {
+        const TensorId id = operation.inputs[operand];
+        if (id == kAbsent || !program.tensors[id].constant) continue;
+        const TensorType& type = program.type(id);
+        HeldConstant& held = constants[program.tensors[id].constant.data<void>()];
+        held.stored_bytes = std::max(held.stored_bytes, type.bytes());
+        if (reads_packed(operation.op, operand, type)) {
+          held.is_read_packed = true;
+        } else {
+          held.prepared_bytes = std::max(held.prepared_bytes, (as_stored ? type : type.decoded()).bytes());
+        }
+      }
+    }
+  }
+  return constants;
+}
+
+/// Packed weights that are read where they lie keep the whole weights segment in memory. That is best if they are most
+/// of it, as loading then copies next to nothing. Otherwise they are copied, so that the rest can be freed.
+bool keeps_weights_segment(const HeldConstants& constants) {
+  constexpr int64_t kPackedBytesPerOther = 8;
+  int64_t packed = 0;
+  int64_t others = 0;
+  for (const auto& [address, held] : constants) (held.is_read_packed ? packed : others) += held.stored_bytes;
+  return packed > kPackedBytesPerOther * others;
+}
+
+void copy_packed_weights(std::vector<Program>& programs) {
+  std::map<std::pair<const void*, size_t>, Bytes> copies;
+  for (Program& program : programs) {
+    for (TensorSlot& slot : program.tensors) {
+      if (!slot.type.encoding.is_packed()) continue;
+      const Bytes stored = slot.constant.bytes();
+      Bytes& copy = copies[{stored.data(), stored.size()}];
+      if (copy.data() == nullptr) copy = Bytes::copy_of(stored.data(), stored.size());
+      slot.constant = Tensor(slot.type, copy);
+    }
+  }
+}
+
+}  // namespace
 
 Executable::Executable(Program program, const LoadOptions& options) : program_(std::move(program)) {
   WeightCache own_cache;
@@ -84,7 +144,10 @@ void Executable::keep_constants_read_at_run_time() {
   };
   for (const Operation& operation : program_.operations) {
     for (size_t operand = 0; operand < operation.inputs.size(); ++operand) {
-      if (operand_role(operation.op, operand) != OperandRole::kPackedConstant) keep(operation.inputs[operand]);
+      const TensorId id = operation.inputs[operand];
+      const bool is_held_by_kernel = operand_role(operation.op, operand) == OperandRole::kPackedConstant ||
+                                     (id != kAbsent && reads_packed(operation.op, operand, program_.type(id)));
+      if (!is_held_by_kernel) keep(id);
     }
   }
   for (const Port& port : program_.outputs) {
@@ -98,6 +161,7 @@ void Executable::keep_constants_read_at_run_time() {
 }
 
 std::vector<std::unique_ptr<Executable>> load_programs(std::vector<Program> programs, LoadOptions options) {
+  if (!keeps_weights_segment(held_constants(programs))) copy_packed_weights(programs);
   WeightCache cache;
   if (options.weights == nullptr) options.weights = &cache;
   std::vector<std::unique_ptr<Executable>> executables;
@@ -107,19 +171,12 @@ std::vector<std::unique_ptr<Executable>> load_programs(std::vector<Program> prog
 }
 
 int64_t loaded_weight_bytes(const Model& model) {
-  std::map<const void*, int64_t> constants;
-  for (const Program& program : model.programs) {
-    for (const Operation& operation : program.operations) {
-      const bool as_stored = program.is_integer_layer(operation);
-      for (const TensorId id : operation.inputs) {
-        if (id == kAbsent || !program.tensors[id].constant) continue;
-        int64_t& bytes = constants[program.tensors[id].constant.data<void>()];
-        bytes = std::max(bytes, (as_stored ? program.type(id) : program.type(id).decoded()).bytes());
-      }
-    }
-  }
+  const HeldConstants constants = held_constants(model.programs);
+  const bool keeps_segment = keeps_weights_segment(constants);
   int64_t total = 0;
-  for (const auto& [address, bytes] : constants) total += bytes;
+  for (const auto& [address, held] : constants) {
+    total += held.prepared_bytes + (keeps_segment || held.is_read_packed ? held.stored_bytes : 0);
+  }
   return total;
 }
 

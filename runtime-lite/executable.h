@@ -52,8 +52,8 @@ class Executable {
 /// Prepares every program of a model, sharing their weights.
 std::vector<std::unique_ptr<Executable>> load_programs(std::vector<Program> programs, LoadOptions options = {});
 
-/// The bytes that a model's constants take once loaded. The CPU widens those that it does not use as INT8, and keeps a
-/// copy of an NPU's too, to fall back on.
+/// The bytes that a model's constants take once loaded. The CPU widens those that it uses neither as INT8 nor packed,
+/// and keeps a copy of an NPU's too, to fall back on.
 int64_t loaded_weight_bytes(const Model& model);
 
 }  // namespace omf

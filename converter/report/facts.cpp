@@ -4,6 +4,7 @@
 #include <span>
 
 #include "converter/frontend/load_model.h"
+#include "converter/report/phrases.h"
 #include "optimizer/memory_plan.h"
 #include "runtime-lite/executable.h"
 #include "support/text.h"
@@ -19,6 +20,10 @@ DType precision_of(const Program& program, const Operation& operation, const Par
   return partition.half_precision ? DType::kFloat16 : DType::kFloat32;
 }
 
+std::string storage_name(const TensorType& weights) {
+  return weights.encoding.is_packed() ? cat("int", weights.encoding.bits) : precision_name(weights.stored_dtype());
+}
+
 OperationReport operation_facts(const Program& program, const Operation& operation, const Partition& partition) {
   OperationReport facts{.name = operation.name,
                         .op = name_of(operation.op),
@@ -26,7 +31,7 @@ OperationReport operation_facts(const Program& program, const Operation& operati
                         .precision = precision_of(program, operation, partition),
                         .multiply_accumulates = multiply_accumulates(operation.op, program.operands(operation)),
                         .cpu_reason = operation.cpu_reason};
-  if (as_layer(operation.op) != nullptr) facts.weights = program.type(operation.inputs[Layer::kWeights]).stored_dtype();
+  if (as_layer(operation.op) != nullptr) facts.weights = storage_name(program.type(operation.inputs[Layer::kWeights]));
   return facts;
 }
 

@@ -24,8 +24,8 @@ struct SourceFacts {
 struct OperationReport {
   std::string name, op;
   Device device = Device::kCpu;
-  DType precision = DType::kFloat32;  ///< What it computes in. Quantized arithmetic counts as kInt8.
-  std::optional<DType> weights;       ///< How a layer's weights are stored.
+  DType precision = DType::kFloat32;   ///< What it computes in. Quantized arithmetic counts as kInt8.
+  std::optional<std::string> weights;  ///< How a layer's weights are stored: "fp16", "int4".
   int64_t multiply_accumulates = 0;
   std::string cpu_reason;
   // Only a conversion knows these.
@@ -54,11 +54,14 @@ std::string shape_name(const Program& program);
 
 struct ModelFacts {
   std::string soc, quantization, postprocess;
-  int64_t weight_bytes = 0;  ///< Once loaded: the CPU keeps them all, and widens what it does not use as INT8.
+  /// Once loaded: the CPU keeps them all, and widens what it uses neither as INT8 nor packed.
+  int64_t weight_bytes = 0;
   int64_t arena_bytes = 0, peak_live_bytes = 0;
   std::vector<ShapeFacts> shapes;
 
   static ModelFacts of(const Model& model);
+  /// What --max-memory limits.
+  int64_t memory_bytes() const { return weight_bytes + arena_bytes; }
   /// The shape that reports describe in detail.
   const ShapeFacts& first_shape() const { return shapes.front(); }
 };

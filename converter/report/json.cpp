@@ -67,13 +67,19 @@ Json json_of(const Thumbnail& thumbnail) {
           {"container", side(thumbnail.container)}};
 }
 
+Json json_of(const PruningReport& pruning) {
+  return {{"share", pruning.share},
+          {"multiply_accumulates_before", pruning.multiply_accumulates_before},
+          {"channels_removed", pruning.channels_removed}};
+}
+
 Json json_of(const OperationReport& operation) {
   Json entry{{"name", operation.name},
              {"op", operation.op},
              {"device", name_of(operation.device)},
              {"precision", precision_name(operation.precision)},
              {"multiply_accumulates", operation.multiply_accumulates}};
-  if (operation.weights) entry["weights"] = precision_name(*operation.weights);
+  if (operation.weights) entry["weights"] = *operation.weights;
   if (!operation.cpu_reason.empty()) entry["cpu_reason"] = operation.cpu_reason;
   if (!operation.float_reason.empty()) entry["float_reason"] = operation.float_reason;
   if (!operation.error) return entry;
@@ -169,6 +175,7 @@ Json json_of(const Report& report) {
         {"samples", report.calibration.samples},
         {"held_back_samples", report.calibration.held_back_samples},
         {"recipe", json_list(report.calibration.recipe)}}},
+      {"pruning", report.pruning ? json_of(*report.pruning) : Json()},
       {"partitions", json_list(shape.partitions)},
       {"traced_samples", report.traced_samples},
       {"operations", json_list(shape.operations)},

@@ -61,10 +61,16 @@ struct AccuracyReport {
 };
 
 struct CalibrationReport {
-  std::string method;  ///< Empty unless activations are quantized.
+  std::string method;  ///< Empty unless activations are quantized, or 4-bit weights were fitted to samples.
   size_t samples = 0;
   size_t held_back_samples = 0;  ///< Those of them on which the recipe was judged, if it could spare any.
   std::vector<RecipeStep> recipe;
+};
+
+struct PruningReport {
+  double share = 0;  ///< Of the multiply-accumulates, that was removed.
+  int64_t multiply_accumulates_before = 0;
+  int64_t channels_removed = 0;  ///< One that several layers share, as in a residual sum, counts once.
 };
 
 struct GateResult {
@@ -80,6 +86,7 @@ struct Report {
   ModelFacts facts;
   std::optional<Estimate> estimate;
   CalibrationReport calibration;
+  std::optional<PruningReport> pruning;
   AccuracyReport accuracy;
   size_t traced_samples = 0;  ///< Those on which the error of each layer was measured.
   std::vector<std::string> warnings;

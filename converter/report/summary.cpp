@@ -57,6 +57,10 @@ std::string placement_rows(const Report& report) {
   if (shape.npu_partitions() > 0)
     compute += cat(", ", percent(shape.npu_share), " in ", counted(shape.npu_partitions(), "NPU partition"));
   std::string text = row("Compute", compute);
+  if (report.pruning) {
+    text += row("Pruned", cat(percent(report.pruning->share), " of the compute, in ",
+                              counted(report.pruning->channels_removed, "channel")));
+  }
   if (report.estimate) text += row("Estimate", describe_estimate(*report.estimate));
   for (const auto& [reason, names] : shape.cpu_fallbacks()) text += row("On CPU", cat(some_of(names), ": ", reason));
   std::vector<std::string> in_float;
