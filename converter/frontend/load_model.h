@@ -16,6 +16,7 @@ namespace omf {
 struct ImportOptions {
   InputShapes shapes;                ///< For inputs whose dimensions the model leaves open.
   std::vector<std::string> outputs;  ///< Tensors to cut the graph at, in place of its own outputs.
+  FixedInputs fixed_inputs;          ///< Inputs that become constants.
 };
 
 /// (pixel - mean) / deviation, as in Preprocessing.
