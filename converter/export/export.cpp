@@ -35,6 +35,17 @@ std::vector<std::string> atc_command(const std::string& file, const std::string&
           "--input_shape=" + join(shapes, ";")};
 }
 
+/// No export format has our packed layout. Gives whether there were any such weights.
+bool widen_packed_weights(Program& program) {
+  bool found = false;
+  for (TensorSlot& slot : program.tensors) {
+    if (!slot.type.encoding.is_packed()) continue;
+    slot = {.type = slot.type.decoded(), .constant = slot.constant.decoded()};
+    found = true;
+  }
+  return found;
+}
+
 std::string encode_as(ExportFormat format, const Program& program) {
   switch (format) {
     case ExportFormat::kOnnx:
@@ -59,12 +70,15 @@ Exported export_container(const ExportOptions& options) {
   const Model model = open_container(options.container, options.keys, &info);
   const size_t shapes = model.programs.size();
   require(options.shape < shapes, "--shape counts from 0, and the container has ", shapes);
-  const Program& program = model.programs[options.shape];
+  Program program = model.programs[options.shape];
+  const bool had_packed_weights = widen_packed_weights(program);
   const std::string file = encode_as(options.format, program);
   write_file(options.output, file);
 
   Exported exported{.bytes = std::ssize(file)};
   if (info.is_encrypted) exported.notices.push_back(options.output + " is not encrypted");
+  if (had_packed_weights)
+    exported.notices.emplace_back("packed weights are exported as FP32, with their rounded values");
   if (shapes > 1) {
     exported.notices.push_back(cat("this is shape ", options.shape, " of ", shapes, "; choose another with --shape"));
   }
