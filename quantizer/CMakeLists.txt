@@ -5,5 +5,8 @@ omforge_component(omforge_quantizer STANDARD 20 SOURCES
   equalize.cpp fingerprint.cpp gains.cpp groups.cpp guards.cpp layer_errors.cpp layer_noise.cpp logits.cpp
   other_shapes.cpp plan.cpp plan_file.cpp quantize.cpp rescue.cpp rounding.cpp sample_uses.cpp unseen_state.cpp
   weights.cpp)
-add_subdirectory(recipe)
+omforge_sources(omforge_quantizer lockstep_run.cpp)
+foreach(folder fitting packing prune recipe)
+  add_subdirectory(${folder})
+endforeach()
 target_link_libraries(omforge_quantizer PUBLIC omforge_calibration PRIVATE Eigen3::Eigen)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "calibration/statistics/statistics.h"
+#include "quantizer/compression_plan.h"
 #include "quantizer/precision.h"
 
 namespace omf {
@@ -53,6 +54,7 @@ struct QuantPlan {
   bool compensated_rounding = false;
   bool bias_correction = false;
   bool skips_outliers = false;  ///< Nothing was fitted to the outlying_samples().
+  CompressionPlan compression;  ///< Pruning and packed weights, which stages outside the recipe decide.
 
   /// Null for a tensor that has no range.
   const TensorPlan* find_tensor(const std::string& name) const;

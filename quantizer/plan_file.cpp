@@ -51,6 +51,14 @@ Json json_of(const LayerPlan& layer) {
   return entry;
 }
 
+Json json_of(const Packing& packing) {
+  Json section = Json::object();
+  for (const auto& [name, weights] : packing) {
+    section[name] = {{"bits", weights.format.bits}, {"group", weights.format.group}};
+  }
+  return section;
+}
+
 /// Indented JSON, but with each entry of a section on one line, which suits editors and diffs.
 std::string with_one_entry_per_line(const Json& file) {
   constexpr int kIndent = 2;
@@ -169,6 +177,26 @@ TensorPlan as_tensor_plan(const Json& entry) {
           .quantized_by_producer = read_field_or(entry, "stored", false, as_flag)};
 }
 
+std::vector<int64_t> as_channels(const Json& list) {
+  expect(list.is_array(), "a list of channels", list);
+  std::vector<int64_t> channels;
+  for (const Json& channel : list) {
+    expect(channel.is_number_integer(), "the number of a channel", channel);
+    channels.push_back(channel.get<int64_t>());
+  }
+  return channels;
+}
+
+PackedWeights as_packed_weights(const Json& entry) {
+  constexpr float kLargestGroup = 1 << 20;
+  check_keys(entry, {"bits", "group"}, "key");
+  const float bits = read_field(entry, "bits", as_number);
+  const float group = read_field(entry, "group", as_number);
+  require(bits == 4 || bits == 8, "bits must be 4 or 8");
+  require(group >= 2 && group <= kLargestGroup && std::fmod(group, 2.0F) == 0, "group must be an even number from 2");
+  return {.format = {.bits = static_cast<int>(bits), .group = static_cast<int>(group)}};
+}
+
 /// Reads an object that has an entry for some of `names`, each of which is a `what`.
 template <class Entry>
 std::map<std::string, Entry> read_section(const Json& file, const char* key, const std::vector<std::string>& names,
@@ -199,7 +227,7 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
   require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
   check_keys(file,
              {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors",
-              "gains", "checksums"},
+              "gains", "checksums", "kept_channels", "packing"},
              "key");
   require(read_field(file, "graph", as_text) == structure_fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
@@ -217,7 +245,14 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
                  .compensated_rounding = read_field_or(file, "compensated_rounding", false, as_flag),
                  .bias_correction = read_field_or(file, "bias_correction", false, as_flag),
                  .skips_outliers = read_field_or(file, "skips_outliers", false, as_flag)};
-  check_complete(plan, graph);
+  if (file.contains("kept_channels")) {
+    plan.compression.kept_channels = read_section(file, "kept_channels", layer_names(graph), "layer", as_channels);
+  }
+  if (file.contains("packing")) {
+    plan.compression.packing = read_section(file, "packing", tensors, "layer or table", as_packed_weights);
+  }
+  const bool quantizes_activations = !plan.layers.empty() || !plan.tensors.empty();
+  if (quantizes_activations) check_complete(plan, graph);
   return plan;
 }
 
@@ -225,22 +260,26 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
 
 std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
   Json layers = Json::object();
-  for (const std::string& name : layer_names(graph)) layers[name] = json_of(plan.layers.at(name));
+  for (const std::string& name : layer_names(graph)) {
+    if (plan.layers.contains(name)) layers[name] = json_of(plan.layers.at(name));
+  }
   Json tensors = Json::object();
   Json gains = Json::object();
   for (const std::string& name : float_tensor_names(graph)) {
     if (plan.tensors.contains(name)) tensors[name] = json_of(plan.tensors.at(name));
     if (plan.gains.contains(name)) gains[name] = plan.gains.at(name);
   }
-  const Json file{{"version", kPlanVersion},
-                  {"graph", structure_fingerprint(graph)},
-                  {"compensated_rounding", plan.compensated_rounding},
-                  {"bias_correction", plan.bias_correction},
-                  {"skips_outliers", plan.skips_outliers},
-                  {"layers", layers},
-                  {"tensors", tensors},
-                  {"gains", gains},
-                  {"checksums", constant_checksums(graph)}};
+  Json file{{"version", kPlanVersion},
+            {"graph", structure_fingerprint(graph)},
+            {"compensated_rounding", plan.compensated_rounding},
+            {"bias_correction", plan.bias_correction},
+            {"skips_outliers", plan.skips_outliers},
+            {"layers", layers},
+            {"tensors", tensors},
+            {"gains", gains},
+            {"checksums", constant_checksums(graph)}};
+  if (!plan.compression.kept_channels.empty()) file["kept_channels"] = plan.compression.kept_channels;
+  if (!plan.compression.packing.empty()) file["packing"] = json_of(plan.compression.packing);
   return with_one_entry_per_line(file);
 }
 

@@ -3,15 +3,14 @@
 #include "calibration/statistics/input_drift.h"
 #include "converter/choices.h"
 #include "quantizer/compress.h"
-#include "quantizer/plan_file.h"
+#include "quantizer/packing/packing.h"
 #include "quantizer/quantize.h"
 
 namespace omf {
 namespace {
 
-QuantPlan plan_from_file(const std::string& path, const Graph& graph, const Constraints& constraints,
+QuantPlan plan_from_file(QuantPlan plan, const std::string& path, const Graph& graph, const Constraints& constraints,
                          const SampleSet& calibration, const Host& host, Warnings& warnings) {
-  QuantPlan plan = read_plan_file(path, graph);
   if (calibration.empty() && (plan.compensated_rounding || plan.bias_correction))
     warnings.add("without --calib the weight rounding and bias correction of --quant-params cannot be fitted again");
   with_context(path, [&] { refit(graph, plan, constraints, calibration, host.workers); });
@@ -39,14 +38,14 @@ QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& mo
     scheme.mode = QuantMode::kWeightInt8;
   }
   const bool uses_parameter_files = !options.quant_params.empty() || !options.save_quant_params.empty();
-  require(scheme.mode == QuantMode::kInt8 || !uses_parameter_files,
-          "quantization parameters need a float model, and --calib to make them");
+  const bool is_as_asked = !scheme.comes_with_model && scheme.mode == options.quant;
+  require(is_as_asked || !uses_parameter_files, "quantization parameters need a float model, and --calib to make them");
   return scheme;
 }
 
 PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, const PlacedModel& model,
-                              const OpenedSamples& samples, const ContainerSize& container_size, const Host& host,
-                              Warnings& warnings) {
+                              const OpenedSamples& samples, const std::optional<QuantPlan>& saved,
+                              const ContainerSize& container_size, const Host& host, Warnings& warnings) {
   const Graph& graph = model.calibrated().graph;
   const ShapeSamples& own = samples.shapes[model.calibrated_index];
   if (!own.calibration.empty()) {
@@ -56,8 +55,8 @@ PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, con
 
   const bool reports_on_calibration = samples.origin == SampleOrigin::kCalibration;
   const Constraints constraints{.soc = soc, .keep_float = options.keep_float};
-  if (!options.quant_params.empty()) {
-    return {.plan = plan_from_file(options.quant_params, graph, constraints, own.calibration, host, warnings),
+  if (saved) {
+    return {.plan = plan_from_file(*saved, options.quant_params, graph, constraints, own.calibration, host, warnings),
             .report = {.method = "parameter file", .samples = own.calibration.size()},
             .used_reported_samples = reports_on_calibration};
   }
@@ -91,11 +90,14 @@ Graph apply_scheme(Graph equalized, const QuantScheme& scheme, const QuantPlan& 
       compress_tables(graph, NumberFormat::fp16(), scheme.keep_float);
       break;
     case QuantMode::kWeightInt8:
+    case QuantMode::kWeightInt4:
+      apply_packing(graph, plan.compression.packing);
       compress_layers(graph, NumberFormat::int8(), scheme.keep_float);
       compress_tables(graph, NumberFormat::int8(), scheme.keep_float);
       break;
     case QuantMode::kInt8:
       graph = apply_plan(std::move(graph), plan);
+      apply_packing(graph, plan.compression.packing);
       compress_tables(graph, NumberFormat::int8(), scheme.keep_float);
       break;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "converter/stages/place.h"
 #include "quantizer/plan.h"
@@ -16,7 +17,7 @@ struct QuantScheme {
 
   /// As containers and reports spell it.
   std::string name() const;
-  bool has_int8_weights() const { return mode == QuantMode::kInt8 || mode == QuantMode::kWeightInt8; }
+  bool has_integer_weights() const { return mode != QuantMode::kNone && mode != QuantMode::kFp16; }
 };
 
 /// Falls back where what was asked for would need invented ranges, or would undo the model's own.
@@ -24,7 +25,7 @@ QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& mo
                           Warnings& warnings);
 
 struct PlannedQuantization {
-  QuantPlan plan;  ///< Empty unless activations are quantized.
+  QuantPlan plan;  ///< It has no layers unless activations are quantized.
   CalibrationReport report;
   bool used_reported_samples = false;
 };
@@ -32,10 +33,10 @@ struct PlannedQuantization {
 /// The size of the container that a plan would give.
 using ContainerSize = std::function<int64_t(const QuantPlan&)>;
 
-/// For QuantMode::kInt8: reads the plan from a parameter file, or searches for one on the calibrated shape.
+/// For QuantMode::kInt8: fits the `saved` plan of a parameter file again, or searches for one on the calibrated shape.
 PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, const PlacedModel& model,
-                              const OpenedSamples& samples, const ContainerSize& container_size, const Host& host,
-                              Warnings& warnings);
+                              const OpenedSamples& samples, const std::optional<QuantPlan>& saved,
+                              const ContainerSize& container_size, const Host& host, Warnings& warnings);
 
 /// Carries out the scheme and its plan on a graph that has been equalized by the plan's gains.
 Graph apply_scheme(Graph equalized, const QuantScheme& scheme, const QuantPlan& plan);
