@@ -12,6 +12,7 @@ omforge_component(omforge_runtime_core STANDARD 17
   backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/indexing.cpp
   backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp backends/cpu/packed_matrix.cpp
   backends/cpu/pooling.cpp backends/cpu/recurrent.cpp backends/cpu/reductions.cpp backends/cpu/resampling.cpp
+  backends/cpu/grouped_layer.cpp
   backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

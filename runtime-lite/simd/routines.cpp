@@ -6,6 +6,7 @@
 #include "runtime-lite/simd/arrays-inl.h"
 #include "runtime-lite/simd/depthwise-inl.h"
 #include "runtime-lite/simd/depthwise3x3-inl.h"
+#include "runtime-lite/simd/grouped-inl.h"
 #include "runtime-lite/simd/image-inl.h"
 #include "runtime-lite/simd/multiply-inl.h"
 #include "runtime-lite/simd/reductions-inl.h"
@@ -44,6 +45,8 @@ extern const Routines OMF_SIMD_PATH{
     filter_across,
     filter_down,
     yuv_to_rgbx,
+    widen_grouped,
+    multiply_grouped,
 };
 
 }  // namespace omf::simd

@@ -55,6 +55,12 @@ struct Panel {
   int correction_counts[kMaxPanelVectors] = {};  ///< Per vector of the panel.
 };
 
+/// Weights in Storage::kPacked, with the measures of their PackedLayout.
+struct GroupedWeights {
+  const uint8_t* data;
+  int64_t depth, bits, group, block_bytes, strip_bytes;
+};
+
 struct Matrix {
   const uint8_t* data;
   int64_t rows, row_bytes;
@@ -150,6 +156,13 @@ struct Routines {
   /// Unlike the others, it may also write up to kSlackBytes too many.
   void (*yuv_to_rgbx)(const uint8_t* luma, const uint8_t* chroma, int64_t pairs, bool v_first, bool video_range,
                       uint8_t* out);
+
+  // Both require a panel that starts at a multiple of `lanes`. They read only which channels it has.
+  /// Writes the panel's weights in Packing::kFloat, with the very values of Tensor::decoded().
+  void (*widen_grouped)(const GroupedWeights&, const Panel& panel, float* out);
+  /// As `multiply`, for one row of floats, without widening the weights in memory.
+  void (*multiply_grouped)(const float* row, const GroupedWeights&, const Panel& panel, const int32_t* bias,
+                           const Epilogue&, const Destination&);
 };
 
 /// The paths that this CPU can run, fastest first.

@@ -1,8 +1,10 @@
 // Dense layers, float and INT8. Output pixels are taken a block at a time: their input patches are gathered into
 // scratch memory that stays in cache (a pointwise layer reads its input in place) and multiplied by packed weights.
 
+#include "format/packed_operands.h"
 #include "runtime-lite/backends/cpu/depthwise.h"
 #include "runtime-lite/backends/cpu/epilogue.h"
+#include "runtime-lite/backends/cpu/grouped_layer.h"
 #include "runtime-lite/backends/cpu/packed_matrix.h"
 #include "runtime-lite/patches.h"
 
@@ -146,6 +148,9 @@ class Phase {
 
 Kernel make_layer_kernel(const Layer& op, const KernelSetup& setup) {
   const LayerGeometry geometry = layer_geometry(setup.operation.op, setup.program.operands(setup.operation));
+  if (reads_packed(setup.operation.op, Layer::kWeights, setup.constant(Layer::kWeights).type())) {
+    return make_grouped_layer_kernel(op, geometry, setup);
+  }
   if (geometry.depthwise()) return make_depthwise_kernel(op, geometry, setup);
   std::vector<Phase> phases;
   int64_t scratch_bytes = 0;
