@@ -70,14 +70,15 @@ void ChannelSubstitution::substitute(Graph& edited, const ChannelGroup& group, c
   if (removed.empty()) return;
 
   for (const GroupReading& reading : group.readings) {
-    Node& reader = edited.nodes[reading.node];
+    const Node& reader = graph_.nodes[reading.node];
+    Node& layer = edited.nodes[reading.node];
     const std::vector<int64_t> staying = shifted(kept, reading.first_channel);
     const std::vector<int64_t> leaving = shifted(removed, reading.first_channel);
     const RowMatrix with_staying = columns_of(covariance(reader), staying);
     const RowMatrix estimates = divide(rows_of(with_staying, leaving), rows_of(with_staying, staying), workers_);
 
     // One row per output channel and tap.
-    const Tensor original = *edited.constant(reader.inputs[Layer::kWeights]);
+    const Tensor original = *edited.constant(layer.inputs[Layer::kWeights]);
     const RowMatrix weights = matrix_of(original, original.type().channels());
     const RowMatrix made_up = multiply(columns_of(weights, leaving), estimates, workers_);
     RowMatrix changed = weights;
@@ -87,16 +88,16 @@ void ChannelSubstitution::substitute(Graph& edited, const ChannelGroup& group, c
       for (const int64_t channel : staying) values[channel] += *additions++;
       for (const int64_t channel : leaving) values[channel] = 0;
     }
-    set_constant(edited, reader, Layer::kWeights, tensor_of(changed, original.shape()));
+    set_constant(edited, layer, Layer::kWeights, tensor_of(changed, original.shape()));
     if (!can_use_bias(reader)) continue;
 
     const RowVector mean = moments_.at(reader.inputs[Layer::kInput]).mean();
-    std::vector<float> bias = edited.constant(reader.inputs[Layer::kBias])->to_floats();
+    std::vector<float> bias = edited.constant(layer.inputs[Layer::kBias])->to_floats();
     const int64_t taps = weights.rows() / std::ssize(bias);
     for (int64_t row = 0; row < weights.rows(); ++row) {
       bias[row / taps] += (weights.row(row) - changed.row(row)).dot(mean);
     }
-    set_constant(edited, reader, Layer::kBias, Tensor::of_floats({std::ssize(bias)}, bias));
+    set_constant(edited, layer, Layer::kBias, Tensor::of_floats({std::ssize(bias)}, bias));
   }
 }
 
