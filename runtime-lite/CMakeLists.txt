@@ -12,15 +12,20 @@ omforge_component(omforge_runtime_core STANDARD 17
   backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/indexing.cpp
   backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp backends/cpu/packed_matrix.cpp
   backends/cpu/pooling.cpp backends/cpu/recurrent.cpp backends/cpu/reductions.cpp backends/cpu/resampling.cpp
-  backends/cpu/grouped_layer.cpp
+  backends/cpu/grouped_layer.cpp backends/cpu/winograd.cpp
   backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
 # Compiles the vector routines once more, for one instruction set. simd/dispatch.cpp chooses among them at run time.
+# With INTEGER_ONLY, the path has only its INT8 routines, and takes the others from the one before it.
 function(omforge_simd_path name)
+  cmake_parse_arguments(ARG "INTEGER_ONLY" "" "" ${ARGN})
   set(target omforge_simd_${name})
-  add_library(${target} OBJECT simd/routines.cpp)
+  add_library(${target} OBJECT simd/integer_routines.cpp)
+  if(NOT ARG_INTEGER_ONLY)
+    target_sources(${target} PRIVATE simd/routines.cpp)
+  endif()
   omforge_compile_options(${target} 17)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
   target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
@@ -28,7 +33,7 @@ function(omforge_simd_path name)
   # Highway's assertions would need its library, and we use only its headers.
   target_compile_definitions(${target} PRIVATE OMF_SIMD_PATH=${name} HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
   # Optimized in every build type: an inline function left out of line could be shared with code for older CPUs.
-  target_compile_options(${target} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
+  target_compile_options(${target} PRIVATE -O2 -fno-strict-aliasing ${ARG_UNPARSED_ARGUMENTS})
   target_sources(omforge_runtime_core PRIVATE $<TARGET_OBJECTS:${target}>)
   set(runtime_objects ${runtime_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()
@@ -37,11 +42,15 @@ omforge_simd_path(portable -DHWY_COMPILE_ONLY_SCALAR)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   omforge_simd_path(avx2 -DHWY_COMPILE_ONLY_STATIC -march=haswell -mtune=skylake)
   omforge_simd_path(avx512 -DHWY_COMPILE_ONLY_STATIC -march=skylake-avx512)
-  omforge_simd_path(avx512_vnni -DHWY_COMPILE_ONLY_STATIC -march=skylake-avx512 -mavx512vnni)
+  omforge_simd_path(avx512_vnni INTEGER_ONLY -DHWY_COMPILE_ONLY_STATIC -march=skylake-avx512 -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Highway marks its functions as needing +crypto. None that we call uses those instructions.
   omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv8-a+crypto)
-  omforge_simd_path(neon_dot -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+crypto)
+  omforge_simd_path(neon_dot INTEGER_ONLY -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+crypto)
+  omforge_simd_path(neon_i8mm INTEGER_ONLY -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+i8mm+crypto)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(v7.*|v8l)?$")
+  omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv7-a -mfpu=neon-vfpv4)
+  target_compile_definitions(omforge_runtime_core PRIVATE OMFORGE_NEON32)
 endif()
 
 add_library(omforge_api OBJECT api/errors.cpp api/frame.cpp api/keys.cpp api/model.cpp api/session.cpp api/slots.cpp)

@@ -1,5 +1,6 @@
 #include "runtime-lite/patches.h"
 
+#include <array>
 #include <cstring>
 
 namespace omf {
@@ -28,16 +29,37 @@ std::vector<AxisPhase> axis_phases(const Window& window, int64_t outputs, bool t
   return phases;
 }
 
-/// Copies runs in whole pieces. What a copy writes past its run is overwritten later, so runs must go in address order.
+/// Patches that need no padding, and so are the same runs of bytes at the same offsets from their corners.
+struct InnerPatches {
+  const uint8_t* corner;
+  int64_t count, stride;
+  const std::vector<int64_t>& run_starts;  ///< In elements.
+  int64_t element_bytes, run_bytes;
+};
+
+/// Copies runs in whole pieces, or exactly if kPiece is 0. What a copy writes past its run is overwritten later, so
+/// runs must go in address order.
 template <size_t kPiece>
-void copy_runs(const uint8_t* from, int64_t from_stride, const std::vector<int64_t>& row_offsets, int64_t row_bytes,
-               int64_t run_bytes, int64_t pixels, uint8_t* to) {
-  const int64_t* begin = row_offsets.data();
-  const int64_t* end = begin + row_offsets.size();
-  for (int64_t pixel = 0; pixel < pixels; ++pixel, from += from_stride) {
-    for (const int64_t* row = begin; row != end; ++row, to += run_bytes) {
-      std::memcpy(to, from + (*row - *begin) * row_bytes, kPiece == 0 ? run_bytes : kPiece);
+void copy_runs(const InnerPatches patches, uint8_t* to) {
+  const auto copy = [&](const uint8_t* from) {
+    std::memcpy(to, from, kPiece == 0 ? patches.run_bytes : kPiece);
+    to += patches.run_bytes;
+  };
+  const int64_t* begin = patches.run_starts.data();
+  const int64_t* end = begin + patches.run_starts.size();
+  const uint8_t* from = patches.corner;
+  if (end - begin == 3) {  // Nearly every first layer, whose runs are so short that a loop over them would cost more.
+    const int64_t second = begin[1] * patches.element_bytes;
+    const int64_t third = begin[2] * patches.element_bytes;
+    for (int64_t left = patches.count; left > 0; --left, from += patches.stride) {
+      copy(from);
+      copy(from + second);
+      copy(from + third);
     }
+    return;
+  }
+  for (int64_t left = patches.count; left > 0; --left, from += patches.stride) {
+    for (const int64_t* start = begin; start != end; ++start) copy(from + *start * patches.element_bytes);
   }
 }
 
@@ -55,8 +77,15 @@ std::vector<Patches> Patches::of(const LayerGeometry& geometry) {
 Patches::Patches(const LayerGeometry& geometry, AxisPhase rows, AxisPhase cols)
     : g_(geometry), rows_(std::move(rows)), cols_(std::move(cols)) {
   const std::vector<int64_t>& offsets = cols_.offsets;
+  if (depth() == 0) return;
   const auto taps = static_cast<int64_t>(offsets.size());
-  if (depth() == 0 || offsets.back() - offsets.front() != taps - 1 || (g_.groups > 1 && taps > 1)) return;
+  const bool adjacent = offsets.back() - offsets.front() == taps - 1 && g_.groups == 1;
+  taps_per_run_ = adjacent ? taps : 1;
+  for (const int64_t row : rows_.offsets) {
+    for (int64_t tap = 0; tap < taps; tap += taps_per_run_) {
+      run_starts_.push_back(((row - rows_.offsets[0]) * g_.in_width + offsets[tap] - offsets[0]) * g_.in_channels);
+    }
+  }
   inner_begin_ = ceil_div(std::max<int64_t>(0, -offsets.front()), cols_.input_step);
   inner_end_ = std::min(cols_.count, ceil_div(std::max<int64_t>(0, g_.in_width - offsets.back()), cols_.input_step));
 }
@@ -89,11 +118,15 @@ void Patches::gather(const uint8_t* input, int64_t element_bytes, uint8_t pad, i
   const int64_t tap_bytes = g_.group_inputs() * element_bytes;
   const int64_t pixel_bytes = g_.in_channels * element_bytes;
   const int64_t row_bytes = g_.in_width * pixel_bytes;
-  const int64_t run_bytes = tap_bytes * static_cast<int64_t>(cols_.taps.size());
+  const int64_t run_bytes = tap_bytes * taps_per_run_;
   const auto copy = run_bytes <= 16   ? copy_runs<16>
                     : run_bytes <= 48 ? copy_runs<48>
                     : run_bytes <= 96 ? copy_runs<96>
                                       : copy_runs<0>;
+
+  constexpr int64_t kSmallPiece = 32;
+  std::array<uint8_t, kSmallPiece> padding;
+  padding.fill(pad);
 
   int64_t x = first_pixel % cols_.count;
   for (int64_t line = first_pixel / cols_.count; count > 0; ++line, x = 0) {
@@ -108,7 +141,7 @@ void Patches::gather(const uint8_t* input, int64_t element_bytes, uint8_t pad, i
       if (rows_inside && cols_inside) {
         const int64_t pixels = std::min(end, inner_end_) - x;
         const uint8_t* corner = image + (top + rows_.offsets[0]) * row_bytes + (left + cols_.offsets[0]) * pixel_bytes;
-        copy(corner, cols_.input_step * pixel_bytes, rows_.offsets, row_bytes, run_bytes, pixels, out);
+        copy({corner, pixels, cols_.input_step * pixel_bytes, run_starts_, element_bytes, run_bytes}, out);
         out += pixels * depth() * element_bytes;
         x += pixels;
         continue;
@@ -116,8 +149,12 @@ void Patches::gather(const uint8_t* input, int64_t element_bytes, uint8_t pad, i
       for (const int64_t row : rows_.offsets) {
         const bool row_inside = top + row >= 0 && top + row < g_.in_height;
         for (const int64_t col : cols_.offsets) {
-          if (row_inside && left + col >= 0 && left + col < g_.in_width) {
-            std::memcpy(out, image + (top + row) * row_bytes + (left + col) * pixel_bytes, tap_bytes);
+          const bool inside = row_inside && left + col >= 0 && left + col < g_.in_width;
+          const uint8_t* from = inside ? image + (top + row) * row_bytes + (left + col) * pixel_bytes : padding.data();
+          if (tap_bytes <= kSmallPiece) {
+            std::memcpy(out, from, kSmallPiece);
+          } else if (inside) {
+            std::memcpy(out, from, tap_bytes);
           } else {
             std::memset(out, pad, tap_bytes);
           }

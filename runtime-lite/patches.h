@@ -43,7 +43,10 @@ class Patches {
 
   LayerGeometry g_;
   AxisPhase rows_, cols_;
-  int64_t inner_begin_ = 0, inner_end_ = 0;  ///< The columns whose taps are adjacent in memory and need no padding.
+  int64_t inner_begin_ = 0, inner_end_ = 0;  ///< The columns that need no padding.
+  /// A run is taps that are adjacent in memory. These are the offsets of a patch's runs from its first, in elements.
+  std::vector<int64_t> run_starts_;
+  int64_t taps_per_run_ = 1;
 };
 
 }  // namespace omf

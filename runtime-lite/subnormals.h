@@ -30,6 +30,14 @@ class FlushSubnormals {
     return mode;
   }
   static void set(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#elif defined(__arm__) && defined(__ARM_FP)
+  static constexpr uint64_t kFlush = 1 << 24;
+  static uint64_t get() {
+    uint32_t mode = 0;
+    asm volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+  }
+  static void set(uint64_t mode) { asm volatile("vmsr fpscr, %0" : : "r"(static_cast<uint32_t>(mode))); }
 #else
   static constexpr uint64_t kFlush = 0;
   static uint64_t get() { return 0; }

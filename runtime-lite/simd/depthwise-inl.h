@@ -1,132 +1,208 @@
 #pragma once
 
-// Depthwise convolution, one vector of channels at a time. Input rows are copied once into a padded ring that stays in
-// the first-level cache, so the inner loop has no border cases. Integer entries pair a pixel with its right-hand
-// neighbour, so one multiply-add covers two taps.
+// Depthwise convolution, one group of channels at a time. Input rows are staged in a ring of padded planes that stays
+// in the first-level cache, so the inner loop has no border cases and constant strides. DepthwisePlanes has a drawing.
 
-#include "runtime-lite/simd/epilogue-inl.h"
+#include "runtime-lite/simd/depthwise_entries-inl.h"
+#include "runtime-lite/simd/tile_writer-inl.h"
 
 namespace omf::simd {
 namespace {
 
-inline void fill_ring_row(const DepthwiseBand& band, const DepthwiseRows& plan, int64_t y, float* entries) {
-  const LayerGeometry& g = *band.geometry;
-  const int64_t channels = g.in_channels;
-  const int64_t count = plan.entries;
-  const bool inside = y >= 0 && y < g.in_height;
-  const int64_t first = HWY_MIN(g.cols.pad_before, count);
-  const int64_t end = inside ? HWY_MIN(first + g.in_width, count) : first;
-  const float* row =
-      reinterpret_cast<const float*>(band.image) + (inside ? y : 0) * g.in_width * channels + band.channel;
-  int64_t entry = 0;
-  for (; entry < first; ++entry) store(splat(0.0F), entries + entry * kLanes);
-  for (; entry < end; ++entry, row += channels) store(load(row), entries + entry * kLanes);
-  for (; entry < count; ++entry) store(splat(0.0F), entries + entry * kLanes);
-}
+/// The planes that the window of one output row reads.
+template <class Entries, int kVectors>
+class PlaneRing {
+ public:
+  using Scalar = typename Entries::Scalar;
+  /// The size of a pixel's entries, in lanes.
+  static constexpr int64_t kPixelLanes = int64_t{kVectors} / Entries::kSums * kLanes;
 
-inline void fill_ring_row(const DepthwiseBand& band, const DepthwiseRows& plan, int64_t y, int32_t* entries) {
-  const LayerGeometry& g = *band.geometry;
-  const int64_t channels = g.in_channels;
-  const int64_t spacing = plan.spacing;
-  const int64_t gap = g.cols.dilation;
-  const int64_t width = y >= 0 && y < g.in_height ? g.in_width : 0;
-  const uint8_t* row = band.image + y * width * channels + band.channel;
-  const Ints zero = splat(band.input_zero);
-  const int32_t* end = entries + plan.entries * kLanes;
-  int64_t x = -g.cols.pad_before;
-  const auto emit = [&](Ints left, Ints right) {
-    hn::Store(hn::Or(left, hn::ShiftLeft<16>(right)), kI32, entries);
-    entries += kLanes;
-    x += spacing;
-  };
-  const auto pixel = [&](int64_t at) { return at >= 0 && at < width ? load(row + at * channels) : zero; };
-  while (entries != end && x < 0) emit(pixel(x), pixel(x + gap));
-  const int64_t inner_end = HWY_MIN(width - gap, x + (end - entries) / kLanes * spacing);
-  if (spacing == gap) {
-    Ints left = pixel(x);
-    while (x < inner_end) {
-      const Ints right = load(row + (x + gap) * channels);
-      emit(left, right);
-      left = right;
+  explicit PlaneRing(const DepthwiseBand& band)
+      : band_(band),
+        plane_lanes_(band.planes.columns * kPixelLanes),
+        spacing_lanes_(band.planes.spacing * plane_lanes_),
+        begin_(reinterpret_cast<Scalar*>(band.scratch)),
+        end_(begin_ + band.planes.ring() * plane_lanes_),
+        top_(begin_),
+        top_row_(band.first_row * band.geometry->rows.stride - band.geometry->rows.pad_before),
+        first_inside_(HWY_MIN(band.geometry->cols.pad_before, band.planes.columns)),
+        inside_(HWY_MIN(band.geometry->in_width, band.planes.columns - first_inside_)) {
+    for (Input& element : padding_) element = static_cast<Input>(band.input_zero);
+    const Input* rows[Entries::kRows];
+    for (const Input*& row : rows) row = padding_;
+    Pixel padding;
+    padding.read(rows);
+    // The columns beside the image are written once.
+    for (Scalar* plane = begin_; plane != end_; plane += plane_lanes_) {
+      for (int64_t x = 0; x < first_inside_; ++x) padding.write(plane + x * kPixelLanes);
+      for (int64_t x = first_inside_ + inside_; x < band.planes.columns; ++x) padding.write(plane + x * kPixelLanes);
     }
   }
-  while (x < inner_end) emit(load(row + x * channels), load(row + (x + gap) * channels));
-  while (entries != end) emit(pixel(x), pixel(x + gap));
-}
 
-/// Sums kPixels adjacent outputs. `taps` holds, per step, the offset of the first pixel's entry.
-template <class Lanes, int kPixels, class Scalar = typename Lanes::Scalar>
-HWY_INLINE void depthwise_pixels(const Scalar* entries, int64_t pixel_stride, const int64_t* taps, int64_t steps,
-                                 const Scalar* weights, typename Lanes::Vector bias, Scalar* out) {
-  using Vector = typename Lanes::Vector;
-  Vector sums[kPixels];
-  OMF_UNROLL
-  for (Vector& pixel : sums) pixel = bias;
-  for (int64_t step = 0; step < steps; ++step) {
-    const Vector weight = load(weights + step * kLanes);
-    const Scalar* input = entries + taps[step];
-    OMF_UNROLL
-    for (int p = 0; p < kPixels; ++p) sums[p] = Lanes::accumulate(sums[p], load(input + p * pixel_stride), weight);
-  }
-  OMF_UNROLL
-  for (int p = 0; p < kPixels; ++p) hn::Store(sums[p], hn::DFromV<Vector>(), out + ptrdiff_t{p} * kLanes);
-}
-
-template <class Lanes>
-void depthwise(const DepthwiseBand& band, const DepthwiseRows& plan, const Epilogue& epilogue,
-               const Destination& image) {
-  using Scalar = typename Lanes::Scalar;
-  constexpr int64_t kPixels = DepthwiseRows::kPixels;
-  constexpr int64_t kTapsPerStep = std::is_same_v<Lanes, PairLanes> ? 2 : 1;
-  const LayerGeometry& g = *band.geometry;
-  const int64_t row_lanes = plan.entries * kLanes;
-  const int64_t steps = g.rows.size * plan.steps;
-  const int64_t pixel_stride = g.cols.stride / plan.spacing * kLanes;
-  const int64_t step_stride = kTapsPerStep * g.cols.dilation / plan.spacing * kLanes;
-  auto* taps = reinterpret_cast<int64_t*>(band.scratch);
-  auto* ring = reinterpret_cast<Scalar*>(band.scratch + plan.ring_offset);
-  const auto* weights = reinterpret_cast<const Scalar*>(band.weights);
-  const auto bias = load(reinterpret_cast<const Scalar*>(band.bias) + band.channel);
-
-  // Sums wait here, across rows of a narrow image, until there are enough to finish together.
-  HWY_ALIGN Scalar sums[kFinishRows * kLanes];
-  int64_t waiting = 0;
-  Destination to = image;
-  to.first += band.first_row * g.out_width * to.stride;
-  const auto flush = [&] {
-    finish(Column<Scalar>{sums, waiting, kLanes, band.channel, g.out_channels - band.channel}, epilogue, to);
-    to.first += waiting * to.stride;
-    waiting = 0;
-  };
-
-  int64_t top_slot = 0;  // Where the window's first row is in the ring.
-  int64_t kept = 0;      // How many of its rows the previous window left there.
-  const auto wrap = [&](int64_t slot) { return slot >= plan.ring ? slot - plan.ring : slot; };
-  for (int64_t y = band.first_row; y < band.end_row; ++y) {
-    const int64_t top = y * g.rows.stride - g.rows.pad_before;
-    for (int64_t r = kept; r < plan.ring; ++r)
-      fill_ring_row(band, plan, top + r, ring + wrap(top_slot + r) * row_lanes);
-    for (int64_t r = 0, step = 0; r < g.rows.size; ++r) {
-      const int64_t row = wrap(top_slot + r * g.rows.dilation) * row_lanes;
-      for (int64_t c = 0; c < plan.steps; ++c) taps[step++] = row + c * step_stride;
+  /// Moves down to the window whose first input row is `row`, and gives its phase.
+  HWY_INLINE int64_t move_to(int64_t row) {
+    const DepthwisePlanes& planes = band_.planes;
+    for (; row - top_row_ >= planes.pitch; top_row_ += planes.pitch) {
+      top_ = wrap(top_ + plane_lanes_);
+      staged_ = HWY_MAX(staged_ - 1, 0);
     }
-    for (int64_t x = 0; x < g.out_width; x += kPixels) {
-      if (waiting + kPixels > kFinishRows) flush();
-      const Scalar* entries = ring + x * pixel_stride;
-      Scalar* out = sums + waiting * kLanes;
-      if (g.out_width - x <= kPixels / 2) {
-        depthwise_pixels<Lanes, kPixels / 2>(entries, pixel_stride, taps, steps, weights, bias, out);
-      } else if (pixel_stride == kLanes) {  // Constant offsets are cheaper to address.
-        depthwise_pixels<Lanes, kPixels>(entries, kLanes, taps, steps, weights, bias, out);
-      } else {
-        depthwise_pixels<Lanes, kPixels>(entries, pixel_stride, taps, steps, weights, bias, out);
+    for (; staged_ < planes.ring(); ++staged_) {
+      stage(top_row_ + staged_ * planes.pitch, wrap(top_ + staged_ * plane_lanes_));
+    }
+    return row - top_row_;
+  }
+
+  HWY_INLINE const Scalar* first_plane() const { return top_; }
+  /// The same place in the window's next plane.
+  HWY_INLINE const Scalar* next_plane(const Scalar* entries) const { return wrap(entries + spacing_lanes_); }
+
+ private:
+  using Input = typename Entries::Input;
+  using Pixel = typename Entries::template Pixel<kVectors>;
+
+  template <class Pointer>
+  HWY_INLINE Pointer wrap(Pointer plane) const {
+    return plane >= end_ ? plane - (end_ - begin_) : plane;
+  }
+
+  HWY_NOINLINE void stage(int64_t first_row, Scalar* plane) const {
+    const LayerGeometry& g = *band_.geometry;
+    const Input* image = reinterpret_cast<const Input*>(band_.image) + band_.channel;
+    const Input* rows[Entries::kRows];
+    int64_t steps[Entries::kRows];
+    OMF_UNROLL for (int r = 0; r < Entries::kRows; ++r) {
+      const int64_t y = first_row + r * g.rows.dilation;
+      const bool inside = y >= 0 && y < g.in_height;
+      rows[r] = inside ? image + y * g.in_width * g.in_channels : padding_;
+      steps[r] = inside ? g.in_channels : 0;
+    }
+    Scalar* to = plane + first_inside_ * kPixelLanes;
+    int64_t left = inside_;
+    const auto copy = [&](auto together) OMF_INLINE {
+      for (; left >= together; left -= together, to += together * kPixelLanes) {
+        Pixel pixels[together];
+        OMF_UNROLL for (Pixel& pixel : pixels) {
+          pixel.read(rows);
+          OMF_UNROLL for (int r = 0; r < Entries::kRows; ++r) rows[r] += steps[r];
+        }
+        OMF_UNROLL for (int p = 0; p < together.value; ++p) pixels[p].write(to + p * kPixelLanes);
       }
-      waiting += HWY_MIN(kPixels, g.out_width - x);
-    }
-    kept = HWY_MAX(0, plan.ring - g.rows.stride);
-    top_slot = kept == 0 ? 0 : wrap(top_slot + g.rows.stride);
+    };
+    // An in-order core needs other loads to go on with while it waits for the first.
+    if constexpr (OMF_NEON) copy(std::integral_constant < int, Entries::kSums == 2 ? 4 : 2 > ());
+    copy(std::integral_constant<int, 1>());
   }
-  flush();
+
+  const DepthwiseBand& band_;
+  int64_t plane_lanes_, spacing_lanes_;
+  Scalar *begin_, *end_, *top_;
+  int64_t top_row_;     ///< The input row at which the plane at top_ starts.
+  int64_t staged_ = 0;  ///< How many planes from top_ on are up to date.
+  int64_t first_inside_, inside_;
+  Input padding_[HWY_MAX(kVectors * kLanes, kByteLanes)];
+};
+
+/// The columns of a window that has no dilation, known when compiling: neighbouring pixels then share their loads.
+template <int kSize, int kStride>
+struct FixedColumns {
+  template <class Entries, int kPixels, int kVectors, class Scalar, class Vector>
+  static HWY_INLINE void add(const Window& /*cols*/, const Scalar* entries, const Scalar* weights,
+                             Vector (&sums)[kPixels][kVectors]) {
+    constexpr int kRegisters = kVectors / Entries::kSums;
+    constexpr int kSpan = (kPixels - 1) * kStride + kSize;
+    OMF_UNROLL for (int i = 0; i < kRegisters; ++i) {
+      Vector taps[kSize], inputs[kSpan];
+      OMF_UNROLL for (int column = 0; column < kSize; ++column) {
+        taps[column].raw = in_order(load(weights + ptrdiff_t{column * kRegisters + i} * kLanes).raw);
+      }
+      OMF_UNROLL for (int x = 0; x < kSpan; ++x) inputs[x].raw =
+          in_order(load(entries + ptrdiff_t{x * kRegisters + i} * kLanes).raw);
+      OMF_UNROLL for (int column = 0; column < kSize; ++column) {
+        OMF_UNROLL for (int p = 0; p < kPixels; ++p) {
+          Entries::accumulate(&sums[p][i * Entries::kSums], inputs[p * kStride + column], taps[column]);
+        }
+      }
+    }
+  }
+};
+
+struct AnyColumns {
+  template <class Entries, int kPixels, int kVectors, class Scalar, class Vector>
+  static HWY_INLINE void add(const Window& cols, const Scalar* entries, const Scalar* weights,
+                             Vector (&sums)[kPixels][kVectors]) {
+    constexpr int kRegisters = kVectors / Entries::kSums;
+    constexpr int64_t kPixelLanes = int64_t{kRegisters} * kLanes;
+    for (int64_t left = cols.size; left > 0; --left, entries += cols.dilation * kPixelLanes, weights += kPixelLanes) {
+      each_vector<kRegisters, kPixels>([&](int i, int p) OMF_INLINE {
+        const ptrdiff_t lane = ptrdiff_t{i} * kLanes;
+        Entries::accumulate(&sums[p][i * Entries::kSums], load(entries + p * cols.stride * kPixelLanes + lane),
+                            load(weights + lane));
+      });
+    }
+  }
+};
+
+/// Writes epilogue(window * weights + bias) for a band of rows.
+///
+/// Requires  planes and weights that are laid out for `Entries`, and a window that `Columns` covers.
+/// Reads     whole vectors of channels, so less than kSlackBytes past the last channel of a pixel.
+/// Ensures   the same sums as naive::layer in the tests.
+template <class Entries, int kVectors, class Columns>
+HWY_NOINLINE void convolve_band(const DepthwiseBand& band, const Epilogue& epilogue, Destination to) {
+  using Scalar = typename Entries::Scalar;
+  using Ring = PlaneRing<Entries, kVectors>;
+  using Writer = TileWriter<Scalar, kVectors>;
+  constexpr int kPixels = kManyRegisters && kVectors == 1 ? DepthwisePlanes::kMostPixels : 4;
+  const LayerGeometry& g = *band.geometry;
+  const Window cols = g.cols;
+  const int64_t plane_weights = cols.size * Ring::kPixelLanes;
+  const int64_t phase_weights = band.planes.per_window * plane_weights;
+  const int64_t tile_lanes = kPixels * cols.stride * Ring::kPixelLanes;
+  const Scalar* bias = reinterpret_cast<const Scalar*>(band.bias) + band.channel;
+
+  Ring ring(band);
+  to.first += band.first_row * g.out_width * to.stride;
+  HWY_ALIGN typename Writer::Buffer buffer;
+  Writer writer(epilogue, to, band.channel, g.out_channels - band.channel, buffer);
+  for (int64_t y = band.first_row; y < band.end_row; ++y) {
+    const int64_t phase = ring.move_to(y * g.rows.stride - g.rows.pad_before);
+    const Scalar* first_weights = reinterpret_cast<const Scalar*>(band.weights) + phase * phase_weights;
+    const Scalar* first_entries = ring.first_plane();
+    for (int64_t left = g.out_width; left > 0; left -= kPixels, first_entries += tile_lanes) {
+      typename Writer::Vector sums[kPixels][kVectors];
+      each_vector<kPixels, kVectors>([&](int p, int v) OMF_INLINE { sums[p][v] = load(bias + ptrdiff_t{v} * kLanes); });
+      const Scalar* entries = first_entries;
+      for (const Scalar* weights = first_weights;; entries = ring.next_plane(entries)) {
+        Columns::template add<Entries>(cols, entries, weights, sums);
+        weights += plane_weights;
+        if (weights == first_weights + phase_weights) break;
+      }
+      writer.write(sums, HWY_MIN(left, kPixels));
+    }
+  }
+  writer.flush();
+}
+
+template <class Entries, int kVectors = kPanelVectors>
+void depthwise(const DepthwiseBand& band, const Epilogue& epilogue, const Destination& to) {
+  if constexpr (kVectors > Entries::kLeastVectors) {
+    if (band.vectors < kVectors) return depthwise<Entries, kVectors / 2>(band, epilogue, to);
+  }
+  if constexpr (kLanes > 1) {
+    const Window& cols = band.geometry->cols;
+    const auto is = [&](int size, int stride) {
+      return cols.size == size && cols.stride == stride && cols.dilation == 1;
+    };
+    if (is(3, 1)) return convolve_band<Entries, kVectors, FixedColumns<3, 1>>(band, epilogue, to);
+    if (is(3, 2)) return convolve_band<Entries, kVectors, FixedColumns<3, 2>>(band, epilogue, to);
+    if (is(5, 1)) return convolve_band<Entries, kVectors, FixedColumns<5, 1>>(band, epilogue, to);
+  }
+  convolve_band<Entries, kVectors, AnyColumns>(band, epilogue, to);
+}
+
+template <class Entries>
+constexpr DepthwiseRoutine depthwise_routine() {
+  return {Entries::kRows, Entries::kValueBytes, Entries::kLeastVectors, Entries::kInputOffset, depthwise<Entries>};
 }
 
 }  // namespace

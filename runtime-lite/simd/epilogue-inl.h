@@ -1,5 +1,7 @@
 #pragma once
 
+// The general epilogue, one vector of channels at a time. tile_writer-inl.h has shortcuts for the common ones.
+
 #include <type_traits>
 
 #include "runtime-lite/simd/math-inl.h"
@@ -86,7 +88,7 @@ HWY_NOINLINE HWY_FLATTEN void finish_activated(const Column<Sum>& column, const 
     const Floats slope = load(epilogue.slope + column.channel);
     return store_activated([=](int64_t row) { return leaky_relu(load(values + row * kLanes), slope); });
   }
-  unary(epilogue.activation, staged, staged, column.rows * kLanes);
+  epilogue.unary(epilogue.activation, staged, staged, column.rows * kLanes);
   store_activated([=](int64_t row) { return load(values + row * kLanes); });
 }
 
@@ -99,39 +101,6 @@ HWY_INLINE void finish(Column<Sum> column, const Epilogue& epilogue, Destination
     finish_activated(column, epilogue, to);
     column.sums += column.rows * column.stride;
     to.first += column.rows * to.stride;
-  }
-}
-
-/// The commonest epilogue of an INT8 layer, for adjacent columns together: whole rows make fewer and wider stores.
-template <int kVectors, bool kResidual>
-HWY_INLINE void finish_rows(const Column<int32_t>& first, const Epilogue& epilogue, const Destination& to) {
-  Floats scale[kVectors], lowest[kVectors], highest[kVectors], weight[kVectors];
-  OMF_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const int64_t channel = first.channel + int64_t{v} * kLanes;
-    scale[v] = load(epilogue.scale + channel);
-    lowest[v] = load(epilogue.lowest + channel);
-    highest[v] = load(epilogue.highest + channel);
-    weight[v] = load(epilogue.residual_scale + channel);
-  }
-  const Ints zero = rounding_offset(epilogue.result_zero);
-  const Ints residual_zero = splat(epilogue.residual_zero);
-  auto* result = static_cast<uint8_t*>(to.result);
-  const auto* residual = static_cast<const uint8_t*>(to.residual);
-  const int64_t stride = to.stride;
-  const int64_t channels = first.channels;
-  const int32_t* end = first.sums + first.rows * kVectors * kLanes;
-  int64_t at = to.first + first.channel;
-  for (const int32_t* sums = first.sums; sums != end; at += stride) {
-    Ints steps[kVectors];
-    OMF_UNROLL for (int v = 0; v < kVectors; ++v, sums += kLanes) {
-      Floats value = hn::Mul(to_floats(load(sums)), scale[v]);
-      if constexpr (kResidual) {
-        value = hn::Add(
-            value, hn::Mul(to_floats(hn::Sub(load(residual + at + ptrdiff_t{v} * kLanes), residual_zero)), weight[v]));
-      }
-      steps[v] = round_to_steps(value, lowest[v], highest[v], zero);
-    }
-    store(steps, result + at, channels);
   }
 }
 

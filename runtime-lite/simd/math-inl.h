@@ -36,7 +36,7 @@ HWY_INLINE Floats exponential(Floats x) {
   return hn::IfThenZeroElse(hn::Lt(x, smallest), result);
 }
 
-HWY_INLINE Floats sigmoid(Floats x) { return hn::Div(splat(1.0F), hn::Add(splat(1.0F), exponential(hn::Neg(x)))); }
+HWY_INLINE Floats sigmoid(Floats x) { return divide(splat(1.0F), hn::Add(splat(1.0F), exponential(hn::Neg(x)))); }
 
 /// Near zero the closed forms of tanh and erf cancel, so a Taylor series takes over.
 HWY_INLINE Floats near_zero_or(Floats x, Floats series, Floats magnitude) {
@@ -46,12 +46,12 @@ HWY_INLINE Floats near_zero_or(Floats x, Floats series, Floats magnitude) {
 HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   const Floats decay = exponential(hn::Mul(hn::Abs(x), splat(-2.0F)));
   const Floats series = polynomial(hn::Mul(x, x), 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
-  return near_zero_or(x, series, hn::Div(hn::Sub(splat(1.0F), decay), hn::Add(splat(1.0F), decay)));
+  return near_zero_or(x, series, divide(hn::Sub(splat(1.0F), decay), hn::Add(splat(1.0F), decay)));
 }
 
 /// 1 - erf(|x|), by Abramowitz and Stegun's formula 7.1.26.
 HWY_INLINE Floats error_tail(Floats x) {
-  const Floats t = hn::Div(splat(1.0F), polynomial(hn::Abs(x), 1.0F, 0.3275911F));
+  const Floats t = divide(splat(1.0F), polynomial(hn::Abs(x), 1.0F, 0.3275911F));
   const Floats series = polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
   return hn::Mul(hn::Mul(series, t), exponential(hn::Neg(hn::Mul(x, x))));
 }
@@ -108,9 +108,9 @@ HWY_INLINE void with_function(const Activation& activation, Use use) {
     case UnaryKind::kExp:
       return use([](Floats x) { return exponential(x); });
     case UnaryKind::kSqrt:
-      return use([](Floats x) { return hn::Sqrt(x); });
+      return use([](Floats x) { return square_root(x); });
     case UnaryKind::kReciprocal:
-      return use([](Floats x) { return hn::Div(splat(1.0F), x); });
+      return use([](Floats x) { return divide(splat(1.0F), x); });
     case UnaryKind::kNeg:
       return use([](Floats x) { return hn::Neg(x); });
     case UnaryKind::kAbs:
@@ -122,12 +122,6 @@ HWY_INLINE void with_function(const Activation& activation, Use use) {
     default:
       return use([](Floats x) { return x; });
   }
-}
-
-HWY_NOINLINE void unary(const Activation& activation, const float* in, float* out, int64_t count) {
-  with_function(activation, [=](auto function) {
-    for (int64_t i = 0; i < count; i += kLanes) store(function(load(in + i)), out + i, count - i);
-  });
 }
 
 }  // namespace

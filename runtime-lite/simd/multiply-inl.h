@@ -1,21 +1,19 @@
 #pragma once
 
-// The register-tiled matrix product behind every dense layer, for all three packings.
+// The register-tiled matrix product behind every dense layer.
+//
+// Its inner loop is a `Products` type, of which each instruction set and packing has its own. That names the `Scalar`
+// of its sums and the tile_rows() that fit the registers, and its add() adds the first rows of A times a panel to a
+// tile.
 
-#include "runtime-lite/simd/epilogue-inl.h"
+#include "runtime-lite/simd/tile_writer-inl.h"
+
+#if OMF_NEON
+#include "runtime-lite/simd/arm/products-inl.h"
+#endif
 
 namespace omf::simd {
 namespace {
-
-constexpr bool kManyRegisters = OMF_AVX512 || OMF_NEON;
-constexpr int kPanelVectors = kManyRegisters ? 4 : 2;
-
-/// As many rows as leave registers for the weights and temporaries. Each divides kFinishRows.
-template <class Lanes>
-constexpr int tile_rows(int vectors) {
-  if (kManyRegisters) return vectors == 4 ? 6 : 8;
-  return std::is_same_v<Lanes, QuadLanes> && vectors == 2 ? 4 : 6;
-}
 
 template <int kRows, int kVectors>
 HWY_INLINE void add_corrections(const Matrix& a, const Panel& panel, Ints (&sums)[kRows][kVectors]) {
@@ -36,91 +34,71 @@ HWY_INLINE void add_corrections(const Matrix& a, const Panel& panel, Ints (&sums
   }
 }
 
-/// Writes the sums of the first kRows rows of `a` to `out`, as [kRows][kVectors][lanes].
-template <class Lanes, int kRows, int kVectors, class Scalar = typename Lanes::Scalar>
-HWY_NOINLINE void multiply_tile(const Matrix& a, const Panel& panel, const Scalar* bias, Scalar* out) {
-  using Vector = typename Lanes::Vector;
-  Vector sums[kRows][kVectors];
-  OMF_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    OMF_UNROLL
-    for (int r = 0; r < kRows; ++r) sums[r][v] = load(bias + ptrdiff_t{v} * kLanes);
-  }
-  const auto* packed = reinterpret_cast<const Scalar*>(panel.weights);
-  const int64_t row_bytes = a.row_bytes;
-  const uint8_t* end = a.data + 4 * panel.steps;
-  for (const uint8_t* step = a.data; step != end; step += 4, packed += ptrdiff_t{kVectors} * kLanes) {
-    Vector weights[kVectors];
-    OMF_UNROLL
-    for (int v = 0; v < kVectors; ++v) weights[v] = load(packed + ptrdiff_t{v} * kLanes);
-    OMF_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      const Vector input = splat(load_unaligned<Scalar>(step + r * row_bytes));
-      OMF_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = Lanes::accumulate(sums[r][v], input, weights[v]);
-    }
-  }
-  if constexpr (std::is_same_v<Lanes, QuadLanes> && kQuadsSaturate) add_corrections(a, panel, sums);
-  OMF_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    OMF_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      hn::Store(sums[r][v], hn::DFromV<Vector>(), out + ptrdiff_t{r * kVectors + v} * kLanes);
-  }
-}
-
-template <class Lanes, int kVectors>
-void multiply_panel(const Matrix& a, const Panel& panel, const int32_t* biases, const Epilogue& epilogue,
-                    Destination to) {
+/// Broadcasts one step of each row to all lanes, which x86 does as part of the load.
+///
+/// Requires  the packing of `Lanes`, with rows of uint8 for quads.
+/// Reads     up to 3 bytes past the end of each row, or a vector if there are corrections.
+template <class Lanes>
+struct BroadcastProducts {
   using Scalar = typename Lanes::Scalar;
-  constexpr int kRows = tile_rows<Lanes>(kVectors);
-  constexpr int64_t kWidth = int64_t{kVectors} * kLanes;
-  constexpr int64_t kBatch = 24;
-  HWY_ALIGN Scalar sums[kBatch * kWidth];
-  const auto* bias = reinterpret_cast<const Scalar*>(biases) + panel.first_channel;
-  for (int64_t first = 0; first < a.rows; first += kBatch, to.first += kBatch * to.stride) {
-    const int64_t rows = HWY_MIN(kBatch, a.rows - first);
-    int64_t row = 0;
-    const auto tiles = [&](auto height) {
-      for (; row + height <= rows; row += height) {
-        const Matrix tile{a.data + (first + row) * a.row_bytes, height, a.row_bytes};
-        multiply_tile<Lanes, height, kVectors>(tile, panel, bias, sums + row * kWidth);
-      }
-    };
-    tiles(std::integral_constant<int, kRows>());
-    tiles(std::integral_constant<int, 4>());
-    tiles(std::integral_constant<int, 1>());
-    if constexpr (std::is_same_v<Scalar, int32_t>) {
-      if (epilogue.linear && epilogue.quantized_result && (to.residual == nullptr || epilogue.quantized_residual)) {
-        const Column<int32_t> all{sums, rows, kWidth, panel.first_channel, panel.channels};
-        to.residual == nullptr ? finish_rows<kVectors, false>(all, epilogue, to)
-                               : finish_rows<kVectors, true>(all, epilogue, to);
-        continue;
-      }
-    }
-    for (int64_t lane = 0; lane < panel.channels; lane += kLanes) {
-      finish(Column<Scalar>{sums + lane, rows, kWidth, panel.first_channel + lane, panel.channels - lane}, epilogue,
-             to);
-    }
+  using Vector = typename Lanes::Vector;
+
+  /// As many rows as leave registers for the weights and temporaries.
+  static constexpr int tile_rows(int vectors) {
+    if (kManyRegisters) return vectors == 4 ? 6 : 8;
+    return std::is_same_v<Lanes, QuadLanes> && vectors == 2 ? 4 : 6;
   }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add(const Matrix& a, const Panel& panel, Vector (&sums)[kRows][kVectors]) {
+    const auto* packed = reinterpret_cast<const Scalar*>(panel.weights);
+    const uint8_t* end = a.data + 4 * panel.steps;
+    for (const uint8_t* step = a.data; step != end; step += 4, packed += ptrdiff_t{kVectors} * kLanes) {
+      Vector weights[kVectors];
+      OMF_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(packed + ptrdiff_t{v} * kLanes);
+      OMF_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vector input = splat(load_unaligned<Scalar>(step + r * a.row_bytes));
+        OMF_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Lanes::accumulate(sums[r][v], input, weights[v]);
+      }
+    }
+    if constexpr (std::is_same_v<Lanes, QuadLanes> && kQuadsSaturate) add_corrections(a, panel, sums);
+  }
+};
+
+/// Multiplies as many rows as fill whole tiles, and takes them off `a` and `to`.
+template <class Products, int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(Matrix& a, const Panel& panel, const int32_t* biases, const Epilogue& epilogue,
+                                 Destination& to) {
+  using Scalar = typename Products::Scalar;
+  using Writer = TileWriter<Scalar, kVectors>;
+  HWY_ALIGN typename Writer::Buffer buffer;
+  Writer writer(epilogue, to, panel.first_channel, panel.channels, buffer);
+  const Scalar* bias = reinterpret_cast<const Scalar*>(biases) + panel.first_channel;
+  Matrix left = a;
+  for (; left.rows >= kRows; left.rows -= kRows, left.data += kRows * left.row_bytes) {
+    typename Writer::Vector sums[kRows][kVectors];
+    each_vector<kRows, kVectors>([&](int r, int v) OMF_INLINE { sums[r][v] = load(bias + ptrdiff_t{v} * kLanes); });
+    Products::add(left, panel, sums);
+    writer.write(sums);
+  }
+  writer.flush();
+  to.first += (a.rows - left.rows) * to.stride;
+  a = left;
 }
 
-template <class Lanes, int kVectors = kPanelVectors>
-void multiply_as(const Matrix& a, const Panel& panel, const int32_t* bias, const Epilogue& epilogue,
-                 const Destination& to) {
+template <class Products, int kVectors = kPanelVectors>
+void multiply(const Matrix& rows, const Panel& panel, const int32_t* bias, const Epilogue& epilogue,
+              const Destination& destination) {
   if constexpr (kVectors > 1) {
-    if (panel.vectors < kVectors) return multiply_as<Lanes, kVectors - 1>(a, panel, bias, epilogue, to);
+    if (panel.vectors < kVectors) return multiply<Products, kVectors - 1>(rows, panel, bias, epilogue, destination);
   }
-  multiply_panel<Lanes, kVectors>(a, panel, bias, epilogue, to);
-}
-
-inline void multiply(const Matrix& a, const Panel& panel, const int32_t* bias, const Epilogue& epilogue,
-                     const Destination& to) {
-  if (panel.packing == Packing::kFloat) return multiply_as<FloatLanes>(a, panel, bias, epilogue, to);
-  if constexpr (kQuadsSaturate) {
-    if (panel.packing == Packing::kPairs) return multiply_as<PairLanes>(a, panel, bias, epilogue, to);
-  }
-  multiply_as<QuadLanes>(a, panel, bias, epilogue, to);
+  Matrix a = rows;
+  Destination to = destination;
+  constexpr int kRows = Products::tile_rows(kVectors);
+  if (a.rows >= kRows) multiply_tiles<Products, kRows, kVectors>(a, panel, bias, epilogue, to);
+  // One row alone waits for its own sums at every step, so what is left goes in twos for as long as it can.
+  if (a.rows >= 2) multiply_tiles<Products, 2, kVectors>(a, panel, bias, epilogue, to);
+  if (a.rows == 1) multiply_tiles<Products, 1, kVectors>(a, panel, bias, epilogue, to);
 }
 
 }  // namespace

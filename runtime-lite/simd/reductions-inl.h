@@ -47,31 +47,50 @@ inline float max(const float* values, int64_t count) {
   return hn::GetLane(hn::MaxOfLanes(kF32, largest));
 }
 
-template <class T, class Vector, class Fold>
-HWY_INLINE Vector fold_window(const PixelWindow& window, int64_t channel, Vector total, Fold fold) {
-  for (int64_t row = 0; row < window.rows; ++row) {
-    const T* pixel = static_cast<const T*>(window.first) + row * window.row_stride + channel;
-    for (int64_t col = 0; col < window.cols; ++col) total = fold(total, pixel + col * window.col_stride);
+/// Folds the window's pixels into kVectors adjacent vectors of `step` channels each, and hands each to
+/// write(total, its first channel).
+template <class T, int kVectors, class Vector, class Fold, class Write>
+HWY_INLINE void fold_vectors(const PixelWindow& window, int64_t channel, int64_t step, Vector start, Fold fold,
+                             Write write) {
+  Vector totals[kVectors];
+  OMF_UNROLL for (Vector& total : totals) total = start;
+  const T* line = static_cast<const T*>(window.first) + channel;
+  for (int64_t rows = window.rows; rows > 0; --rows, line += window.row_stride) {
+    const T* pixel = line;
+    for (int64_t cols = window.cols; cols > 0; --cols, pixel += window.col_stride) {
+      OMF_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = fold(totals[v], pixel + v * step);
+    }
   }
-  return total;
+  OMF_UNROLL for (int v = 0; v < kVectors; ++v) write(totals[v], channel + v * step);
+}
+
+/// The same for all the channels.
+template <class T, class Vector, class Fold, class Write>
+HWY_INLINE void fold_window(const PixelWindow window, int64_t step, Vector start, Fold fold, Write write) {
+  constexpr int kTogether = 4;
+  int64_t c = 0;
+  for (; c + kTogether * step <= window.channels; c += kTogether * step) {
+    fold_vectors<T, kTogether>(window, c, step, start, fold, write);
+  }
+  for (; c < window.channels; c += step) fold_vectors<T, 1>(window, c, step, start, fold, write);
 }
 
 inline void window_sum(const PixelWindow& window, bool quantized, float* out) {
   const auto add = [](auto total, const auto* pixel) { return hn::Add(total, load(pixel)); };
-  for (int64_t c = 0; c < window.channels; c += kLanes) {
-    const Floats total = quantized ? to_floats(fold_window<uint8_t>(window, c, splat(0), add))
-                                   : fold_window<float>(window, c, splat(0.0F), add);
-    store(total, out + c, window.channels - c);
-  }
+  const auto write = [out, channels = window.channels](auto total, int64_t c) {
+    store(to_floats(total), out + c, channels - c);
+  };
+  if (quantized) return fold_window<uint8_t>(window, kLanes, splat(0), add, write);
+  fold_window<float>(window, kLanes, splat(0.0F), add, write);
 }
 
 template <class Tag, class T = hn::TFromD<Tag>>
 HWY_INLINE void window_max_of(const PixelWindow& window, Tag tag, T lowest, void* out) {
   const auto larger = [=](auto largest, const T* pixel) { return hn::Max(largest, hn::LoadU(tag, pixel)); };
-  for (int64_t c = 0; c < window.channels; c += hn::MaxLanes(tag)) {
-    store_first(fold_window<T>(window, c, hn::Set(tag, lowest), larger), tag, static_cast<T*>(out) + c,
-                window.channels - c);
-  }
+  const auto write = [=, channels = window.channels](auto largest, int64_t c) {
+    store_first(largest, tag, static_cast<T*>(out) + c, channels - c);
+  };
+  fold_window<T>(window, hn::MaxLanes(tag), hn::Set(tag, lowest), larger, write);
 }
 
 inline void window_max(const PixelWindow& window, bool quantized, void* out) {

@@ -5,34 +5,45 @@
 
 #include "runtime-lite/simd/arrays-inl.h"
 #include "runtime-lite/simd/depthwise-inl.h"
-#include "runtime-lite/simd/depthwise3x3-inl.h"
 #include "runtime-lite/simd/grouped-inl.h"
 #include "runtime-lite/simd/image-inl.h"
 #include "runtime-lite/simd/multiply-inl.h"
 #include "runtime-lite/simd/reductions-inl.h"
 #include "runtime-lite/simd/transpose-inl.h"
+#include "runtime-lite/simd/winograd-inl.h"
 
 #define OMF_STRINGIZE(name) #name
 #define OMF_NAME_OF(path) OMF_STRINGIZE(path)
 
 namespace omf::simd {
 
+namespace integer {
+extern const IntegerRoutines OMF_SIMD_PATH;
+}
+
+#if OMF_NEON
+using FloatProducts = ProductsByLane<FloatLanes>;
+#else
+using FloatProducts = BroadcastProducts<FloatLanes>;
+#endif
+
 extern const Routines OMF_SIMD_PATH{
     OMF_NAME_OF(OMF_SIMD_PATH),
+    &integer::OMF_SIMD_PATH,
     kLanes,
     kPanelVectors,
-    kQuadsSaturate,
-    kQuadOffset,
-    multiply,
-    depthwise<FloatLanes>,
-    depthwise<PairLanes>,
-    kHasDotProduct ? depthwise3x3 : nullptr,
+    multiply<FloatProducts>,
+    depthwise_routine<FloatEntries>(),
+    winograd_input,
+    winograd_output<>,
     unary,
     binary,
     shift_and_scale,
     quantize,
     dequantize,
     widen,
+    to_signed,
+    look_up,
     round_to_half,
     interleave3,
     transpose32,

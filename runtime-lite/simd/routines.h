@@ -12,16 +12,37 @@
 /// the float arithmetic that follows them is never fused, so INT8 layers give the same bytes on every path.
 namespace omf::simd {
 
+/// The furthest from 0 that a value may be when it is rounded to a level. With a zero point added, it fits int16.
+constexpr float kMostSteps = 32000;
+
+/// The epilogues that most layers have. Each has a faster routine, which gives the same values as the general one.
+///
+/// All but the first and the last take integer sums to uint8.
+enum class Shortcut : uint8_t {
+  kNone,
+  kScale,       ///< Linear, with no residual, a zero point of 0, and no bounds but 0 and 255: what follows a Relu.
+  kRequantize,  ///< Linear, with no residual.
+  kResidual,    ///< Linear, with a uint8 residual.
+  kHardSwish,   ///< No residual.
+  kLeakyRelu,   ///< No residual.
+  kClampFloats  ///< Linear, from float to float, with scales of 1 and no residual but a float one.
+};
+
 /// What turns the sums of a layer into its result. The arrays are indexed by output channel.
 struct Epilogue {
   /// Whether the result is just clamp(sum * scale + residual * residual_scale, lowest, highest). Otherwise it is
   /// clamp(activation(sum * scale + residual * residual_scale) * gain + shift, lowest, highest).
   bool linear = true;
   Activation activation;
+  void (*unary)(const Activation&, const float* in, float* out, int64_t count) = nullptr;  ///< Routines::unary
   const float *scale = nullptr, *residual_scale = nullptr, *lowest = nullptr, *highest = nullptr;
   const float *slope = nullptr, *gain = nullptr, *shift = nullptr;
   bool quantized_residual = false, quantized_result = false;
   int32_t residual_zero = 0, result_zero = 0;
+
+  Shortcut shortcut = Shortcut::kNone;
+  bool bounded = false;  ///< Whether no input can take a value past kMostSteps, which saves a clamp.
+  const uint8_t *lowest_level = nullptr, *highest_level = nullptr;  ///< `lowest` and `highest`, quantized.
 };
 
 /// Where results go. Row r, channel c is element `first + r * stride + c` of both arrays.
@@ -31,14 +52,23 @@ struct Destination {
   int64_t first = 0, stride = 0;
 };
 
-/// What one 32-bit lane of packed weights holds, and so what four bytes of a row of A are.
+/// What packed weights hold for one channel in one step of a product, and so what they take from a row of A.
 enum class Packing : uint8_t {
-  kFloat,  ///< One float.
-  kQuads,  ///< Four int8, against four uint8.
-  kPairs,  ///< Two int16, against two int16.
+  kFloat,     ///< One float.
+  kQuads,     ///< Four int8, against four bytes.
+  kPairs,     ///< Two int16, against two int16.
+  kOctets,    ///< Eight int8, against eight bytes: for Arm's matrix instructions.
+  kShuffled,  ///< Eight int8, against eight bytes: for plain NEON, in the order that kShuffles describes.
 };
 
+/// In Packing::kShuffled, two steps of four channels make four vectors. In vector t, either half belongs to one step,
+/// and its pair of bytes j holds pair `j ^ kShuffles[t]` of channel j. A panel is [steps / 2][t][vectors].
+constexpr int kShuffles[] = {0, 1, 3, 2};
+
 constexpr int kMaxPanelVectors = 4;
+
+/// What is subtracted from a uint8 to make it an int8.
+constexpr int32_t kSignedOffset = 128;
 
 /// The weights of up to `vectors * lanes` adjacent output channels, as [steps][vectors][lanes].
 struct Panel {
@@ -66,30 +96,59 @@ struct Matrix {
   int64_t rows, row_bytes;
 };
 
-/// One vector of channels of a depthwise convolution, over some output rows of one image.
+/// How a depthwise convolution stages its input for one group of channels.
+///
+/// The window's rows go into planes. A plane is as wide as the padded image, and each of its entries holds
+/// `rows_per_entry` rows of one column and channel, so that one multiply-add covers them all. A new plane starts every
+/// `pitch` input rows. Output rows whose windows start within one pitch share their planes, and differ in where their
+/// weights sit in the entries. This is 3x3 at stride 1, with four rows to an entry:
+///
+///     input row      0   1   2   3   4   5
+///     plane 0      [ a   b   c   d ]
+///     output row 0   w0  w1  w2  0             phase 0
+///     output row 1   0   w0  w1  w2            phase 1
+///     plane 1              [ c   d   e   f ]
+struct DepthwisePlanes {
+  static constexpr int64_t kMostPixels = 8;  ///< That are computed together, and so may lie past the end of a row.
+  int64_t pitch;
+  int64_t per_window;  ///< How many planes a window reads.
+  int64_t spacing;     ///< From one of those to the next, in planes.
+  int64_t columns;     ///< Per plane.
+
+  /// How many planes scratch memory holds, as a ring.
+  int64_t ring() const { return (per_window - 1) * spacing + 1; }
+};
+
+/// One group of channels of a depthwise convolution, over some output rows of one image.
 struct DepthwiseBand {
   const LayerGeometry* geometry;
+  DepthwisePlanes planes;
   const uint8_t* image;
   int32_t input_zero;
-  const int32_t* weights;  ///< [rows.size][steps per row][lanes]: a step is one float or two int16.
+  const uint8_t* weights;  ///< Entries, as [phase][plane of the window][column of the window][vectors][lanes].
   const int32_t* bias;     ///< Indexed by channel.
+  int vectors;             ///< A power of two, from DepthwiseRoutine::least_vectors to Routines::panel_vectors.
   int64_t channel, first_row, end_row;
-  uint8_t* scratch;  ///< DepthwiseRows::scratch_bytes
+  uint8_t* scratch;  ///< Room for the ring of planes.
 };
 
-/// The ring of padded input rows that the depthwise routines keep in scratch memory.
-struct DepthwiseRows {
-  static constexpr int64_t kPixels = 8;          ///< The most output pixels computed together.
-  static constexpr int64_t kWaitingPixels = 64;  ///< The 3x3 routine gathers this many sums, and up to two rows more.
-  int64_t steps;                                 ///< Per row of the window.
-  int64_t spacing;                               ///< Input pixels from one entry to the next.
-  int64_t entries;                               ///< Vectors per row.
-  int64_t ring;                                  ///< Rows.
-  int64_t ring_offset;  ///< Bytes before the ring, which hold one offset per step of the window.
-  int64_t scratch_bytes;
+struct DepthwiseRoutine {
+  int rows_per_entry;
+  int value_bytes;  ///< Of one row's share of an entry: 4 for a float, 2 for an int16, 1 for a byte.
+  int least_vectors;
+  int32_t input_offset;  ///< What it subtracts from every input byte. The bias has to make up for that.
+  void (*run)(const DepthwiseBand&, const Epilogue&, const Destination&);
 };
 
-DepthwiseRows depthwise_rows(const LayerGeometry& geometry, bool integer, int64_t lanes);
+constexpr int kWinogradPoints = 16;
+
+/// One row of outputs, from the products of adjacent Winograd tiles.
+struct WinogradRow {
+  const float* products;  ///< [points][tiles][vectors of the panel][lanes]
+  int64_t point_stride;   ///< In floats.
+  int64_t pixels;
+  bool lower;  ///< Whether it is the second row of its tiles.
+};
 
 /// Fewer pixels than this, summed as uint8, fit 32 bits.
 constexpr int64_t kMaxQuantizedWindow = 1 << 23;
@@ -110,20 +169,35 @@ struct Filter {
   const int32_t* weights;
 };
 
+/// Writes epilogue(a * panel + bias). `bias` is indexed by channel, and is float for Packing::kFloat.
+using Multiply = void (*)(const Matrix& a, const Panel& panel, const int32_t* bias, const Epilogue&,
+                          const Destination&);
+
+/// The routines of INT8 layers. Several instruction sets differ only in these, and share all the others.
+struct IntegerRoutines {
+  /// Where it is kShuffled, or quads saturate, `multiply` also takes kPairs, which is exact for any weights.
+  Packing packing;
+  bool quads_saturate;
+  /// Whether the bytes of A are int8, as Routines::to_signed leaves them, and not uint8. It does not apply to kPairs.
+  bool signed_input;
+  Multiply multiply;
+  DepthwiseRoutine depthwise;
+};
+
 struct Routines {
   const char* name;
+  const IntegerRoutines* integer;
   int lanes;          ///< Floats per vector.
   int panel_vectors;  ///< The widest panel.
-  bool quads_saturate;
-  int32_t quad_offset;  ///< What the product of quads subtracts from every input byte.
 
-  /// Writes epilogue(a * panel + bias). `bias` is indexed by channel, and is float for Packing::kFloat.
-  void (*multiply)(const Matrix& a, const Panel& panel, const int32_t* bias, const Epilogue&, const Destination&);
-  void (*depthwise_float)(const DepthwiseBand&, const DepthwiseRows&, const Epilogue&, const Destination&);
-  void (*depthwise_integer)(const DepthwiseBand&, const DepthwiseRows&, const Epilogue&, const Destination&);
+  /// For Packing::kFloat.
+  Multiply multiply;
+  DepthwiseRoutine depthwise;
+  /// Transforms the 4x4 pixels of one tile. It writes whole vectors of channels, `point_stride` floats apart.
+  void (*winograd_input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
+  /// Writes epilogue(transformed products + bias), for the panel's channels.
+  void (*winograd_output)(const WinogradRow&, const Panel&, const float* bias, const Epilogue&, const Destination&);
 
-  /// INT8 at stride 1 or 2, without dilation. Its weights are a quad per column of the window. Null on most paths.
-  void (*depthwise3x3)(const DepthwiseBand&, const DepthwiseRows&, const Epilogue&, const Destination&);
   /// Covers the kinds that have no scalar_function() in the CPU backend.
   void (*unary)(const Activation&, const float* in, float* out, int64_t count);
   /// Covers Add, Sub, Mul, Div, Min, Max and PRelu.
@@ -133,6 +207,10 @@ struct Routines {
   void (*quantize)(const float* in, float inverse_scale, int32_t zero, uint8_t* out, int64_t count);
   void (*dequantize)(const uint8_t* in, float scale, int32_t zero, float* out, int64_t count);
   void (*widen)(const uint8_t* in, int16_t* out, int64_t count);
+  /// Subtracts kSignedOffset from each byte. May work in place.
+  void (*to_signed)(const uint8_t* in, uint8_t* out, int64_t count);
+  /// out = table[in], with a table of 256 bytes.
+  void (*look_up)(const uint8_t* table, const uint8_t* in, uint8_t* out, int64_t count);
   void (*round_to_half)(float* values, int64_t count);
   /// Three planes of `count` elements, of 1 or 4 bytes, become `count` pixels.
   void (*interleave3)(const uint8_t* planes, int64_t element_bytes, uint8_t* pixels, int64_t count);

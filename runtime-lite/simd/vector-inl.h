@@ -12,6 +12,10 @@
 #define OMF_AVX512 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL)
 #define OMF_AVX2 (HWY_TARGET == HWY_AVX2)
 #define OMF_NEON (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR)
+#define OMF_NEON32 (HWY_ARCH_ARM_V7 && HWY_TARGET != HWY_SCALAR)
+#define OMF_X86 (OMF_AVX512 || OMF_AVX2)
+/// For a lambda that touches a register tile, which one call left out of line would put in memory.
+#define OMF_INLINE __attribute__((always_inline))
 #define OMF_UNROLL _Pragma("GCC unroll 24")
 
 namespace omf::simd {
@@ -25,8 +29,22 @@ constexpr hn::Rebind<uint8_t, decltype(kF32)> kNarrow;
 constexpr hn::ScalableTag<uint8_t> kBytes;
 using Floats = hn::Vec<decltype(kF32)>;
 using Ints = hn::Vec<decltype(kI32)>;
+using Levels = hn::Vec<decltype(kBytes)>;
 
 constexpr int kLanes = hn::MaxLanes(kF32);
+constexpr int kByteLanes = hn::MaxLanes(kBytes);
+constexpr bool kManyRegisters = OMF_AVX512 || OMF_NEON;
+constexpr int kPanelVectors = kManyRegisters ? 4 : 2;
+
+/// Keeps the instruction that makes `value` where the source has it. Arm's small cores issue in order, so their inner
+/// loops are laid out by hand, with every result far enough from its use. That costs the large cores nothing.
+template <class Register>
+HWY_INLINE Register in_order(Register value) {
+#if OMF_NEON
+  asm volatile("" : : "w"(value));
+#endif
+  return value;
+}
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
 HWY_INLINE Ints splat(int32_t value) { return hn::Set(kI32, value); }
@@ -75,37 +93,53 @@ HWY_INLINE void store(Ints values, uint8_t* to, int64_t count = kLanes) {
 #endif
 }
 
-/// The same for adjacent vectors, of which `count` lanes in all are stored.
-template <int kVectors>
-HWY_INLINE void store(const Ints (&values)[kVectors], uint8_t* to, int64_t count) {
-#if OMF_AVX512
-  if constexpr (kVectors > 1) {
-    // Packing works within 128-bit blocks, so the groups of four bytes are put back in order after it.
-    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    const __m512i low = _mm512_packus_epi32(values[0].raw, values[1].raw);
-    const __m512i high = kVectors == 2 ? low : _mm512_packus_epi32(values[2 % kVectors].raw, values[kVectors - 1].raw);
-    const __m512i bytes = _mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high));
-    if (count == 64) return _mm512_storeu_si512(to, bytes);
-    if (count == 32) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_castsi512_si256(bytes));
-    return _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, count), bytes);
-  }
-#elif OMF_AVX2
-  if constexpr (kVectors == 2) {
-    const __m256i words = _mm256_packus_epi32(values[0].raw, values[1].raw);
-    const __m256i bytes =
-        _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words, words), _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0));
-    constexpr hn::Full128<uint8_t> kHalf;
-    return store_first(hn::Vec<decltype(kHalf)>{_mm256_castsi256_si128(bytes)}, kHalf, to, count);
-  }
-#endif
-  OMF_UNROLL for (int v = 0; v < kVectors; ++v)
-      store(values[v], to + ptrdiff_t{v} * kLanes, v + 1 < kVectors ? kLanes : count - v * kLanes);
+/// Calls work(r, v) for every vector of a tile, unrolled.
+template <int kRows, int kVectors, class Work>
+HWY_INLINE void each_vector(Work work) {
+  OMF_UNROLL for (int r = 0; r < kRows; ++r) { OMF_UNROLL for (int v = 0; v < kVectors; ++v) work(r, v); }
 }
+
+/// Fills an array with value(i), the vector that starts at element i. `value` may read the elements that it replaces.
+/// kTogether vectors are computed before any is stored, which gives an in-order core independent work.
+template <int kTogether = 4, class Tag, class Value>
+HWY_INLINE HWY_FLATTEN void fill_array(Tag tag, hn::TFromD<Tag>* out, int64_t count, Value value) {
+  constexpr int64_t kStep = hn::MaxLanes(Tag());
+  int64_t i = 0;
+  if constexpr (kTogether > 1) {
+    for (; i + kTogether * kStep <= count; i += kTogether * kStep) {
+      hn::Vec<Tag> values[kTogether];
+      OMF_UNROLL for (int v = 0; v < kTogether; ++v) values[v] = value(i + v * kStep);
+      OMF_UNROLL for (int v = 0; v < kTogether; ++v) hn::StoreU(values[v], tag, out + i + v * kStep);
+    }
+  }
+  for (; i < count; i += kStep) store_first(value(i), tag, out + i, count - i);
+}
+
+#if OMF_NEON32
+/// The vector unit of 32-bit Arm only estimates quotients and roots, so its scalar unit computes them.
+template <class Function>
+HWY_INLINE Floats lane_by_lane(Floats a, Floats b, Function function) {
+  Floats result = a;
+  OMF_UNROLL for (int lane = 0; lane < kLanes; ++lane) result.raw[lane] = function(a.raw[lane], b.raw[lane]);
+  return result;
+}
+HWY_INLINE Floats divide(Floats a, Floats b) {
+  return lane_by_lane(a, b, [](float x, float y) { return x / y; });
+}
+HWY_INLINE Floats square_root(Floats a) {
+  return lane_by_lane(a, a, [](float x, float) { return __builtin_sqrtf(x); });
+}
+#else
+HWY_INLINE Floats divide(Floats a, Floats b) { return hn::Div(a, b); }
+HWY_INLINE Floats square_root(Floats a) { return hn::Sqrt(a); }
+#endif
 
 /// Keeps NaN.
 HWY_INLINE Floats clamp(Floats values, Floats lowest, Floats highest) {
-#if OMF_AVX512 || OMF_AVX2
+#if OMF_X86
   return hn::Min(highest, hn::Max(lowest, values));  // x86 gives the second operand when either is NaN.
+#elif OMF_NEON
+  return Floats{vminq_f32(vmaxq_f32(values.raw, lowest.raw), highest.raw)};
 #else
   const Floats raised = hn::IfThenElse(hn::Lt(values, lowest), lowest, values);
   return hn::IfThenElse(hn::Gt(raised, highest), highest, raised);
@@ -114,7 +148,7 @@ HWY_INLINE Floats clamp(Floats values, Floats lowest, Floats highest) {
 
 /// round_saturate(steps, lowest, highest) + zero, where `zero` comes from rounding_offset().
 HWY_INLINE Ints round_to_steps(Floats steps, Floats lowest, Floats highest, Ints zero) {
-#if OMF_AVX512 || OMF_AVX2
+#if OMF_X86
   const Floats bounded = hn::Min(hn::Max(steps, lowest), highest);
 #elif OMF_NEON
   const Floats bounded{vminq_f32(vmaxnmq_f32(steps.raw, lowest.raw), highest.raw)};
@@ -144,12 +178,12 @@ struct PairLanes {
     return hn::Add(sums, Ints{_mm512_madd_epi16(a.raw, w.raw)});
 #elif OMF_AVX2
     return hn::Add(sums, Ints{_mm256_madd_epi16(a.raw, w.raw)});
-#elif OMF_NEON
+#elif OMF_NEON || OMF_NEON32
     // Eight-bit factors give products that fit 16 bits.
     return Ints{vpadalq_s16(sums.raw, vmulq_s16(vreinterpretq_s16_s32(a.raw), vreinterpretq_s16_s32(w.raw)))};
 #else
-    const int32_t low = static_cast<int16_t>(a.raw) * static_cast<int16_t>(w.raw);
-    return hn::Add(sums, splat(low + (a.raw >> 16) * (w.raw >> 16)));
+    const Ints low = hn::Mul(hn::ShiftRight<16>(hn::ShiftLeft<16>(a)), hn::ShiftRight<16>(hn::ShiftLeft<16>(w)));
+    return hn::Add(sums, hn::Add(low, hn::Mul(hn::ShiftRight<16>(a), hn::ShiftRight<16>(w))));
 #endif
   }
 };
@@ -160,12 +194,14 @@ constexpr bool kQuadsSaturate = true;
 constexpr bool kQuadsSaturate = false;
 #endif
 
-#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
-constexpr bool kHasDotProduct = HWY_TARGET != HWY_SCALAR;
+/// Arm multiplies signed by signed, until i8mm brings instructions that mix the two.
+#if OMF_NEON && !defined(__ARM_FEATURE_MATMUL_INT8)
+constexpr bool kSignedInput = true;
 #else
-constexpr bool kHasDotProduct = false;
+constexpr bool kSignedInput = false;
 #endif
 
+/// Plain NEON has no use for this one.
 struct QuadLanes {
   using Scalar = int32_t;
   using Vector = Ints;
@@ -176,26 +212,19 @@ struct QuadLanes {
     return PairLanes::accumulate(sums, Ints{_mm512_maddubs_epi16(a.raw, w.raw)}, splat(0x10001));
 #elif OMF_AVX2
     return PairLanes::accumulate(sums, Ints{_mm256_maddubs_epi16(a.raw, w.raw)}, splat(0x10001));
-#elif OMF_NEON
-    // Arm multiplies signed by signed, so this sums (a - 128) * w. The packed bias makes up for it: see kQuadOffset.
-    const int8x16_t centred = veorq_s8(vreinterpretq_s8_s32(a.raw), vdupq_n_s8(-128));
-    const int8x16_t weights = vreinterpretq_s8_s32(w.raw);
-#if defined(__ARM_FEATURE_DOTPROD)
-    return Ints{vdotq_s32(sums.raw, centred, weights)};
+#elif OMF_NEON && defined(__ARM_FEATURE_MATMUL_INT8)
+    return Ints{vusdotq_s32(sums.raw, vreinterpretq_u8_s32(a.raw), vreinterpretq_s8_s32(w.raw))};
+#elif OMF_NEON && defined(__ARM_FEATURE_DOTPROD)
+    return Ints{vdotq_s32(sums.raw, vreinterpretq_s8_s32(a.raw), vreinterpretq_s8_s32(w.raw))};
 #else
-    const int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(centred), vget_low_s8(weights)));
-    return hn::Add(sums, Ints{vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(centred, weights)))});
-#endif
-#else
-    int32_t products = 0;
-    for (int bit = 0; bit < 32; bit += 8) products += ((a.raw >> bit) & 255) * static_cast<int8_t>(w.raw >> bit);
-    return hn::Add(sums, splat(products));
+    OMF_UNROLL for (int bit = 0; bit < 32; bit += 8) {
+      const Ints level = hn::And(hn::ShiftRightSame(a, bit), splat(255));
+      sums = hn::Add(sums, hn::Mul(level, hn::ShiftRight<24>(hn::ShiftLeftSame(w, 24 - bit))));
+    }
+    return sums;
 #endif
   }
 };
-
-/// What QuadLanes subtracts from every input byte.
-constexpr int32_t kQuadOffset = OMF_NEON ? 128 : 0;
 
 }  // namespace
 }  // namespace omf::simd

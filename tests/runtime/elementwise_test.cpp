@@ -22,6 +22,25 @@ TEST_CASE("Every unary function matches the C library", "[kernels]") {
   }
 }
 
+TEST_CASE("A function from uint8 to uint8 gives every level its value", "[kernels]") {
+  const Activation function{GENERATE(UnaryKind::kIdentity, UnaryKind::kSilu, UnaryKind::kSoftplus)};
+  Random random(3);
+  const Tensor x = random.bytes({3001}, Encoding::uint8(0.03F, 100));
+  const Tensor expected =
+      tabulate(x.shape(), [&, in = Lookup(x)](const Shape& at) { return naive::activate(function, in(at)); });
+  CHECK_CLOSE(run_op(Unary{function}, {x}, Encoding::uint8(0.017F, 20)), expected);
+}
+
+TEST_CASE("Quantizing rounds ties to even, saturates, and gives NaN the lowest level", "[kernels]") {
+  const std::vector<float> cases{0.5F, 1.5F, -2.5F, 4e4F, -4e4F, 3e38F, -3e38F, kInfinity, -kInfinity, NAN, 100};
+  const std::vector<uint8_t> levels{7, 9, 5, 255, 0, 255, 0, 255, 0, 0, 107};
+  constexpr int64_t kCount = 150;  // Enough for the widest step of any path, and a tail.
+  std::vector<float> values(kCount);
+  for (size_t at = 0; at < values.size(); ++at) values[at] = cases[at % cases.size()];
+  const Tensor result = run_op(Unary{}, {Tensor::of_floats({kCount}, values)}, Encoding::uint8(1, 7));
+  for (size_t at = 0; at < values.size(); ++at) CHECK(result.data<uint8_t>()[at] == levels[at % levels.size()]);
+}
+
 TEST_CASE("Binary operators broadcast, in any mix of encodings", "[kernels]") {
   const auto kind = static_cast<BinaryKind>(GENERATE(range(0, static_cast<int>(BinaryKind::kLast) + 1)));
   const auto shapes = GENERATE(values<std::pair<Shape, Shape>>({{{2, 31, 37}, {2, 31, 37}},

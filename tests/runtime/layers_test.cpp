@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "helpers/catch.h"
 #include "helpers/naive.h"
@@ -99,6 +100,75 @@ TEST_CASE("Depthwise convolutions match the naive loop", "[kernels]") {
   check_layer(random, Conv2d{op}, random_image(random, op, op.groups), {op.groups, op.rows.size, op.cols.size, 1});
 }
 
+TEST_CASE("Convolutions that suit Winograd's method match the naive loop", "[kernels]") {
+  Random random(GENERATE(range(0U, 8U)));
+  const auto window = [&] { return Window{3, 1, 1, random.between(0, 2), random.between(0, 2)}; };
+  const int64_t inputs = random.pick({16, 19});
+  const Shape input{random.between(1, 2), random.between(11, 14), random.between(11, 22), inputs};
+  check_layer(random, Conv2d{{{}, window(), window()}}, input, {random.pick({16, 21, 44, 72}), 3, 3, inputs});
+}
+
+TEST_CASE("Every shortcut of the INT8 epilogue matches the naive loop, in tiles of every shape", "[kernels]") {
+  enum Ending : uint8_t { kRelu, kClip, kResidual, kHardSwish, kPRelu, kEndings };
+  const int ending = GENERATE(range(0, int{kEndings}));
+  const bool depthwise = GENERATE(false, true);
+  Random random(ending);
+  for (const int64_t channels : {3, 4, 8, 12, 16, 23, 32, 48, 64, 77}) {
+    const Window window = depthwise ? Window{3, random.between(1, 2), 1, 1, 1} : Window{};
+    Conv2d op{{{}, window, window, depthwise ? channels : 1}};
+    const int64_t inputs = depthwise ? channels : random.between(1, 40);
+    std::vector<Tensor> operands = random_operands(random, {1, 5, random.between(5, 9), inputs},
+                                                   {channels, window.size, window.size, inputs / op.groups}, true);
+    const Shape result = single_op_program(op, operands, {}, 1).tensors.back().type.shape;
+    operands.resize(Layer::kOperandCount);
+    if (ending == kRelu) op.activation = Activation::relu();
+    if (ending == kClip) op.activation = Activation::clip(-0.5F, 1);
+    if (ending == kResidual) operands[Layer::kResidual] = random.bytes(result, random_encoding(random));
+    if (ending == kHardSwish) op.activation = {UnaryKind::kHardSwish};
+    if (ending == kPRelu) {
+      op.activation = {UnaryKind::kLeakyRelu};
+      operands[Layer::kSlope] = random.floats({channels});
+    }
+    INFO(channels << " channels from " << inputs);
+    const Encoding encoding = ending == kRelu ? Encoding::uint8(0.01F, 0) : random_encoding(random);
+    CHECK_CLOSE(run_op(op, operands, encoding), naive::layer(op, operands), 1e-4);
+  }
+}
+
+TEST_CASE("An INT8 layer rounds ties to even, and saturates however far out its sums are", "[kernels]") {
+  // With the larger scale, sums reach far past 16 bits, which no shortcut may take.
+  const float scale = GENERATE(0.5F, 4096.0F);
+  const int32_t zero = GENERATE(0, 3, 128);
+  std::vector<uint8_t> levels(256);
+  std::iota(levels.begin(), levels.end(), 0);
+  const std::vector<int8_t> weights{1, -1, 3, 127};
+  const Tensor result =
+      run_op(FullyConnected{},
+             {Tensor::copy_of({DType::kFloat32, {256, 1}, Encoding::uint8(scale, 100)}, levels.data()),
+              Tensor::copy_of({DType::kFloat32, {4, 1}, Encoding::int8({1, 1, 1, 1})}, weights.data()),
+              int32_bias({0, 0, 0, 0})},
+             Encoding::uint8(1, zero));
+  std::vector<uint8_t> expected;
+  for (const uint8_t level : levels) {
+    for (const int8_t weight : weights) {
+      const double steps = std::nearbyint((level - 100) * weight * double{scale});
+      expected.push_back(static_cast<uint8_t>(std::clamp(steps + zero, 0.0, 255.0)));
+    }
+  }
+  CHECK(std::equal(expected.begin(), expected.end(), result.data<uint8_t>()));
+}
+
+TEST_CASE("A float layer's clip keeps NaN", "[kernels]") {
+  Random random(0);
+  FullyConnected op;
+  op.activation = Activation::relu();
+  const std::vector<float> input(9, std::nanf(""));
+  const Tensor result = run_op(
+      op, {Tensor::copy_of({DType::kFloat32, {9, 1}}, input.data()), random.floats({67, 1}), random.floats({67})});
+  const std::vector<float> values = result.to_floats();
+  CHECK(std::all_of(values.begin(), values.end(), [](float value) { return std::isnan(value); }));
+}
+
 TEST_CASE("Transposed convolutions match the naive loop", "[kernels]") {
   Random random(GENERATE(range(0U, 25U)));
   Convolution op{{}, random_window(random), random_window(random), random.between(1, 2)};
@@ -120,12 +190,13 @@ TEST_CASE("Integer sums are exact where 16-bit pairs would saturate", "[kernels]
   const int64_t spacing = GENERATE(2, 64);
   std::vector<int8_t> weights(kDepth);
   for (int64_t pair = 0; pair < kDepth; pair += spacing) weights[pair] = weights[pair + 1] = extreme;
-  const std::vector<uint8_t> full(kDepth, 255);
+  const int64_t level = GENERATE(0, 255);  // On Arm, which takes 128 off each input, the first is the extreme one.
+  const std::vector<uint8_t> full(kDepth, static_cast<uint8_t>(level));
   const Tensor sum =
       run_op(FullyConnected{},
              {Tensor::copy_of({DType::kFloat32, {1, kDepth}, Encoding::uint8(1, 0)}, full.data()),
               Tensor::copy_of({DType::kFloat32, {1, kDepth}, Encoding::int8({1})}, weights.data()), int32_bias({1})});
-  CHECK(sum.to_ints() == Shape{1 + 2 * kDepth / spacing * 255 * extreme});
+  CHECK(sum.to_ints() == Shape{1 + 2 * kDepth / spacing * level * extreme});
 }
 
 TEST_CASE("Products of two computed matrices broadcast their batches", "[kernels]") {

@@ -60,6 +60,18 @@ TEST_CASE("Softmax and normalization stay exact far from zero", "[kernels]") {
   CHECK_CLOSE(run_op(Normalize{{axis, 1}, 0.125F}, {x, gain, shift}), tabulate(x.shape(), normalized), 1e-4);
 }
 
+TEST_CASE("Softmax over a few classes matches its definition", "[kernels]") {
+  const int64_t classes = GENERATE(1, 2, 3, 4, 5);
+  Random random(6);
+  const Tensor x = random.floats({301, classes}, -103, -97);
+  const auto softmax = [&, in = Lookup(x)](const Shape& at) {
+    double total = 0;
+    for (const double value : line_through(in, at, 1, classes)) total += std::exp(value);
+    return std::exp(in(at)) / total;
+  };
+  CHECK_CLOSE(run_op(Softmax{1}, {x}), tabulate(x.shape(), softmax));
+}
+
 TEST_CASE("Pools leave padding out of their windows", "[kernels]") {
   Random random(GENERATE(range(0U, 20U)));
   const auto window = [&] {

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <array>
 #include <cstring>
+#include <numeric>
 
+#include "format/bytes.h"
 #include "format/error.h"
 #include "format/types.h"
 #include "runtime-lite/simd/routines.h"
+#include "runtime-lite/subnormals.h"
 
 namespace omf {
 
@@ -59,5 +63,23 @@ class Codec {
   float scale_;
   int32_t zero_;
 };
+
+/// What each uint8 level becomes, for simd::Routines::look_up.
+using LevelTable = std::array<uint8_t, 256>;
+
+/// The table of a function from one uint8 encoding to another. apply(values, count) computes it in place.
+template <class Apply>
+LevelTable tabulate_levels(const Encoding& from, const Encoding& to, const simd::Routines& simd, Apply apply) {
+  const FlushSubnormals as_in_a_run;
+  constexpr int64_t kLevels = std::tuple_size_v<LevelTable>;
+  std::array<uint8_t, kLevels + kSlackBytes> levels{};
+  std::array<float, kLevels + kSlackBytes> values{};
+  std::iota(levels.begin(), levels.end(), 0);
+  simd.dequantize(levels.data(), from.scale(), from.zero_point, values.data(), kLevels);
+  apply(values.data(), kLevels);
+  LevelTable table;
+  simd.quantize(values.data(), 1 / to.scale(), to.zero_point, table.data(), kLevels);
+  return table;
+}
 
 }  // namespace omf

@@ -1,5 +1,7 @@
 // Concat and Pad: operators that place whole tensors inside a larger one.
 
+#include <optional>
+
 #include "runtime-lite/backends/cpu/codec.h"
 #include "runtime-lite/backends/cpu/kernel.h"
 #include "runtime-lite/strided.h"
@@ -11,13 +13,18 @@ namespace {
 class Transfer {
  public:
   Transfer(const TensorType& from, const TensorType& to, const simd::Routines& simd)
-      : from_(from, simd), to_(to, simd), same_(from.encoding == to.encoding), size_(to.element_bytes()) {}
+      : simd_(&simd), from_(from, simd), to_(to, simd), same_(from.encoding == to.encoding), size_(to.element_bytes()) {
+    if (!same_ && from_.quantized() && to_.quantized()) {
+      table_ = tabulate_levels(from.encoding, to.encoding, simd, [](float*, int64_t) {});
+    }
+  }
 
   static constexpr int64_t kScratchBytes = kBlock * sizeof(float);
 
   void operator()(const uint8_t* source, int64_t source_first, uint8_t* target, int64_t target_first, int64_t count,
                   uint8_t* scratch) const {
     if (same_) return copy_bytes(target + target_first * size_, source + source_first * size_, count * size_);
+    if (table_) return simd_->look_up(table_->data(), source + source_first, target + target_first, count);
     for (int64_t done = 0; done < count; done += kBlock) {
       const int64_t length = std::min(kBlock, count - done);
       to_.write(from_.read(source, source_first + done, length, reinterpret_cast<float*>(scratch)), target,
@@ -26,7 +33,9 @@ class Transfer {
   }
 
  private:
+  const simd::Routines* simd_;
   Codec from_, to_;
+  std::optional<LevelTable> table_;
   bool same_;
   int64_t size_;
 };

@@ -6,6 +6,7 @@
 #include "runtime-lite/backends/cpu/epilogue.h"
 #include "runtime-lite/backends/cpu/grouped_layer.h"
 #include "runtime-lite/backends/cpu/packed_matrix.h"
+#include "runtime-lite/backends/cpu/winograd.h"
 #include "runtime-lite/patches.h"
 
 namespace omf {
@@ -34,6 +35,7 @@ class Phase {
     const TensorType input = setup.input(Layer::kInput);
     const Tensor& weights = setup.constant(Layer::kWeights);
     element_bytes_ = input.element_bytes();
+    multiply_ = input.is_quantized() ? simd_->integer->multiply : simd_->multiply;
     pad_ = input.encoding.zero_point;
     const std::string variant =
         cat(simd_->name, to_string({element_bytes_, g_.groups}), to_string(patches_.window_taps()));
@@ -41,9 +43,12 @@ class Phase {
       const Tensor values = input.is_quantized() ? weights : weights.decoded();
       return std::make_shared<PackedMatrix>(phase_weights(values, g_, patches_), g_.groups, *simd_);
     });
-    bias_ = initial_sums(setup.constant(Layer::kBias), pad_ - simd_->quad_offset, matrix_->weight_sums());
     widens_ = matrix_->packing() == simd::Packing::kPairs;
-    in_place_ = in_place_ && !(widens_ && g_.groups > 1);
+    converts_sign_ = input.is_quantized() && simd_->integer->signed_input && !widens_;
+    const int32_t input_zero = pad_ - (converts_sign_ ? simd::kSignedOffset : 0);
+    bias_ = initial_sums(setup.constant(Layer::kBias), input_zero, matrix_->weight_sums());
+    // A conversion takes whole rows, so it would take those of every group each time.
+    in_place_ = in_place_ && !((widens_ || converts_sign_) && g_.groups > 1);
     plan_blocks();
   }
 
@@ -96,7 +101,7 @@ class Phase {
                                patches_.cols().output_step * g_.out_channels};
     const simd::Panel* panels = matrix_->panels().data() + group * panels_per_group();
     for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-      simd_->multiply(rows, panels[panel], bias_.data(), epilogue, to);
+      multiply_(rows, panels[panel], bias_.data(), epilogue, to);
     }
   }
 
@@ -117,7 +122,8 @@ class Phase {
   }
 
   int64_t gathered_bytes() const {
-    return in_place_ ? 0 : round_up(block_pixels_ * patches_.depth() * element_bytes_ + kSlackBytes, kAlignment);
+    if (in_place_ && !converts_sign_) return 0;
+    return round_up(block_pixels_ * patches_.depth() * element_bytes_ + kSlackBytes, kAlignment);
   }
 
   simd::Matrix input_rows(const Call& call, int64_t group, int64_t first, int64_t count, uint8_t* scratch) const {
@@ -128,6 +134,10 @@ class Phase {
     } else {
       patches_.gather(call.in(Layer::kInput), element_bytes_, pad_, group, first, count, scratch);
     }
+    if (converts_sign_) {
+      simd_->to_signed(rows.data, scratch, count * rows.row_bytes);
+      rows.data = scratch;
+    }
     if (!widens_) return rows;
     uint8_t* wide = scratch + gathered_bytes();
     simd_->widen(rows.data, reinterpret_cast<int16_t*>(wide), count * rows.row_bytes);
@@ -137,7 +147,8 @@ class Phase {
   LayerGeometry g_;
   Patches patches_;
   const simd::Routines* simd_;
-  bool in_place_, widens_ = false;
+  simd::Multiply multiply_ = nullptr;
+  bool in_place_, widens_ = false, converts_sign_ = false;
   int64_t element_bytes_ = 0;
   uint8_t pad_ = 0;
   WeightCache::Packed matrix_;
@@ -152,6 +163,7 @@ Kernel make_layer_kernel(const Layer& op, const KernelSetup& setup) {
     return make_grouped_layer_kernel(op, geometry, setup);
   }
   if (geometry.depthwise()) return make_depthwise_kernel(op, geometry, setup);
+  if (suits_winograd(geometry, setup)) return make_winograd_kernel(op, geometry, setup);
   std::vector<Phase> phases;
   int64_t scratch_bytes = 0;
   for (Patches& patches : Patches::of(geometry)) {

@@ -242,9 +242,22 @@ Kernel comparison_kernel(BinaryKind kind, const KernelSetup& setup) {
   });
 }
 
+/// A quantized tensor has only 256 values, so a function of it is computed once for each.
+Kernel table_kernel(const Activation& function, const KernelSetup& setup) {
+  const LevelTable table =
+      tabulate_levels(setup.input(0).encoding, setup.result().encoding, setup.simd,
+                      [&](float* values, int64_t count) { apply_unary(setup.simd, function, values, values, count); });
+  return {[table, elements = setup.result().elements(), &simd = setup.simd](const Call& call) {
+    call.parallel(elements, elements / 4, [&](int64_t begin, int64_t end, uint8_t*) {
+      simd.look_up(table.data(), call.in(0) + begin, call.out() + begin, end - begin);
+    });
+  }};
+}
+
 }  // namespace
 
 Kernel make_kernel(const Unary& op, const KernelSetup& setup) {
+  if (setup.input(0).encoding.is_uint8() && setup.result().encoding.is_uint8()) return table_kernel(op.function, setup);
   const auto run = [function = op.function, in = Codec(setup.input(0), setup.simd),
                     out = Codec(setup.result(), setup.simd), elements = setup.result().elements(),
                     &simd = setup.simd](const Call& call) {

@@ -1,11 +1,36 @@
 #include "runtime-lite/backends/cpu/epilogue.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "runtime-lite/backends/cpu/codec.h"
 
 namespace omf {
 namespace {
 
 constexpr int64_t kSlackLanes = kSlackBytes / sizeof(float);
+
+template <class T>
+bool all_equal(const T* values, int64_t count, T wanted) {
+  return std::count(values, values + count, wanted) == count;
+}
+
+/// The furthest from 0 that any input can take one channel's sum.
+double largest_sum(const int8_t* weights, int64_t depth, int32_t bias, int32_t input_zero) {
+  int64_t total = 0;
+  int64_t magnitudes = 0;
+  constexpr int64_t kChunk = 1 << 16;  // Sums this short fit 32 bits, which vectorizes well.
+  for (int64_t first = 0; first < depth; first += kChunk) {
+    const int8_t* end = weights + std::min(depth, first + kChunk);
+    total += std::accumulate(weights + first, end, 0);
+    magnitudes +=
+        std::accumulate(weights + first, end, 0, [](int sum, int8_t weight) { return sum + std::abs(weight); });
+  }
+  // Every input is within half the range of its middle.
+  constexpr double kMiddle = UINT8_MAX / 2.0;
+  return std::fabs(bias + static_cast<double>(total) * (kMiddle - input_zero)) +
+         static_cast<double>(magnitudes) * kMiddle;
+}
 
 }  // namespace
 
@@ -21,6 +46,7 @@ EpiloguePlan::EpiloguePlan(int64_t channels)
   epilogue_.highest = filled(kHighest, kInfinity);
   epilogue_.gain = filled(kGain, 1);
   epilogue_.shift = filled(kShift, 0);
+  epilogue_.shortcut = simd::Shortcut::kClampFloats;
 }
 
 EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup) : EpiloguePlan(setup.result().channels()) {
@@ -28,10 +54,11 @@ EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup) : Epilo
   const auto load = [&](Layer::Operand operand, Array which) {
     if (setup.has(operand)) std::copy_n(setup.constant(operand).to_floats().begin(), channels, array(which));
   };
+  std::fill_n(array(kSlope), channels, layer.activation.alpha);
   load(Layer::kSlope, kSlope);
   load(Layer::kGain, kGain);
   load(Layer::kShift, kShift);
-  if (setup.has(Layer::kSlope)) epilogue_.slope = array(kSlope);
+  if (setup.has(Layer::kSlope) || layer.activation.kind == UnaryKind::kLeakyRelu) epilogue_.slope = array(kSlope);
 
   const Codec input(setup.input(Layer::kInput), setup.simd);
   const Codec residual(setup.has(Layer::kResidual) ? setup.input(Layer::kResidual) : TensorType{}, setup.simd);
@@ -39,6 +66,7 @@ EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup) : Epilo
   const Activation& activation = layer.activation;
   const bool clips = activation.kind == UnaryKind::kClip;
   epilogue_.activation = activation;
+  epilogue_.unary = setup.simd.unary;
   epilogue_.quantized_residual = residual.quantized();
   epilogue_.residual_zero = residual.zero();
   epilogue_.quantized_result = result.quantized();
@@ -60,6 +88,60 @@ EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup) : Epilo
     array(kLowest)[c] = bounded ? std::min(ceiling, std::max(floor, activation.alpha * gain)) : floor;
     array(kHighest)[c] = bounded ? std::min(ceiling, std::max(floor, activation.beta * gain)) : ceiling;
   }
+  if (result.quantized()) quantize_bounds(channels);
+  epilogue_.bounded = input.quantized() && result.quantized() && stays_within_most_steps(setup);
+  epilogue_.shortcut = input.quantized() ? integer_shortcut(setup) : float_shortcut(channels);
+}
+
+void EpiloguePlan::quantize_bounds(int64_t channels) {
+  const int64_t stride = channels + kSlackBytes;
+  levels_ = std::make_shared<std::vector<uint8_t>>(2 * stride);
+  const auto quantized = [&](Array which, uint8_t* levels) {
+    std::transform(array(which), array(which) + channels, levels,
+                   [&](float bound) { return static_cast<uint8_t>(std::lrint(bound) + epilogue_.result_zero); });
+    return levels;
+  };
+  epilogue_.lowest_level = quantized(kLowest, levels_->data());
+  epilogue_.highest_level = quantized(kHighest, levels_->data() + stride);
+}
+
+simd::Shortcut EpiloguePlan::float_shortcut(int64_t channels) const {
+  const bool unscaled = all_equal(array(kScale), channels, 1.0F);
+  const bool all_float = !epilogue_.quantized_result && !epilogue_.quantized_residual;
+  return epilogue_.linear && unscaled && all_float ? simd::Shortcut::kClampFloats : simd::Shortcut::kNone;
+}
+
+bool EpiloguePlan::stays_within_most_steps(const KernelSetup& setup) const {
+  const Tensor& weights = setup.constant(Layer::kWeights);
+  const int64_t channels = weights.shape()[0];
+  const int64_t depth = weights.elements() / channels;
+  const auto* bias = setup.constant(Layer::kBias).data<int32_t>();
+  const int32_t input_zero = setup.input(Layer::kInput).encoding.zero_point;
+  for (int64_t c = 0; c < channels; ++c) {
+    const auto size = [&](Array which) { return std::fabs(double{array(which)[c]}); };
+    double steps = largest_sum(weights.data<int8_t>() + c * depth, depth, bias[c], input_zero) * size(kScale);
+    if (setup.has(Layer::kResidual)) steps += UINT8_MAX * size(kResidualScale);
+    // No activation that has a shortcut takes a value further from 0 than its slope does, or 1.
+    if (!epilogue_.linear) steps = steps * std::max(size(kSlope), 1.0) * size(kGain) + size(kShift);
+    if (!(steps <= simd::kMostSteps)) return false;  // NaN fails too.
+  }
+  return true;
+}
+
+simd::Shortcut EpiloguePlan::integer_shortcut(const KernelSetup& setup) const {
+  using simd::Shortcut;
+  const int64_t channels = setup.result().channels();
+  if (!epilogue_.quantized_result) return Shortcut::kNone;
+  if (setup.has(Layer::kResidual)) {
+    return epilogue_.linear && epilogue_.quantized_residual ? Shortcut::kResidual : Shortcut::kNone;
+  }
+  if (epilogue_.linear) {
+    const bool only_saturates = epilogue_.result_zero == 0 && all_equal<uint8_t>(epilogue_.lowest_level, channels, 0) &&
+                                all_equal<uint8_t>(epilogue_.highest_level, channels, UINT8_MAX);
+    return only_saturates ? Shortcut::kScale : Shortcut::kRequantize;
+  }
+  if (epilogue_.activation.kind == UnaryKind::kHardSwish) return Shortcut::kHardSwish;
+  return epilogue_.slope != nullptr ? Shortcut::kLeakyRelu : Shortcut::kNone;
 }
 
 std::vector<int32_t> initial_sums(const Tensor& bias, int32_t input_zero, const std::vector<int32_t>& weight_sums) {

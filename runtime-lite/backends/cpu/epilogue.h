@@ -19,9 +19,16 @@ class EpiloguePlan {
  private:
   enum Array : uint8_t { kScale, kResidualScale, kLowest, kHighest, kSlope, kGain, kShift, kArrayCount };
   float* array(Array which) { return values_->data() + which * stride_; }
+  const float* array(Array which) const { return values_->data() + which * stride_; }
+
+  simd::Shortcut float_shortcut(int64_t channels) const;
+  simd::Shortcut integer_shortcut(const KernelSetup& setup) const;
+  bool stays_within_most_steps(const KernelSetup& setup) const;
+  void quantize_bounds(int64_t channels);
 
   int64_t stride_;
   std::shared_ptr<std::vector<float>> values_;
+  std::shared_ptr<std::vector<uint8_t>> levels_;
   simd::Epilogue epilogue_;
 };
 

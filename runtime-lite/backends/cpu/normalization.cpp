@@ -40,6 +40,24 @@ void softmax_line(const simd::Routines& simd, bool logarithm, const float* in, i
   simd.shift_and_scale(powers, 0, 1 / total, out, length);
 }
 
+constexpr int64_t kShortLine = 4;
+
+/// Softmax over lines of up to kShortLine values, such as a detector's two classes for each of its boxes.
+/// Many lines share one call of the exponential, and each gets the same bits as from softmax_line().
+void softmax_short_lines(const simd::Routines& simd, const float* in, int64_t length, int64_t lines, float* out) {
+  const int64_t count = lines * length;
+  for (int64_t first = 0; first < count; first += length) {
+    const float largest = *std::max_element(in + first, in + first + length);
+    for (int64_t i = first; i < first + length; ++i) out[i] = in[i] - largest;
+  }
+  simd.unary({UnaryKind::kExp}, out, out, count);
+  for (float* line = out; line != out + count; line += length) {
+    const auto power = [&](int64_t i) { return i < length ? line[i] : 0.0F; };
+    const float factor = 1 / ((power(0) + power(2)) + (power(1) + power(3)));
+    for (int64_t i = 0; i < length; ++i) line[i] *= factor;
+  }
+}
+
 }  // namespace
 
 Kernel make_kernel(const Normalize& op, const KernelSetup& setup) {
@@ -70,6 +88,14 @@ Kernel make_kernel(const Normalize& op, const KernelSetup& setup) {
 
 Kernel make_kernel(const Softmax& op, const KernelSetup& setup) {
   const AxisSplit split(setup.result().shape, op.axis);
+  if (split.inner == 1 && split.length <= kShortLine && !op.logarithm) {
+    return {[lines = split.outer, length = split.length, &simd = setup.simd](const Call& call) {
+      call.parallel(lines, 16 * lines * length, [&](int64_t begin, int64_t end, uint8_t*) {
+        softmax_short_lines(simd, call.in<float>(0) + begin * length, length, end - begin,
+                            call.out<float>() + begin * length);
+      });
+    }};
+  }
   const auto run = [split, logarithm = op.logarithm, &simd = setup.simd](const Call& call) {
     const int64_t length = split.length;
     const int64_t inner = split.inner;

@@ -50,6 +50,45 @@ int place_excess(std::vector<std::vector<Excess>>& lanes, std::vector<int32_t>& 
   }
 }
 
+/// Whether two weights of -128 share a 16-bit sum in Packing::kShuffled. No other two can make it overflow.
+bool shuffled_lanes_overflow(const Tensor& weights) {
+  const int64_t depth = weights.shape()[1];
+  const auto* values = weights.data<int8_t>();
+  const int8_t* end = values + weights.elements();
+  for (const int8_t* at = std::find(values, end, INT8_MIN); at != end; at = std::find(at + 1, end, INT8_MIN)) {
+    const int64_t k = (at - values) % depth;
+    if (k % 16 < 8 && k + 8 < depth && at[8] == INT8_MIN) return true;
+  }
+  return false;
+}
+
+/// Fills a panel from its channels' rows. It must hold zeros already.
+template <size_t kStepBytes>
+void interleave_rows(const uint8_t* rows, int64_t row_bytes, int64_t channels, int64_t width, uint8_t* panel) {
+  constexpr auto kStep = static_cast<int64_t>(kStepBytes);
+  for (int64_t first = 0; first < row_bytes; first += kStep, panel += width * kStep) {
+    const int64_t bytes = std::min(kStep, row_bytes - first);
+    for (int64_t lane = 0; lane < channels; ++lane) {
+      const uint8_t* source = rows + lane * row_bytes + first;
+      uint8_t* target = panel + lane * kStep;
+      bytes == kStep ? std::memcpy(target, source, kStepBytes) : std::memcpy(target, source, bytes);
+    }
+  }
+}
+
+/// The same for Packing::kShuffled.
+void shuffle_rows(const uint8_t* rows, int64_t row_bytes, int64_t channels, int64_t width, uint8_t* panel) {
+  constexpr int64_t kVectorBytes = 16;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const int64_t lane = channel % 4;
+    for (int64_t k = 0; k < row_bytes; ++k) {
+      const int64_t turn = simd::kShuffles[lane ^ (k % 8 / 2)];  // That list is its own inverse.
+      const int64_t vector = (k / kVectorBytes * 4 + turn) * (width / 4) + channel / 4;
+      panel[vector * kVectorBytes + k % kVectorBytes / 8 * 8 + 2 * lane + k % 2] = rows[channel * row_bytes + k];
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<simd::Panel> plan_panels(int64_t channels, const simd::Routines& simd) {
@@ -57,7 +96,10 @@ std::vector<simd::Panel> plan_panels(int64_t channels, const simd::Routines& sim
   int64_t vectors_left = ceil_div(channels, simd.lanes);
   for (int64_t first = 0; vectors_left > 0;) {
     simd::Panel& panel = panels.emplace_back();
-    panel.vectors = static_cast<int>(ceil_div(vectors_left, ceil_div(vectors_left, simd.panel_vectors)));
+    const int64_t even_share = ceil_div(vectors_left, ceil_div(vectors_left, simd.panel_vectors));
+    // With four lanes, only a full panel has rows of results that are a whole vector of bytes.
+    const int64_t most = std::min<int64_t>(vectors_left, simd.panel_vectors);
+    panel.vectors = static_cast<int>(simd.lanes <= 4 ? most : even_share);
     panel.channels = static_cast<int>(std::min<int64_t>(int64_t{panel.vectors} * simd.lanes, channels - first));
     panel.first_channel = first;
     first += panel.channels;
@@ -82,25 +124,22 @@ PackedMatrix::PackedMatrix(const Tensor& weights, int64_t groups, const simd::Ro
 }
 
 void PackedMatrix::pack(const uint8_t* rows, int64_t row_bytes, int lanes) {
-  const int64_t steps = ceil_div(row_bytes, 4);
+  const bool shuffled = packing_ == simd::Packing::kShuffled;
+  const int64_t step_bytes = shuffled || packing_ == simd::Packing::kOctets ? 8 : 4;
+  const int64_t padded_bytes = round_up(row_bytes, shuffled ? 2 * step_bytes : step_bytes);
+  const auto interleave = shuffled ? shuffle_rows : step_bytes == 4 ? interleave_rows<4> : interleave_rows<8>;
   int64_t total = 0;
-  for (const simd::Panel& panel : panels_) total += steps * panel.vectors * lanes;
-  storage_ = Bytes::allocate(total * 4);
-  auto* next = reinterpret_cast<int32_t*>(storage_.get());
+  for (const simd::Panel& panel : panels_) total += padded_bytes * panel.vectors * lanes;
+  storage_ = Bytes::allocate(total);
+  uint8_t* next = storage_.get();
   for (simd::Panel& panel : panels_) {
     const int64_t width = int64_t{panel.vectors} * lanes;
-    const uint8_t* first_row = rows + panel.first_channel * row_bytes;
     panel.packing = packing_;
-    panel.weights = next;
-    panel.steps = steps;
-    std::fill_n(next, steps * width, 0);
-    for (int64_t step = 0; step < steps; ++step, next += width) {
-      const int64_t bytes = std::min<int64_t>(4, row_bytes - step * 4);
-      for (int64_t lane = 0; lane < panel.channels; ++lane) {
-        const uint8_t* source = first_row + lane * row_bytes + step * 4;
-        bytes == 4 ? std::memcpy(next + lane, source, 4) : std::memcpy(next + lane, source, bytes);
-      }
-    }
+    panel.weights = reinterpret_cast<const int32_t*>(next);
+    panel.steps = ceil_div(row_bytes, step_bytes);
+    std::fill_n(next, padded_bytes * width, 0);
+    interleave(rows + panel.first_channel * row_bytes, row_bytes, panel.channels, width, next);
+    next += padded_bytes * width;
   }
 }
 
@@ -111,9 +150,11 @@ void PackedMatrix::pack_integers(const Tensor& weights, const simd::Routines& si
     weight_sums_.push_back(
         static_cast<int32_t>(std::accumulate(values + c * depth, values + (c + 1) * depth, int64_t{0})));
   }
-  packing_ = simd::Packing::kQuads;
+  packing_ = simd.integer->packing;
+  if (packing_ == simd::Packing::kPairs) return pack_pairs(weights, simd.lanes);
+  if (packing_ == simd::Packing::kShuffled && shuffled_lanes_overflow(weights)) return pack_pairs(weights, simd.lanes);
   pack(weights.data<uint8_t>(), depth, simd.lanes);
-  if (!simd.quads_saturate) return;
+  if (!simd.integer->quads_saturate) return;
   add_corrections(simd.lanes);
 
   // In instructions: three per quad and four per correction, against two per pair and the widening of the input.
@@ -121,9 +162,13 @@ void PackedMatrix::pack_integers(const Tensor& weights, const simd::Routines& si
   for (const simd::Panel& panel : panels_) vectors += panel.vectors;
   const auto corrections = static_cast<int64_t>(correction_steps_.size());
   if (3 * vectors * ceil_div(depth, 4) + 4 * corrections <= 2 * vectors * ceil_div(depth, 2) + depth / 8) return;
-  const std::vector<int16_t> wide(values, values + weights.elements());
+  pack_pairs(weights, simd.lanes);
+}
+
+void PackedMatrix::pack_pairs(const Tensor& weights, int lanes) {
+  const std::vector<int16_t> wide(weights.data<int8_t>(), weights.data<int8_t>() + weights.elements());
   packing_ = simd::Packing::kPairs;
-  pack(reinterpret_cast<const uint8_t*>(wide.data()), depth * 2, simd.lanes);
+  pack(reinterpret_cast<const uint8_t*>(wide.data()), weights.shape()[1] * 2, lanes);
 }
 
 void PackedMatrix::add_corrections(int lanes) {

@@ -8,10 +8,10 @@
 
 namespace omf {
 
-/// Cuts `channels` output channels into panels of nearly equal width. Their weights are left unset.
+/// Cuts `channels` output channels into panels. Their weights are left unset.
 std::vector<simd::Panel> plan_panels(int64_t channels, const simd::Routines& simd);
 
-/// A weight matrix, rearranged for simd::Routines::multiply.
+/// A weight matrix, rearranged for simd::Multiply.
 class PackedMatrix {
  public:
   /// `weights` is [channels, depth]: plain floats, or INT8 for integer arithmetic. No panel spans two groups.
@@ -28,6 +28,7 @@ class PackedMatrix {
  private:
   void pack(const uint8_t* rows, int64_t row_bytes, int lanes);
   void pack_integers(const Tensor& weights, const simd::Routines& simd);
+  void pack_pairs(const Tensor& weights, int lanes);
   void add_corrections(int lanes);
 
   simd::Packing packing_ = simd::Packing::kFloat;
