@@ -26,7 +26,7 @@ class Filters {
   Filters(int64_t inputs, int64_t outputs, int64_t begin, int64_t end) {
     const double step = static_cast<double>(inputs) / static_cast<double>(outputs);
     const double radius = std::max(step, 1.0);
-    const auto most_taps = static_cast<int64_t>(2 * radius) + 2;
+    const int64_t most_taps = round_up(static_cast<int64_t>(2 * radius) + 2, simd::kFilterStep);
     weights_.resize((end - begin) * most_taps);
     for (int64_t output = begin; output < end; ++output) {
       const double centre = (static_cast<double>(output) + 0.5) * step;

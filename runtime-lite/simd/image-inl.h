@@ -15,26 +15,54 @@ HWY_INLINE auto to_pixels(Tag tag, hn::Vec<Tag> sums) {
 
 inline void filter_across(const uint8_t* row, int64_t pixel_bytes, const Filter* filters, int64_t count, uint8_t* out) {
   constexpr hn::CappedTag<int32_t, 4> kPixel;
-  constexpr hn::Rebind<uint8_t, decltype(kPixel)> kSource;
-  for (const Filter* filter = filters; filter != filters + count; ++filter, out += 4) {
-    for (size_t channel = 0; channel < 4; channel += hn::MaxLanes(kPixel)) {
-      const uint8_t* pixel = row + filter->first * pixel_bytes + channel;
-      auto sums = hn::Zero(kPixel);
-      for (int64_t tap = 0; tap < filter->taps; ++tap, pixel += pixel_bytes) {
-        sums = hn::Add(
-            sums, hn::Mul(hn::PromoteTo(kPixel, hn::LoadU(kSource, pixel)), hn::Set(kPixel, filter->weights[tap])));
-      }
-      hn::StoreU(to_pixels(kPixel, sums), kSource, out + channel);
-    }
+  constexpr hn::Rebind<uint8_t, decltype(kPixel)> kResult;
+#if HWY_TARGET == HWY_SCALAR
+  for (int64_t at = 0; at < 4 * count; ++at) {
+    const Filter& filter = filters[at / 4];
+    const uint8_t* level = row + filter.first * pixel_bytes + at % 4;
+    int32_t sum = 0;
+    for (int64_t tap = 0; tap < filter.taps; ++tap) sum += level[tap * pixel_bytes] * filter.weights[tap];
+    hn::StoreU(to_pixels(kPixel, splat(sum)), kResult, out + at);
   }
+#else
+  // One load holds the pixels of kFilterStep taps, and one shuffle spreads the bytes of each over the four lanes.
+  constexpr hn::Repartition<uint8_t, decltype(kPixel)> kSource;
+  constexpr int32_t kZeroUpperBytes = ~0x7F7F7FFF;
+  hn::Vec<decltype(kPixel)> spreads[kFilterStep];
+  for (int tap = 0; tap < kFilterStep; ++tap) {
+    spreads[tap] = hn::Iota(kPixel, kZeroUpperBytes + tap * static_cast<int32_t>(pixel_bytes));
+  }
+  for (const Filter* filter = filters; filter != filters + count; ++filter, out += 4) {
+    const uint8_t* pixels = row + filter->first * pixel_bytes;
+    const int32_t* end = filter->weights + filter->taps;
+    auto sums = hn::Zero(kPixel);
+    for (const int32_t* next = filter->weights; next < end; next += kFilterStep, pixels += kFilterStep * pixel_bytes) {
+      const auto bytes = hn::LoadU(kSource, pixels);
+      const auto term = [&](int tap) {
+        return hn::Mul(hn::TableLookupBytesOr0(bytes, spreads[tap]), hn::Set(kPixel, next[tap]));
+      };
+      sums = hn::Add(sums, hn::Add(hn::Add(term(0), term(1)), hn::Add(term(2), term(3))));
+    }
+    hn::StoreU(to_pixels(kPixel, sums), kResult, out);
+  }
+#endif
 }
 
 inline void filter_down(const uint8_t* rows, int64_t row_bytes, const Filter& filter, uint8_t* out) {
-  for (int64_t at = 0; at < row_bytes; at += kLanes) {
-    Ints sums = splat(0);
-    for (int64_t tap = 0; tap < filter.taps; ++tap)
-      sums = hn::Add(sums, hn::Mul(load(rows + tap * row_bytes + at), splat(filter.weights[tap])));
-    store_first(to_pixels(kI32, sums), kNarrow, out + at, row_bytes - at);
+  constexpr int kTogether = 4;
+  for (int64_t at = 0; at < row_bytes; at += int64_t{kTogether} * kLanes) {
+    Ints sums[kTogether];
+    OMF_UNROLL for (Ints& sum : sums) sum = splat(0);
+    for (int64_t tap = 0; tap < filter.taps; ++tap) {
+      const uint8_t* levels = rows + tap * row_bytes + at;
+      OMF_UNROLL for (int v = 0; v < kTogether; ++v) {
+        sums[v] = hn::Add(sums[v], hn::Mul(load(levels + ptrdiff_t{v} * kLanes), splat(filter.weights[tap])));
+      }
+    }
+    OMF_UNROLL for (int v = 0; v < kTogether; ++v) {
+      const int64_t first = at + int64_t{v} * kLanes;
+      if (first < row_bytes) store_first(to_pixels(kI32, sums[v]), kNarrow, out + first, row_bytes - first);
+    }
   }
 }
 

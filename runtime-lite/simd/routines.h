@@ -162,11 +162,12 @@ struct PixelWindow {
 constexpr int64_t kTransposeBlock = 4;
 
 constexpr int kFilterBits = 22;
+constexpr int kFilterStep = 4;  ///< Taps that are taken together.
 
 /// The fixed-point weights that one output pixel gives to consecutive input pixels.
 struct Filter {
   int64_t first, taps;
-  const int32_t* weights;
+  const int32_t* weights;  ///< Followed by zeros, up to a multiple of kFilterStep.
 };
 
 /// Writes epilogue(a * panel + bias). `bias` is indexed by channel, and is float for Packing::kFloat.
