@@ -6,13 +6,14 @@ omforge_component(omforge_runtime_core STANDARD 17
   backend.h executable.h patches.h preprocess.h session.h simd/routines.h slot_store.h strided.h thread_pool.h unfuse.h
   weight_cache.h
   SOURCES
-  device_trial.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp weight_cache.cpp
+  device_trial.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
+  weight_cache.cpp
   backends/registry.cpp
   backends/cpu/backend.cpp backends/cpu/concat.cpp backends/cpu/convolution.cpp backends/cpu/depthwise.cpp
-  backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/indexing.cpp
-  backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp backends/cpu/packed_matrix.cpp
-  backends/cpu/pooling.cpp backends/cpu/recurrent.cpp backends/cpu/reductions.cpp backends/cpu/resampling.cpp
-  backends/cpu/grouped_layer.cpp backends/cpu/winograd.cpp
+  backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/grouped_layer.cpp
+  backends/cpu/indexing.cpp backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp
+  backends/cpu/packed_matrix.cpp backends/cpu/pooling.cpp backends/cpu/recurrent.cpp backends/cpu/reductions.cpp
+  backends/cpu/resampling.cpp backends/cpu/winograd.cpp
   backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
@@ -59,7 +60,10 @@ target_include_directories(omforge_api PUBLIC include PRIVATE ${CMAKE_CURRENT_BI
 target_compile_definitions(omforge_api PRIVATE OMFORGE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(omforge_api PRIVATE omforge_runtime_core)
 
+# The library has to stay small, and its time goes to simd/. So the rest gets -O2, with loops still vectorized.
 foreach(part format runtime_core api)
+  target_compile_options(omforge_${part} PRIVATE
+    "$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>>")
   list(APPEND runtime_objects $<TARGET_OBJECTS:omforge_${part}>)
 endforeach()
 include(${PROJECT_SOURCE_DIR}/cmake/RuntimePackage.cmake)
