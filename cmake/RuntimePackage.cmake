@@ -37,3 +37,11 @@ Libs: -L\${pcfiledir}/.. -lomforge_runtime
 Libs.private: -l$<JOIN:${private_names}, -l>
 ")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/omforge-runtime.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# For someone with a board: one file to copy there. It is built with or without the tools.
+add_executable(omforge-bench ${PROJECT_SOURCE_DIR}/bench/omforge_bench.c)
+set_target_properties(omforge-bench PROPERTIES C_STANDARD 99 LINKER_LANGUAGE CXX)
+target_compile_options(omforge-bench PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${OMFORGE_WERROR}>:-Werror>)
+target_link_libraries(omforge-bench PRIVATE omforge_runtime_static)
+target_link_options(omforge-bench PRIVATE LINKER:--gc-sections)
+install(TARGETS omforge-bench)
