@@ -1,3 +1,4 @@
 omforge_sources(omforge_converter inputs.cpp load_model.cpp)
 add_subdirectory(lowering)
 add_subdirectory(onnx)
+add_subdirectory(tflite)

@@ -3,27 +3,56 @@
 #include "converter/frontend/onnx/import.h"
 #include "converter/frontend/onnx/inputs.h"
 #include "converter/frontend/onnx/model_file.h"
+#include "converter/frontend/tflite/import.h"
+#include "format/file.h"
 #include "support/text.h"
 
 namespace omf {
+namespace {
+
+std::string extension_of(const std::filesystem::path& path) { return lowercase(path.extension().string()); }
+
+/// Its content counts as well as its name, since TFLite files are also called .lite or .bin. A pipe cannot be read
+/// twice.
+bool is_tflite(const std::string& path) {
+  return extension_of(path) == ".tflite" ||
+         (std::filesystem::is_regular_file(path) && looks_like_tflite(read_file(path)));
+}
+
+ImportedModel import_file(const std::string& path, const ImportOptions& options) {
+  if (!is_tflite(path)) {
+    ModelFile file(path);
+    return with_context(path, [&] { return import_onnx(file, options); });
+  }
+  const Bytes file = read_file(path);
+  ImportedModel model = with_context(path, [&] { return import_tflite(file, options); });
+  model.files = {path};
+  return model;
+}
+
+}  // namespace
 
 ImportedModel load_model(const std::string& path, const ImportOptions& options) {
-  ModelFile file(path);
-  ImportedModel model = with_context(path, [&] { return import_onnx(file, options); });
+  ImportedModel model = import_file(path, options);
   model.graph.remove_dead_nodes();
   ensure_passes(cat("the graph imported from ", path), [&] { model.graph.verify(); });
   return model;
 }
 
 std::vector<DeclaredInput> declared_inputs(const std::string& path) {
-  return inputs_of(ModelFile(path).proto().graph());
+  if (!is_tflite(path)) return inputs_of(ModelFile(path).proto().graph());
+  const Bytes file = read_file(path);
+  return with_context(path, [&] { return tflite_inputs(file); });
 }
 
 std::vector<std::string> model_files(const std::string& path) {
+  if (is_tflite(path)) return {path};
   const ModelFile file(path);
   return with_context(path, [&] { return file.all_files(); });
 }
 
-bool has_model_extension(const std::filesystem::path& path) { return lowercase(path.extension().string()) == ".onnx"; }
+bool has_model_extension(const std::filesystem::path& path) {
+  return extension_of(path) == ".onnx" || extension_of(path) == ".tflite";
+}
 
 }  // namespace omf
