@@ -1,6 +1,8 @@
 #include "converter/export/export.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "converter/export/formats.h"
 #include "format/container.h"
@@ -46,6 +48,20 @@ bool widen_packed_weights(Program& program) {
   return found;
 }
 
+/// No export carries state by itself, so each state becomes one more input and one more output. Gives their number.
+size_t turn_states_into_ports(Program& program) {
+  const std::vector<State> states = std::exchange(program.states, {});
+  for (const State& state : states) {
+    const std::vector<float> initial = program.tensors[state.initial].constant.to_floats();
+    if (std::ranges::count(initial, 0.0F) != std::ssize(initial)) {
+      unsupported("the state '", printable_name(state.name), "' does not start from zeros, which an export cannot say");
+    }
+    program.inputs.push_back({.name = state.name, .tensor = state.input});
+    program.outputs.push_back({.name = state.name + "/next", .tensor = state.output});
+  }
+  return states.size();
+}
+
 std::string encode_as(ExportFormat format, const Program& program) {
   switch (format) {
     case ExportFormat::kOnnx:
@@ -54,6 +70,8 @@ std::string encode_as(ExportFormat format, const Program& program) {
       return to_onnx(program, OnnxDialect::kAscend);
     case ExportFormat::kMindSporeLite:
       return to_mindspore_lite(program);
+    case ExportFormat::kTflite:
+      return to_tflite(program);
   }
   internal_error("unknown export format");
 }
@@ -72,6 +90,7 @@ Exported export_container(const ExportOptions& options) {
   require(options.shape < shapes, "--shape counts from 0, and the container has ", shapes);
   Program program = model.programs[options.shape];
   const bool had_packed_weights = widen_packed_weights(program);
+  const size_t states = turn_states_into_ports(program);
   const std::string file = encode_as(options.format, program);
   write_file(options.output, file);
 
@@ -81,6 +100,11 @@ Exported export_container(const ExportOptions& options) {
     exported.notices.emplace_back("packed weights are exported as FP32, with their rounded values");
   if (shapes > 1) {
     exported.notices.push_back(cat("this is shape ", options.shape, " of ", shapes, "; choose another with --shape"));
+  }
+  if (states > 0) {
+    exported.notices.push_back(cat("the last ", states,
+                                   " input(s) are the model's state; give them zeros at first, and then the last ",
+                                   states, " output(s) of the run before"));
   }
   if (model.preprocessing) {
     exported.notices.emplace_back("image preprocessing is not exported; `omforge inspect` shows it");

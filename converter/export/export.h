@@ -12,10 +12,13 @@ enum class ExportFormat : uint8_t {
   kOnnx,           ///< Standard, with QuantizeLinear and DequantizeLinear where the model is quantized.
   kAscend,         ///< ONNX as Huawei's compiler ATC takes a quantized model.
   kMindSporeLite,  ///< A .ms file.
+  kTflite,         ///< For LiteRT.
 };
 
-constexpr NameTable<ExportFormat, 3> kExportFormats{
-    {{"onnx", ExportFormat::kOnnx}, {"ascend", ExportFormat::kAscend}, {"ms", ExportFormat::kMindSporeLite}}};
+constexpr NameTable<ExportFormat, 4> kExportFormats{{{"onnx", ExportFormat::kOnnx},
+                                                     {"ascend", ExportFormat::kAscend},
+                                                     {"ms", ExportFormat::kMindSporeLite},
+                                                     {"tflite", ExportFormat::kTflite}}};
 
 struct ExportOptions {
   std::string container, output;

@@ -17,6 +17,7 @@ enum class OnnxDialect : uint8_t {
 // Each gives the file's bytes, or throws with the names of all the operations that it cannot express.
 std::string to_onnx(const Program& program, OnnxDialect dialect);
 std::string to_mindspore_lite(const Program& program);
+std::string to_tflite(const Program& program);
 
 /// Calls `emit` for each operation, and throws one error for all the calls that refuse.
 void for_each_operation(const Program& program, const std::function<void(const Operation&)>& emit);
