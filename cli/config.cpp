@@ -63,7 +63,8 @@ Settings settings_of(const Json& object, const Flags& known, const std::string& 
               "' must be text, a number, true, false or a list of those");
       std::string text = value.is_string() ? value.get<std::string>() : value.dump();
       require(text.find('\0') == std::string::npos, path, ": '", item.key(), "' holds a zero byte");
-      if (target.takes_as_path(text) && !text.empty()) text = std::filesystem::path(path).parent_path() / text;
+      if (const auto named = target.path_in(text))
+        text.replace(text.size() - named->size(), named->size(), std::filesystem::path(path).parent_path() / *named);
       values.push_back(text);
     }
   }

@@ -102,7 +102,8 @@ Target input_shapes(InputShapes& shapes) {
 
 Flags fixed_input_flag(FixedInputs& fixed) {
   const Target each_input{.take = [&fixed](const std::string& text) { parse_fixed_input(text, fixed); },
-                          .repeatable = true};
+                          .repeatable = true,
+                          .path_use = PathUse::kReadIfArray};
   return {{"--set-input", "NAME=VALUE", each_input, "Fix an input to numbers or a .npy file; may be repeated"}};
 }
 

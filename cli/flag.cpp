@@ -65,10 +65,15 @@ size_t parse_choice(const std::string& text, const std::vector<std::string>& nam
   return found - names.begin();
 }
 
-bool Target::takes_as_path(const std::string& value) const {
-  if (path_use == PathUse::kReadIfJson) return lowercase(value).ends_with(".json");
-  if (path_use == PathUse::kReadIfModel) return has_model_extension(value);
-  return path_use != PathUse::kNone;
+std::optional<std::string> Target::path_in(const std::string& value) const {
+  const auto path_if = [](bool is_path, const std::string& path) {
+    return is_path ? std::optional(path) : std::nullopt;
+  };
+  if (path_use == PathUse::kReadIfJson) return path_if(lowercase(value).ends_with(".json"), value);
+  if (path_use == PathUse::kReadIfModel) return path_if(has_model_extension(value), value);
+  if (path_use == PathUse::kReadIfArray)
+    return path_if(lowercase(value).ends_with(".npy"), value.substr(value.find('=') + 1));
+  return path_if(path_use != PathUse::kNone && !value.empty(), value);
 }
 
 Target into(std::string& text, std::vector<std::string> hints) {
@@ -137,8 +142,8 @@ void guard_named_files(const Settings& settings, const Flags& flags, FileGuard& 
     for (const std::string& value : found->second) {
       if (flag.target.path_use == PathUse::kWritten) {
         guard.writes(value, role);
-      } else if (flag.target.takes_as_path(value)) {
-        guard.reads(value, role);
+      } else if (const auto path = flag.target.path_in(value)) {
+        guard.reads(*path, role);
       }
     }
   }

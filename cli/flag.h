@@ -21,6 +21,7 @@ enum class PathUse : uint8_t {
   kRead,
   kReadIfJson,   ///< The value is a file if it ends in .json, and a name otherwise.
   kReadIfModel,  ///< The same, for the extension of a model.
+  kReadIfArray,  ///< The value is NAME=..., and the rest is a file if it ends in .npy.
   kWritten,
 };
 
@@ -31,7 +32,8 @@ struct Target {
   std::vector<std::string> hints;  ///< For shell completion.
   PathUse path_use = PathUse::kNone;
 
-  bool takes_as_path(const std::string& value) const;
+  /// The end of a value that is a path, if any is.
+  std::optional<std::string> path_in(const std::string& value) const;
 };
 
 int64_t parse_integer(const std::string& text, int64_t least, int64_t most);

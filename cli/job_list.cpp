@@ -133,8 +133,8 @@ void guard_job_files(FileGuard& guard, const JobsFile::Entry& entry, const Flags
     for (const std::string& value : setting->second) {
       if (flag.target.path_use == PathUse::kWritten) {
         guard.writes(value, role, "put {name} into the path");
-      } else if (flag.target.takes_as_path(value)) {
-        guard.reads(value, role);
+      } else if (const auto path = flag.target.path_in(value)) {
+        guard.reads(*path, role);
       }
     }
   }

@@ -38,6 +38,18 @@ class FilesFixture {
   std::string model = folder / "m.onnx", container = folder / "m.omf", data = folder / "data";
 };
 
+TEST_CASE("An array that fixes an input is found beside its config, and is not written over", "[cli]") {
+  const TempFolder folder;
+  const std::string model = folder.write(
+      "m.onnx", onnx_model("(float[1,2] x, float[1,2] k) => (float[] y) { y = Mul(x, k) }").SerializeAsString());
+  const std::string array = folder.write("k.npy", to_npy(Tensor::of_floats({1, 2}, {2, 3})));
+  folder.write("m.omforge.json", R"({"set-input": "k=k.npy"})");
+  succeed({"convert", model});
+  const std::string ones = folder.write("x.npy", to_npy(Tensor::of_floats({1, 2}, {1, 1})));
+  succeed({"compare", model, folder / "m.omf", "--set-input", "k=" + array, "--data", ones, "--min-cosine=0.9999"});
+  CHECK_CONTAINS(omforge({"convert", model, "-o", array}).err, "would be both");
+}
+
 TEST_CASE_METHOD(FilesFixture, "No command writes over what it reads, by any path", "[cli]") {
   // Each command is completed by the path of its victim.
   const std::vector<std::pair<Words, std::string>> attempts{
