@@ -9,8 +9,8 @@ target_include_directories(omforge_test_helpers PUBLIC .)
 target_compile_definitions(omforge_test_helpers PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(omforge_test_helpers PUBLIC
   omforge_runtime_core $<IF:$<TARGET_EXISTS:Catch2::Catch2WithMain>,Catch2::Catch2WithMain,Catch2::Catch2>)
-# Optimizing Catch2's macros would take longer than the tests run.
-target_compile_options(omforge_test_helpers PUBLIC -O1)
+# Optimizing Catch2's macros further would take longer than the tests run.
+target_compile_options(omforge_test_helpers PRIVATE -O1)
 
 # Declares a test program, and one CTest test for each of the tags in it.
 function(omforge_tests target)
@@ -18,6 +18,7 @@ function(omforge_tests target)
   add_executable(${target})
   omforge_sources(${target} ${ARG_SOURCES})
   omforge_compile_options(${target} ${ARG_STANDARD})
+  target_compile_options(${target} PRIVATE -O1)
   target_link_libraries(${target} PRIVATE omforge_test_helpers)
   foreach(tag ${ARG_TAGS})
     add_test(NAME ${tag} COMMAND ${target} [${tag}])
@@ -49,6 +50,8 @@ omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer diagno
 foreach(folder batch calibration cli converter frontend optimizer postprocess quantizer support)
   add_subdirectory(${folder})
 endforeach()
+# These only call the product, so building them would take far longer than running them.
+target_compile_options(tool_tests PRIVATE -O0 $<$<BOOL:${OMFORGE_FUZZ}>:-fno-sanitize=undefined>)
 target_link_libraries(tool_tests PRIVATE omforge_cli onnx onnx_proto nlohmann_json::nlohmann_json)
 target_compile_definitions(tool_tests PRIVATE
   OMFORGE_COMMAND="$<TARGET_FILE:omforge>" NNRT_STAND_IN="$<TARGET_FILE:neural_network_runtime>"
@@ -64,7 +67,7 @@ omforge_compile_options(neural_network_runtime 17)
 target_include_directories(neural_network_runtime PRIVATE .)
 # As in NNRt itself, its opaque types are not those that the backend declares.
 target_compile_options(neural_network_runtime PRIVATE $<$<BOOL:${OMFORGE_FUZZ}>:-fno-sanitize=function>)
-add_dependencies(tool_tests omforge neural_network_runtime)
+add_dependencies(tool_tests omforge omforge-bench neural_network_runtime)
 
 # Declares a test that needs something which not every machine has. CTest lists it as not run where that is missing.
 function(omforge_optional_test tag variable found)
