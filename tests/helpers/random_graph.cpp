@@ -1,5 +1,12 @@
 #include "helpers/random_graph.h"
 
+#include "converter/frontend/lowering/attention.h"
+#include "converter/frontend/lowering/channels_first.h"
+#include "converter/frontend/lowering/counts.h"
+#include "converter/frontend/lowering/reductions.h"
+#include "converter/frontend/lowering/sampling.h"
+#include "converter/frontend/lowering/spectra.h"
+#include "converter/frontend/lowering/unrolled_cell.h"
 #include "helpers/graphs.h"
 
 namespace omf::test {
@@ -14,7 +21,7 @@ class Grower : TestGraph {
  public:
   Grower(Graph& graph, Random& random) : TestGraph(graph, random), random_(random) {}
 
-  void grow(int steps) {
+  void grow(int steps, bool with_lowerings) {
     seen_ = {input("x", {DType::kFloat32, {random_.between(1, 2), random_.pick({4, 8}), 8, random_.pick({4, 8})}})};
     for (int step = 0; step < steps; ++step) {
       named(cat("step", step));
@@ -24,6 +31,7 @@ class Grower : TestGraph {
                                       &Grower::shuffle, &Grower::normalize, &Grower::project,  &Grower::split_and_join,
                                       &Grower::attend,  &Grower::enlarge,   &Grower::recur,    &Grower::pick_by_index});
       seen_.push_back((this->*move)(random_.between(0, 5) == 0 ? earlier() : seen_.back()));
+      if (with_lowerings) seen_.push_back(lower_something(seen_.back()));
     }
     output(seen_.back());
     for (int64_t extra = random_.between(0, 2); extra > 0; --extra) output(earlier());
@@ -152,17 +160,95 @@ class Grower : TestGraph {
     return add(Gather{{axis}}, {x, reversed});
   }
 
+  ValueId lower_something(ValueId x) {
+    ImportBuilder b(graph_);
+    b.attribute_to(label_);
+    const auto move =
+        random_.pick({&Grower::convolve_volume, &Grower::correlate, &Grower::deform, &Grower::attend_in_groups,
+                      &Grower::transform, &Grower::recur_unrolled, &Grower::shift_by_positives, &Grower::bend});
+    return (this->*move)(b, Term(b, x)).reshape(shape(x)).id();
+  }
+
+  // Each of these gives as many elements as it gets.
+
+  Term convolve_volume(ImportBuilder& b, Term x) {
+    const Shape whole = x.shape();
+    const std::vector<Window> windows(3, {.size = 2, .pad_before = 1});
+    const ValueId volume = x.reshape({whole[0], 2, whole[1] / 2, whole[2], whole[3]}).id();
+    const ValueId y = lower_channels_first_convolution(
+        b, {.input = volume, .weights = constant(weights({2, 2, 2, 2, 2})), .windows = windows});
+    return {b, lower_channels_first_pool(b, y, random_.pick({PoolKind::kMax, PoolKind::kAverage}), windows, false)};
+  }
+
+  /// A depthwise convolution with a kernel that is cut from the input.
+  Term correlate(ImportBuilder& b, Term x) {
+    const int64_t groups = x.shape()[1];
+    const Term corner = x.slice(0, 0, 1).slice(2, 0, 1).slice(3, 0, 1).apply(UnaryKind::kTanh);
+    const Term kernel = corner.reshape({groups, 1, 1, 1}) * Term(b, noise({2}));
+    return {b, lower_channels_first_convolution(b, {.input = x.id(),
+                                                    .weights = kernel.id(),
+                                                    .windows = {{}, {.size = 2, .pad_after = 1}},
+                                                    .groups = groups})};
+  }
+
+  Term deform(ImportBuilder& b, Term x) {
+    const Shape whole = x.shape();
+    const ChannelsFirstConvolution pointwise{
+        .input = x.id(), .weights = constant(weights({whole[1], whole[1], 1, 1})), .windows = {{}, {}}};
+    return {b, lower_deformable_convolution(b, pointwise, noise({whole[0], 2, whole[2], whole[3]}), kAbsent, 1)};
+  }
+
+  Term attend_in_groups(ImportBuilder& b, Term x) {
+    const int64_t tokens = x.shape()[2];
+    const Term shared = x.slice(1, 0, 2);
+    return lower_attention({.query = x.apply(UnaryKind::kTanh),
+                            .key = shared,
+                            .value = shared,
+                            .softcap = 2,
+                            .biases = {causal_bias(b, tokens, tokens, 0)}})
+        .output;
+  }
+
+  Term transform(ImportBuilder& b, Term x) {
+    const int64_t length = x.shape()[1] / 2;
+    const Term signal = x.reshape({product(x.shape()) / length / 2, length, 2});
+    return {b, lower_fourier_transform(b, signal.id(), 1, {.length = length, .inverse = random_.coin()})};
+  }
+
+  Term recur_unrolled(ImportBuilder& b, Term x) {
+    const int64_t size = x.shape()[3];
+    const UnrolledCell cell{.reverse = random_.coin(),
+                            .candidate = [](Term sums) { return sums.apply(UnaryKind::kTanh); }};
+    std::vector<ValueId> operands{x.reshape({2, product(x.shape()) / size / 2, size}).id(),
+                                  constant(weights({size, size})), noise({size})};
+    operands.resize(Recurrent::kOperandCount, kAbsent);
+    return {b, lower_unrolled_cell(b, cell, operands).front()};
+  }
+
+  /// Goes through a counted axis. An element near zero adds next to nothing, so no rounding can change the sum much.
+  Term shift_by_positives(ImportBuilder& b, Term x) {
+    const int64_t count = type(x.id()).elements();
+    const Term all = x.reshape({count});
+    const Term positives = all.gather(0, {b, nonzero_positions(b, (all > 0.0).id())});
+    return x - Term(b, lower_reduce(b, ReduceKind::kSum, fill_spare_with(b, positives.id(), 0), {0})) / count;
+  }
+
+  Term bend(ImportBuilder& /*b*/, Term x) { return x.apply(random_.pick({UnaryKind::kAtan, UnaryKind::kAsinh})); }
+
   Random& random_;
   std::vector<ValueId> seen_;
 };
 
-}  // namespace
-
-Graph random_graph(Random& random, int steps) {
+Graph grow_graph(Random& random, int steps, bool with_lowerings) {
   Graph graph;
-  Grower(graph, random).grow(steps);
+  Grower(graph, random).grow(steps, with_lowerings);
   graph.remove_dead_nodes();
   return graph;
 }
+
+}  // namespace
+
+Graph random_graph(Random& random, int steps) { return grow_graph(random, steps, false); }
+Graph random_lowered_graph(Random& random, int steps) { return grow_graph(random, steps / 2, true); }
 
 }  // namespace omf::test

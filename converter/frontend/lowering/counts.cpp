@@ -131,8 +131,10 @@ ValueId slice_between(ImportBuilder& b, ValueId x, int64_t axis, Term start, Ter
   const Term from = clamped_bound(start, length);
   const Term count = (clamped_bound(end, length) - from).at_least(0.0);
   const LinearForm last = linear_form(b, end.id());
-  // Room for two keeps the axis recognizable through reshapes.
-  if (last.is_constant() && last.constant >= 0) capacity = std::min(capacity, std::max<int64_t>(last.constant, 2));
+  // A tight capacity also lets a slice of one element, which would broadcast, be told from a longer one.
+  if (span.is_constant() && span.constant >= 0) capacity = std::min(capacity, span.constant);
+  if (last.is_constant() && last.constant >= 0) capacity = std::min(capacity, last.constant);
+  if (first.is_constant() && first.constant < 0 && first.constant > -capacity) capacity = -first.constant;
   const ValueId whole = b.at_capacity(x);
   const bool starts_at_zero = first.is_constant() && first.constant == 0;
   const ValueId part = starts_at_zero ? b.slice(whole, axis, 0, capacity)

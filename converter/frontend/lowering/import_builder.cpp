@@ -85,6 +85,14 @@ void ImportBuilder::pass_scales(ValueId source, ValueId rearranged) {
   if (packed_weights_.contains(source)) packed_weights_[rearranged] = packed_weights_.at(source);
 }
 
+ValueId ImportBuilder::transpose_weights(ValueId weights, const Shape& order) {
+  const std::pair key(weights, order);
+  if (transposed_weights_.contains(key)) return transposed_weights_.at(key);
+  const ValueId result = transpose(weights, order);
+  pass_scales(weights, result);
+  return transposed_weights_[key] = result;
+}
+
 RestoredWeights ImportBuilder::restore_integers(ValueId weights) {
   const RestoredWeights unchanged{.stored = weights};
   const Tensor* known = graph().constant(weights);

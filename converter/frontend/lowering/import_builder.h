@@ -57,6 +57,8 @@ class ImportBuilder : public Builder {
 
   /// Notes that `rearranged` has the elements of `source` in another shape or order, and so its scales.
   void pass_scales(ValueId source, ValueId rearranged);
+  /// A transpose that passes scales on. It is made only once, however many trips of a loop ask for it.
+  ValueId transpose_weights(ValueId weights, const Shape& order);
   /// Notes that a constant has the values of `packed`, perhaps transposed.
   void note_packed(ValueId weights, const Tensor& packed) { packed_weights_[weights] = packed; }
   /// `weights`, with output channels first, in the INT8 or packed form that the model gave them in. If they had none,
@@ -96,6 +98,7 @@ class ImportBuilder : public Builder {
   std::map<ValueId, Rounding> dequantized_;              ///< By the result of dequantize(), where that had no partner.
   std::map<ValueId, std::vector<float>> weight_scales_;  ///< By the constant result of dequantize().
   std::map<ValueId, Tensor> packed_weights_;
+  std::map<std::pair<ValueId, Shape>, ValueId> transposed_weights_;
   std::map<ValueId, ValueId> whole_numbers_;  ///< By the result of to_integers().
   bool has_integer_weights_ = false;
   RowCounts row_counts_;

@@ -80,7 +80,7 @@ ValueId lower_matmul(ImportBuilder& b, ValueId left, ValueId right) {
 
   const bool is_one_matrix = product(matrix, 0, matrix.size() - 2) == 1 && product(matrix) > 0;
   if (b.graph().constant(right) == nullptr || !is_one_matrix) return b.add(MatMul{}, {left, right});
-  const ValueId weights = b.transpose(b.reshape(right, {inputs, outputs}), {1, 0});
+  const ValueId weights = b.transpose_weights(b.reshape(right, {inputs, outputs}), {1, 0});
   b.pass_scales(right, weights);
   const ValueId result = lower_fully_connected(b, left, weights);
   return b.reshape(result, infer_types(MatMul{}, b.graph().operands({left, right})).front().shape);

@@ -43,9 +43,7 @@ Term fused_matmul(ImportBuilder& b, N node) {
     if (order.size() < 2) return node[input];
     if (rows_come_first) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
     if (is_transposed) std::swap(order.back(), order[order.size() - 2]);
-    const ValueId result = b.transpose(node[input], order);
-    b.pass_scales(node[input], result);
-    return result;
+    return b.transpose_weights(node[input], order);
   };
   const ValueId left = operand(0, "A");
   return Term(b, lower_matmul(b, left, operand(1, "B"))) * node.real("alpha", 1);

@@ -1,5 +1,7 @@
 // Dynamically quantized models.
 
+#include <utility>
+
 #include "converter/frontend/lowering/integer_products.h"
 #include "converter/frontend/lowering/reductions.h"
 #include "converter/frontend/onnx/quant_inputs.h"

@@ -70,9 +70,7 @@ Results causal_convolution(ImportBuilder& b, const SourceNode& node) {
 ValueId gemm(ImportBuilder& b, const SourceNode& node) {
   const auto matrix = [&](size_t input, const char* is_transposed) {
     check_rank(b.type(node[input]), 2);
-    const ValueId result = node.flag(is_transposed) ? b.transpose(node[input], {1, 0}) : node[input];
-    b.pass_scales(node[input], result);
-    return result;
+    return node.flag(is_transposed) ? b.transpose_weights(node[input], {1, 0}) : node[input];
   };
   const auto scaled = [&](ValueId x, float factor) {
     return factor == 1 ? x : b.binary(BinaryKind::kMul, x, b.scalar(factor));

@@ -5,7 +5,7 @@
 namespace omf {
 namespace {
 
-enum Input : uint8_t { kX, kW, kR, kBiases, kLengths, kInitialHidden, kInitialCell, kPeepholes };
+enum RecurrentInput : uint8_t { kX, kW, kR, kBiases, kLengths, kInitialHidden, kInitialCell, kPeepholes };
 
 std::optional<Recurrent::Cell> cell_of(const SourceNode& node) {
   if (node.op_type == "RNN") return std::nullopt;
@@ -61,7 +61,7 @@ std::vector<ValueId> lower_direction(ImportBuilder& b, const SourceNode& node, c
                                      int64_t direction, bool batch_first) {
   const UnrolledCell& cell = described.cell;
   // This direction's part of an input. Its direction axis is the first, or the second if the batch comes before it.
-  const auto part = [&](Input input, bool after_batch = false) {
+  const auto part = [&](RecurrentInput input, bool after_batch = false) {
     if (!node.has(input)) return kAbsent;
     require(b.rank(node[input]) >= 2, "input ", static_cast<int>(input), " has no direction axis");
     const ValueId own = b.slice(after_batch ? b.transpose(node[input], {1, 0, 2}) : node[input], 0, direction, 1);
@@ -108,6 +108,26 @@ Results recurrent(ImportBuilder& b, const SourceNode& node) {
   return outputs;
 }
 
+/// An LSTM with 8-bit weights, which are transposed. ONNX Runtime also rounds its inputs and every state. We do not, so
+/// the result is that much nearer to the float model's.
+Results quantized_lstm(ImportBuilder& b, const SourceNode& node) {
+  constexpr size_t kFirstScale = 8;
+  SourceNode lstm = node;
+  lstm.op_type = "LSTM";
+  for (const RecurrentInput weights : {kW, kR}) {
+    check_rank(b.type(node[weights]), 3);
+    const int64_t directions = b.shape(node[weights])[0];
+    const auto parameter = [&](size_t input) {
+      const int64_t channels = b.type(node[input]).elements() / std::max<int64_t>(directions, 1);
+      return b.reshape(b.to_float(node[input]), {directions, 1, channels});
+    };
+    const size_t scale = weights == kW ? kFirstScale : kFirstScale + 2;
+    const ValueId real = b.dequantize(node[weights], {.scale = parameter(scale), .zero_point = parameter(scale + 1)});
+    lstm.inputs[weights] = b.transpose(real, {0, 2, 1});
+  }
+  return recurrent(b, lstm);
+}
+
 }  // namespace
 
 ImportRules recurrent_rules() {
@@ -117,6 +137,7 @@ ImportRules recurrent_rules() {
       {"GRU", 6, recurrent, kWhenUnrolled, 7},
       {"LSTM", 8, recurrent, kWhenUnrolled, 7},
       {"RNN", 6, recurrent, "Unrolled, for up to 1024 steps", 7},
+      {"com.microsoft.DynamicQuantizeLSTM", 12, quantized_lstm, "Runs in float, without rounding its activations"},
   };
 }
 

@@ -1,0 +1,84 @@
+// Branches, loops, sequences and fixed inputs. The expected values are worked out from the operators' definitions.
+
+#include "calibration/samples/npy.h"
+#include "helpers/catch.h"
+#include "helpers/files.h"
+#include "helpers/onnx_text.h"
+
+namespace omf::test {
+namespace {
+
+/// Doubles `x` until it reaches 20, in at most `trips` trips, and collects each value negated.
+std::string doubling_loop(const std::string& trips) {
+  return cat(R"((float x) => (float[] y, float[] z) <int64 n = {)", trips, R"(}, bool go = {1}, float most = {20}> {
+      y, z = Loop(n, go, x) <body = b (int64 i, bool c, float s) => (bool d, float t, float u) {
+        t = Add(s, s)  u = Neg(t)  d = Less(t, most) }> })");
+}
+
+TEST_CASE("A branch on a run-time condition computes both sides and selects", "[import]") {
+  const auto branch = [](const std::string& otherwise) {
+    return cat(R"((float[2] x, bool c) => (float[] y) { y = If(c) <then_branch = t () => (float[] p) { p = Neg(x) },
+                  else_branch = e () => (float[] q) { q = )",
+               otherwise, " }> }");
+  };
+  CHECK(failed_example(
+            {{branch("Relu(x)"), {{-1, 2}, {1}}, {{1, -2}}}, {branch("Relu(x)"), {{-1, 2}, {0}}, {{0, 2}}}}) == "");
+
+  const onnx::ModelProto unequal = onnx_model(branch("Concat<axis = 0>(x, x)"));
+  CHECK_REFUSED(import_model(unequal),
+                "either float32[2] or float32[4]; fix the input that decides it with --set-input");
+  CHECK(run_model(unequal, {{1, 2}}, {.fixed_inputs = {{"c", "false"}}}) == PortValues{{1, 2, 1, 2}});
+}
+
+TEST_CASE("Loops and scans are unrolled", "[import]") {
+  CHECK(failed_example({
+            {doubling_loop("6"), {{3}}, {{24}, {-6, -12, -24}}},
+            {doubling_loop("2"), {{3}}, {{12}, {-6, -12}}},
+            {R"((float[3] x) => (float[] y) <int64 n = {3}, bool go = {1}, float zero = {0}> {
+                y = Loop(n, go, zero) <body = b (int64 i, bool c, float s) => (bool c, float t) {
+                  e = Gather(x, i)  t = Sub(e, s) }> })",
+             {{1, 10, 100}},
+             {{91}}},
+            {R"((float[1] a, float[1,3] x) => (float[] y, float[] z) {
+                y, z = Scan(a, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+                  body = b (float[1] s, float[1] e) => (float[1] t, float[1] t) { t = Add(s, e) }> })",
+             {{1000}, {1, 10, 100}},
+             {{1111}, {1100, 1110, 1111}}},
+        }) == "");
+  CHECK_REFUSED(import_model(onnx_model(doubling_loop("5000"))), "up to 1024 trips");
+  CHECK_REFUSED(import_model(onnx_model(doubling_loop(cat(INT64_MAX)))), "has no bound on its trips");
+}
+
+TEST_CASE("Sequences are resolved during import", "[import]") {
+  CHECK(failed_example({{R"((float[3,2] x) => (float[] y, int64[] n) <int64 zero = {0}, int64 last = {-1}> {
+                             rows = SplitToSequence<keepdims = 0>(x)  end = SequenceAt(rows, last)
+                             fewer = SequenceErase(rows)  turned = SequenceInsert(fewer, end, zero)
+                             y = ConcatFromSequence<axis = 1, new_axis = 1>(turned)  n = SequenceLength(fewer) })",
+                         {{1, 2, 3, 4, 5, 6}},
+                         {{5, 1, 3, 6, 2, 4}, {2}}}}) == "");
+  CHECK_REFUSED(import_model(onnx_model("(float[2] x) => (float[] y) { y = SequenceConstruct(x) }")),
+                "is not a tensor");
+  CHECK_REFUSED(import_model(onnx_model("(float[2] x) => (float[] y) { s = SequenceConstruct(x)  y = Neg(s) }")),
+                "input 0 is a sequence");
+}
+
+TEST_CASE("An input can be fixed to numbers or to an array", "[import]") {
+  const onnx::ModelProto model = onnx_model(
+      "(float[2] x, float[N,2] k, int8 n) => (float[] y) { f = Cast<to = 1>(n)  p = Mul(x, k)  y = Add(p, f) }");
+  const auto with = [&](const std::string& k, const std::string& n = "1") {
+    return run_model(model, {{1, 2}}, {.fixed_inputs = {{"k", k}, {"n", n}}}).front();
+  };
+  const TempFolder folder;
+  CHECK(with("0.5") == std::vector<float>{1.5, 2});
+  CHECK(with("3,4", "-1") == std::vector<float>{2, 7});
+  CHECK(with(folder.write("k.npy", to_npy(Tensor::of_floats({2, 2}, {1, 2, 3, 4})))) == std::vector<float>{2, 5, 4, 9});
+  CHECK_REFUSED(with(folder.write("k3.npy", to_npy(Tensor::of_floats({1, 1}, {1})))), "declares 'k' as [N,2]");
+  CHECK_REFUSED(with("1,2,3"), "give one number or all 2");
+  CHECK_REFUSED(with("1", "200"), "not a value of type int8");
+  CHECK_REFUSED(import_model(model, {.fixed_inputs = {{"q", "1"}}}), "--set-input names 'q'");
+  FixedInputs fixed;
+  CHECK_REFUSED(parse_fixed_input("k", fixed), "like sr=16000");
+}
+
+}  // namespace
+}  // namespace omf::test
