@@ -1,6 +1,7 @@
 #include "quantizer/prune/ranking.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "optimizer/builder.h"
@@ -34,14 +35,24 @@ class ShrinkingReader {
     const RowMatrix factor =
         inverse_factor(covariance.block(first_channel, first_channel, channels, channels), workers);
     precision_ = multiply(transpose_of(factor), factor, workers);
+    start_picking();
   }
 
   /// Of removing this one channel: its weights, times the part of its variance that the others do not explain.
-  double error_without(int64_t channel) const {
-    return weights_.row(channel).squaredNorm() / precision_(channel, channel) / energy_;
+  double error_without(int64_t channel) const { return weight_squares_[channel] / own_precisions_[channel] / energy_; }
+
+  /// Notes that a channel is about to go, so that it no longer explains the others. Without this, two channels that
+  /// repeat each other would both look spare. The weights wait for remove(), which does several channels in one
+  /// product.
+  void pick(int64_t channel) {
+    RowVector coupling = precision_.row(channel);
+    for (const RowVector& earlier : picked_) coupling -= earlier[channel] * earlier;
+    coupling /= std::sqrt(own_precisions_[channel]);
+    own_precisions_ = (own_precisions_ - coupling.cwiseAbs2()).cwiseMax(std::numeric_limits<float>::min());
+    picked_.push_back(std::move(coupling));
   }
 
-  /// Makes up for some channels in the others, and gives the error that remains.
+  /// Makes up for the picked channels in the others, and gives the error that remains.
   double remove(const std::vector<int64_t>& channels) {
     const RowMatrix their_rows = rows_of(precision_, channels);
     const RowMatrix factor = inverse_factor(columns_of(their_rows, channels), *workers_);
@@ -50,14 +61,28 @@ class ShrinkingReader {
     const RowMatrix to_others = transpose_of(coupling);
     weights_ -= multiply(to_others, lost, *workers_);
     precision_ -= multiply(to_others, coupling, *workers_);
+    start_picking();
     return lost.squaredNorm() / energy_;
   }
 
  private:
+  void start_picking() {
+    picked_.clear();
+    own_precisions_ = precision_.diagonal();
+    weight_squares_.resize(weights_.rows());
+    for (int64_t channel = 0; channel < weights_.rows(); ++channel) {
+      weight_squares_[channel] = weights_.row(channel).squaredNorm();
+    }
+  }
+
   const Workers* workers_;
   double energy_ = std::numeric_limits<float>::min();
   RowMatrix weights_;    ///< One row per channel of the group.
   RowMatrix precision_;  ///< The inverse of the covariance of the channels that are left.
+
+  std::vector<RowVector> picked_;  ///< What each pick takes off `precision_`, as its outer product with itself.
+  RowVector own_precisions_;       ///< The diagonal of `precision_` after those.
+  RowVector weight_squares_;       ///< Per channel.
 };
 
 /// With the errors of the readers for losses.
@@ -76,15 +101,19 @@ ChannelRanking rank_group(const Graph& graph, const ChannelGroup& group, const C
   ChannelRanking ranking;
   const int64_t per_step = channels_per_step(group.channels);
   std::vector<int64_t> left = iota(group.channels);
-  std::vector<double> errors(group.channels);
+  const auto error_without = [&](int64_t channel) {
+    double error = 0;
+    for (const ShrinkingReader& reader : readers) error += reader.error_without(channel);
+    return error;
+  };
   while ((std::ssize(left) - per_step) * kMostShrinking >= group.channels) {
-    for (const int64_t channel : left) {
-      errors[channel] = 0;
-      for (const ShrinkingReader& reader : readers) errors[channel] += reader.error_without(channel);
+    PruningStep step;
+    while (std::ssize(step.channels) < per_step) {
+      const auto cheapest = std::ranges::min_element(left, {}, error_without);
+      for (ShrinkingReader& reader : readers) reader.pick(*cheapest);
+      step.channels.push_back(*cheapest);
+      left.erase(cheapest);
     }
-    std::ranges::stable_sort(left, {}, [&](int64_t channel) { return errors[channel]; });
-    PruningStep step{.channels = {left.begin(), left.begin() + per_step}};
-    left.erase(left.begin(), left.begin() + per_step);
     for (ShrinkingReader& reader : readers) step.loss += reader.remove(step.channels);
     ranking.push_back(std::move(step));
   }
