@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <utility>
 
 #include "converter/export/formats.h"
 #include "format/container.h"
 #include "format/file.h"
 #include "optimizer/soc.h"
+#include "quantizer/weights.h"
 #include "support/file_guard.h"
 #include "support/text.h"
 
@@ -37,15 +39,19 @@ std::vector<std::string> atc_command(const std::string& file, const std::string&
           "--input_shape=" + join(shapes, ";")};
 }
 
-/// No export format has our packed layout. Gives whether there were any such weights.
-bool widen_packed_weights(Program& program) {
-  bool found = false;
+/// No export format has our packed layout, with its scale for each group of weights. Those of 8 bits are rounded once
+/// more, to a scale for each channel, so that the file stays as small. Gives the widths that there were.
+std::set<int32_t> unpack_weights(Program& program) {
+  std::set<int32_t> widths;
   for (TensorSlot& slot : program.tensors) {
     if (!slot.type.encoding.is_packed()) continue;
-    slot = {.type = slot.type.decoded(), .constant = slot.constant.decoded()};
-    found = true;
+    const int32_t bits = slot.type.encoding.bits;
+    Tensor weights = slot.constant.decoded();
+    if (bits == 8) weights = round_weights(weights, {.format = NumberFormat::int8()});
+    slot = {.type = weights.type(), .constant = weights};
+    widths.insert(bits);
   }
-  return found;
+  return widths;
 }
 
 /// No export carries state by itself, so each state becomes one more input and one more output. Gives their number.
@@ -89,15 +95,19 @@ Exported export_container(const ExportOptions& options) {
   const size_t shapes = model.programs.size();
   require(options.shape < shapes, "--shape counts from 0, and the container has ", shapes);
   Program program = model.programs[options.shape];
-  const bool had_packed_weights = widen_packed_weights(program);
+  const std::set<int32_t> packed_widths = unpack_weights(program);
   const size_t states = turn_states_into_ports(program);
   const std::string file = encode_as(options.format, program);
   write_file(options.output, file);
 
   Exported exported{.bytes = std::ssize(file)};
   if (info.is_encrypted) exported.notices.push_back(options.output + " is not encrypted");
-  if (had_packed_weights)
-    exported.notices.emplace_back("packed weights are exported as FP32, with their rounded values");
+  if (packed_widths.contains(4)) {
+    exported.notices.emplace_back("4-bit packed weights are exported as FP32, with their rounded values");
+  }
+  if (packed_widths.contains(8)) {
+    exported.notices.emplace_back("8-bit packed weights are rounded once more, to INT8 with one scale per channel");
+  }
   if (shapes > 1) {
     exported.notices.push_back(cat("this is shape ", options.shape, " of ", shapes, "; choose another with --shape"));
   }

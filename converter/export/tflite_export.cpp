@@ -15,6 +15,31 @@ FileType port_type(const Program& program, const Port& port) {
   return type;
 }
 
+/// --output-type rounds a result only at its port. Where that comes from an integer layer, at most by way of operators
+/// that move it, this has the layer round it, which LiteRT's integer kernels insist on.
+void round_results_in_their_layers(const Program& program, std::vector<TensorSlot>& tensors) {
+  std::map<TensorId, const Operation*> producers;
+  std::map<TensorId, int> readers;
+  for (const Port& port : program.outputs) ++readers[port.tensor];
+  for (const Operation& operation : program.operations) {
+    producers[operation.outputs.front()] = &operation;
+    for (const TensorId id : operation.inputs) ++readers[id];
+  }
+  const auto sole_producer = [&](TensorId id) {
+    return readers[id] == 1 && program.type(id).encoding.plain() ? producers[id] : nullptr;
+  };
+  for (const Operation& rounding : program.operations) {
+    if (!std::holds_alternative<Convert>(rounding.op)) continue;
+    std::vector<TensorId> chain{rounding.inputs.front()};
+    const Operation* source = sole_producer(chain.back());
+    while (source != nullptr && quant_rule(source->op) == QuantRule::kMoves) {
+      source = sole_producer(chain.emplace_back(source->inputs.front()));
+    }
+    if (source == nullptr || !program.is_integer_layer(*source)) continue;
+    for (const TensorId id : chain) tensors[id].type.encoding = program.type(rounding.outputs.front()).encoding;
+  }
+}
+
 Id encoded(Writer& w, Id x, const TensorType& type) { return type.is_real() ? w.converted(x, FileType::of(type)) : x; }
 
 void write_step(const Step& step) {
@@ -74,6 +99,7 @@ schema::Activation fused(const Activation& activation) {
 std::string omf::to_tflite(const Program& program) {
   litert::Writer writer;
   std::vector<TensorSlot> tensors = program.tensors;
+  litert::round_results_in_their_layers(program, tensors);
   std::map<TensorId, litert::Id> ids;
   for (const Port& port : program.inputs) ids[port.tensor] = writer.input(port.name, litert::port_type(program, port));
   for_each_operation(program, [&](const Operation& operation) {

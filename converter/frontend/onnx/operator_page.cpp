@@ -1,5 +1,6 @@
 #include "converter/frontend/load_model.h"
 #include "converter/frontend/onnx/rules.h"
+#include "converter/frontend/tflite/import.h"
 #include "optimizer/soc.h"
 #include "support/text.h"
 
@@ -61,7 +62,7 @@ std::string operator_page() {
           "and counted axes.\n\n| Operator | From opset | Limits |\n| --- | --- | --- |\n");
   for (const auto& [op_type, rule] : import_rules())
     page += cat("| ", op_type, " | ", rule.first_opset, " | ", rule.limits, " |\n");
-  return page + targets_section();
+  return page + tflite_operator_section() + targets_section();
 }
 
 }  // namespace omf

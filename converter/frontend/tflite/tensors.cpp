@@ -1,5 +1,6 @@
 #include "converter/frontend/tflite/tensors.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -114,10 +115,13 @@ ValueId rounded(Builder& b, ValueId x, const Encoding& encoding) {
 }
 
 ValueId clipped_to_16_bits(Builder& b, ValueId x, float scale, float zero_point) {
-  const Node* last = b.producer(x);
-  const bool is_in_range = last == nullptr || b.graph().value_rule(*last) == ValueRule::kCopied;
-  if (is_in_range) return x;
-  return b.unary(UnaryKind::kClip, x, (INT16_MIN - zero_point) * scale, (INT16_MAX - zero_point) * scale);
+  const Activation clip = Activation::clip((INT16_MIN - zero_point) * scale, (INT16_MAX - zero_point) * scale);
+  const Node* source = b.producer(x);
+  while (source != nullptr && quant_rule(source->op) == QuantRule::kMoves) source = b.producer(source->inputs[0]);
+  const bool is_in_range = source != nullptr && source->is(UnaryKind::kClip) &&
+                           source->as<Unary>()->function.alpha >= clip.alpha &&
+                           source->as<Unary>()->function.beta <= clip.beta;
+  return is_in_range ? x : b.add(Unary{clip}, {x});
 }
 
 }  // namespace
