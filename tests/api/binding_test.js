@@ -37,6 +37,12 @@ test("tensors are checked, and copied when the call is made", async () => {
   await assert.rejects(model.runFrame({ ...frame("rgba"), height: 29 }), /needs 3248 bytes/);
 });
 
+test("state lasts from run to run until one resets it", async () => {
+  const model = await omforge.load(path("running_sum.omf"));
+  const add = async (value, options) => (await model.run([Float32Array.of(value)], options)).outputs[0][0];
+  assert.deepEqual([await add(1), await add(2), await add(3, { resetState: true })], [11, 13, 13]);
+});
+
 test("failures are rejections with a code", async () => {
   await assert.rejects(omforge.load(path("model.omf"), { decryptKey: new Uint8Array(32) }), { code: "VERIFICATION" });
   await assert.rejects(omforge.load(path("absent.omf")), { code: "INPUT" });

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "api/fixture.h"
 #include "calibration/samples/image.h"
 #include "format/file.h"
 #include "helpers/catch.h"
@@ -75,6 +76,7 @@ TEST_CASE_METHOD(PackageFixture, "The C sample builds against the package, and a
 TEST_CASE_METHOD(PackageFixture, "The Node-API binding answers as `run` does", "[node][.]") {
   const char* node = std::getenv("NODE");
   REQUIRE(node != nullptr);
+  folder.write("running_sum.omf", write_container(running_sum(), {}));
   CHECK_CONTAINS(
       output_of({node, source_path("tests/api/binding_test.js"), libraries + "/omforge/omforge.node", folder.path()}),
       "fail 0");

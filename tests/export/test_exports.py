@@ -1,4 +1,4 @@
-"""Exports, run by ONNX Runtime and MindSpore Lite. `.ci/exports` sets those up."""
+"""Exports, run by ONNX Runtime, LiteRT and MindSpore Lite. `.ci/exports` sets those up."""
 
 from pathlib import Path
 

@@ -1,5 +1,6 @@
 """Fills a folder with first inputs for each fuzzer: make_seeds.py OMFORGE ONNX_TEST_DATA FOLDER."""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -37,7 +38,7 @@ def write_model(case, folder):
 
 
 def main(omforge, onnx_test_data, seeds):
-    for name in ("arrays", "config", "container", "labels", "onnx"):
+    for name in ("arrays", "config", "container", "labels", "onnx", "tflite"):
         (seeds / name).mkdir(parents=True, exist_ok=True)
     for case in [*onnx_test_data.glob("node/*"), *onnx_test_data.glob("pytorch-*/*")]:
         if all(port.type.HasField("tensor_type") for port in onnx.load(case / "model.onnx").graph.input):
@@ -66,6 +67,13 @@ def main(omforge, onnx_test_data, seeds):
     convert(model, "cropped", "--quant=fp16", "--no-compress", "--resize=center-crop:9")
     # The first release wrote this one, unsealed. Mutations of it reach the upgrade from format version 1.
     shutil.copy(ROOT / "tests/fuzz/version1.omf", seeds / "container")
+
+    # Exports give one operator at a time, and the tests' models all that only TFLite has.
+    for container in sorted((seeds / "container").glob("*.omf")):
+        target = seeds / f"tflite/{container.stem}.tflite"
+        subprocess.run([omforge, "export", container, "--format=tflite", "-o", target], capture_output=True)
+    for name, build in runpy.run_path(ROOT / "tests/export/tflite_models.py")["MODELS"].items():
+        (seeds / f"tflite/{name}.tflite").write_bytes(build())
 
     for file in [*DATA.glob("v1/*.json"), *ROOT.glob("optimizer/socs/*.json")]:
         shutil.copy(file, seeds / "config")
