@@ -5,6 +5,7 @@
 #include "optimizer/placement.h"
 #include "quantizer/equalize.h"
 #include "quantizer/packing/bit_search.h"
+#include "quantizer/packing/group_rounding.h"
 
 namespace omf {
 namespace {
@@ -17,6 +18,35 @@ QuantPlan with_packing(QuantPlan plan, const Packing& packing) {
   }
   plan.compression.packing = packing;
   return plan;
+}
+
+/// A layer that leaves INT8 needs its input and result in float, and the arena grows to hold the largest such pair.
+/// This drops the layers with the largest, as far as they would add more than their packed weights save.
+void drop_layers_that_grow_the_arena(const Graph& graph, std::vector<PackableWeights>& candidates) {
+  const auto activations = [&](const Node& node) {
+    return node.is_layer() ? graph.type(node.inputs[Layer::kInput]).elements() + graph.type(node.output()).elements()
+                           : 0;
+  };
+  const auto bytes_in_float = [&](const PackableWeights& weights) {
+    return int64_t{sizeof(float)} * activations(graph.nodes[weights.readers.front()]);
+  };
+  int64_t int8_arena = 0;
+  for (const Node& node : graph.nodes) int8_arena = std::max(int8_arena, activations(node));
+
+  std::ranges::stable_sort(candidates, {}, bytes_in_float);
+  int64_t saved = 0;
+  int64_t best_gain = 0;
+  size_t best_count = 0;
+  for (size_t index = 0; index < candidates.size(); ++index) {
+    const Tensor& values = candidates[index].values;
+    saved += std::max<int64_t>(0, values.elements() - packed_type(values.shape(), PackedFormat::coarse_int4()).bytes());
+    const int64_t gain = saved - std::max<int64_t>(0, bytes_in_float(candidates[index]) - int8_arena);
+    if (gain > best_gain) {
+      best_gain = gain;
+      best_count = index + 1;
+    }
+  }
+  candidates.resize(best_count);
 }
 
 }  // namespace
@@ -35,11 +65,13 @@ void plan_packing(const ConvertOptions& options, const QuantScheme& scheme, cons
   const FittingSamples calibration(graph.states.empty() ? samples.shapes[model.calibrated_index].calibration
                                                         : SampleSet());
   if (searches) {
-    const std::vector<PackableWeights> candidates = packable_weights(graph, [&](const Node& node) {
+    std::vector<PackableWeights> candidates = packable_weights(graph, [&](const Node& node) {
       const auto matches = [&](const std::string& pattern) { return matches_node(pattern, node); };
       return std::ranges::none_of(scheme.keep_float, matches) && !(has_integer_layers && node.placement.on_npu());
     });
-    if (!has_integer_layers) {
+    if (has_integer_layers) {
+      drop_layers_that_grow_the_arena(graph, candidates);
+    } else {
       const PackedFormat format = scheme.mode == QuantMode::kWeightInt4 ? PackedFormat::int4() : PackedFormat::int8();
       for (const PackableWeights& weights : candidates) set_format(packing, graph, weights, format);
     }

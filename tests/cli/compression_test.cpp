@@ -56,6 +56,14 @@ TEST_CASE_METHOD(CompressionFixture, "Packed weights take less memory, and limit
   CHECK(weight_formats(convert({"--quant=weight-int8", cat("--max-size=", file_bytes - 1)})).contains("int4"));
 }
 
+TEST_CASE_METHOD(CompressionFixture, "An INT8 model packs a few layers to meet --max-memory", "[cli]") {
+  const Words int8{"--quant=int8", "--calib-method=minmax"};
+  const int64_t unlimited = memory_bytes(convert(int8));
+  const nlohmann::json limited = convert(int8 + Words{cat("--max-memory=", unlimited - 1)});
+  CHECK(weight_formats(limited).contains("int4"));
+  CHECK(limited["compute"]["int8_share"] > 0.5);
+}
+
 TEST_CASE_METHOD(CompressionFixture, "A parameter file gives the pruned and packed container again", "[cli]") {
   const Words scheme =
       GENERATE(Words{"--quant=none"}, Words{"--quant=weight-int4"}, Words{"--quant=int8", "--calib-method=minmax"});
