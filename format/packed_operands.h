@@ -11,7 +11,8 @@ namespace omf {
 inline std::optional<size_t> packable_operand(const Op& op) {
   const auto* convolution = std::get_if<Conv2d>(&op);
   const auto* gather = std::get_if<Gather>(&op);
-  const bool is_dense_layer = std::holds_alternative<FullyConnected>(op) || (convolution && convolution->groups == 1);
+  const bool is_dense_layer =
+      std::holds_alternative<FullyConnected>(op) || (convolution != nullptr && convolution->groups == 1);
   if (is_dense_layer) return Layer::kWeights;
   if (gather != nullptr && gather->axis == 0) return 0;
   return std::nullopt;
