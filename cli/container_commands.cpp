@@ -51,7 +51,7 @@ Command export_command(Context& context) {
   const auto o = std::make_shared<ExportOptions>();
   const Flags flags{container_argument(o->container),
                     {"--format", "NAME", choice(o->format, kExportFormats),
-                     "onnx (QDQ), ascend (for ATC) or ms (MindSpore Lite)", kRequired},
+                     "onnx (QDQ), ascend (for ATC), ms (MindSpore Lite) or tflite (LiteRT)", kRequired},
                     {"-o,--output", "FILE", path_to_write(o->output), "It is not encrypted", kRequired},
                     {"--shape", "N", integer(o->shape, 0, INT32_MAX), "Which of several input shapes, from 0"}};
   return {"export", "Write a container's model for another runtime", "export model.omf --format onnx -o quantized.onnx",

@@ -61,6 +61,7 @@ target_compile_definitions(tool_tests PRIVATE
 set_tests_properties(batch cli limits PROPERTIES COST 10) # The slow ones start first.
 
 add_subdirectory(fuzz)
+add_subdirectory(tflite)
 
 add_library(neural_network_runtime SHARED nnrt/stand_in_api.cpp nnrt/stand_in_operators.cpp)
 omforge_compile_options(neural_network_runtime 17)
