@@ -6,7 +6,12 @@ if(NOT OHOS)
   endif()
 endif()
 
-add_library(omforge_napi MODULE module.cpp)
+# HarmonyOS documents its native modules as shared libraries.
+if(OHOS)
+  add_library(omforge_napi SHARED module.cpp)
+else()
+  add_library(omforge_napi MODULE module.cpp)
+endif()
 omforge_compile_options(omforge_napi 17)
 target_link_libraries(omforge_napi PRIVATE omforge::runtime_static)
 target_link_options(omforge_napi PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)

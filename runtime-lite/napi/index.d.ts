@@ -1,7 +1,11 @@
-/** Runs .omf containers. Loading and running happen off the UI thread. A failure is an Error with a `code`. */
+/** Runs .omf containers. Loading and running happen off the UI thread. A failure is an OmforgeError. */
 
 export type ErrorCode =
   'ARGUMENT' | 'INPUT' | 'UNSUPPORTED' | 'VERIFICATION' | 'MEMORY' | 'CANCELLED' | 'DEADLINE' | 'INTERNAL';
+/** Its `code` is a string, unlike the number of HarmonyOS's own BusinessError. */
+export interface OmforgeError extends Error {
+  code: ErrorCode;
+}
 export type ElementType = 'float32' | 'float16' | 'int8' | 'uint8' | 'int32' | 'int64' | 'bool';
 /** float16 is a Uint16Array of its bits, and bool a Uint8Array. */
 export type Elements = Float32Array | Uint16Array | Int8Array | Uint8Array | Int32Array | BigInt64Array;
