@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "optimizer/gelu.h"
 #include "optimizer/optimize.h"
 #include "optimizer/rewriter.h"
 
@@ -72,10 +73,9 @@ class Decomposer {
     return x;
   }
 
-  /// x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2
   ValueId gelu_tanh(ValueId x) const {
-    constexpr float kLinear = 0.79788456F;  // sqrt(2 / pi)
-    constexpr float kCubic = 0.035677408F;  // 0.044715 times that
+    constexpr auto kLinear = static_cast<float>(kGeluTanhScale);
+    constexpr auto kCubic = static_cast<float>(kGeluTanhScale * kGeluTanhCubic);
     const ValueId inner = product(x, affine(product(x, x), kCubic, kLinear));
     return product(x, affine(activation({UnaryKind::kTanh}, inner), 0.5F, 0.5F));
   }

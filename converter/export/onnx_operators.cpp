@@ -4,6 +4,7 @@
 
 #include "converter/export/onnx_values.h"
 #include "optimizer/builder.h"
+#include "optimizer/gelu.h"
 
 namespace omf {
 namespace {
@@ -80,6 +81,21 @@ const char* onnx_name(GridSample::Border border) {
       return "reflection";
   }
   internal_error("unknown border");
+}
+
+/// For each position of a window, how many of its taps lie in an axis of `length`. Where none does, the sum is 0 and
+/// this is 1.
+Tensor cells_per_window(const Window& window, int64_t length) {
+  std::vector<float> counts(window.output_extent(length));
+  for (int64_t position = 0; position < std::ssize(counts); ++position) {
+    int64_t inside = 0;
+    for (int64_t tap = 0; tap < window.size; ++tap) {
+      const int64_t index = position * window.stride + tap * window.dilation - window.pad_before;
+      if (index >= 0 && index < length) ++inside;
+    }
+    counts[position] = static_cast<float>(std::max<int64_t>(inside, 1));
+  }
+  return Tensor::of_floats({std::ssize(counts)}, counts);
 }
 
 struct OperatorWriter {
@@ -199,13 +215,17 @@ struct OperatorWriter {
   }
   static bool is_dilated(const Pool2d& op) { return op.rows.dilation != 1 || op.cols.dilation != 1; }
 
-  void pool(const char* op_type, const Pool2d& op, const std::string& x) const {
+  static Attributes window_attributes(const Pool2d& op) {
     Attributes attributes{
         {"kernel_shape", Shape{op.rows.size, op.cols.size}},
         {"strides", Shape{op.rows.stride, op.cols.stride}},
         {"pads", Shape{op.rows.pad_before, op.cols.pad_before, op.rows.pad_after, op.cols.pad_after}}};
     if (is_dilated(op)) attributes["dilations"] = Shape{op.rows.dilation, op.cols.dilation};
-    values.write(out(), w.add(op_type, {x}, attributes), kChannelsFirst);
+    return attributes;
+  }
+
+  void pool(const char* op_type, const Pool2d& op, const std::string& x) const {
+    values.write(out(), w.add(op_type, {x}, window_attributes(op)), kChannelsFirst);
   }
 
   void operator()(MaxPool2d op) const {
@@ -218,11 +238,20 @@ struct OperatorWriter {
     pool("MaxPool", op, x);
   }
 
+  /// The opsets that are written have no dilated average, and ONNX Runtime takes no padding as large as the window.
+  /// Those pools are a depthwise convolution of ones, divided by how many cells of each window lie in the input.
   void operator()(const AveragePool2d& op) const {
-    if (is_dilated(op)) unsupported("AveragePool2d: dilation needs a newer opset than is written");
-    if (has_wide_padding(op))
-      unsupported("AveragePool2d: ONNX Runtime takes no padding that is as large as the window");
-    pool("AveragePool", op, values.read(in(0), kChannelsFirst));
+    const std::string x = values.read(in(0), kChannelsFirst);
+    if (!is_dilated(op) && !has_wide_padding(op)) return pool("AveragePool", op, x);
+    const Shape& input = type(0).shape;
+    const Shape kernel{input[3], 1, op.rows.size, op.cols.size};
+    Attributes attributes = window_attributes(op);
+    attributes["group"] = input[3];
+    const std::string ones = w.constant(Tensor::of_floats(kernel, std::vector<float>(product(kernel), 1)));
+    const std::string sums = w.add("Conv", {x, ones}, attributes);
+    const std::string rows = w.constant(cells_per_window(op.rows, input[1]).reshaped({result_shape()[1], 1}));
+    const std::string cells = w.add("Mul", {rows, w.constant(cells_per_window(op.cols, input[2]))});
+    values.write(out(), w.add("Div", {sums, cells}), kChannelsFirst);
   }
 
   void operator()(const Resize& op) const {
@@ -429,10 +458,8 @@ std::string write_activation(const Activation& function, const std::string& x, O
     case UnaryKind::kGelu:
       return gated(w.add("Erf", {with("Div", x, M_SQRT2)}));
     case UnaryKind::kGeluTanh: {
-      constexpr float kCubicWeight = 0.044715F;
-      constexpr float kSqrtOfTwoOverPi = 0.79788456F;
-      const std::string cubic = w.add("Add", {x, with("Mul", with("Pow", x, 3), kCubicWeight)});
-      return gated(w.add("Tanh", {with("Mul", cubic, kSqrtOfTwoOverPi)}));
+      const std::string cubic = w.add("Add", {x, with("Mul", with("Pow", x, 3), static_cast<float>(kGeluTanhCubic))});
+      return gated(w.add("Tanh", {with("Mul", cubic, static_cast<float>(kGeluTanhScale))}));
     }
     case UnaryKind::kSigmoid:
     case UnaryKind::kTanh:
