@@ -97,7 +97,9 @@ std::optional<SampleFile::Kind> sample_kind(const fs::path& file) {
 
 bool is_sample_list(const std::string& path) {
   static const std::set<std::string> lists{".csv", ".list", ".lst", ".tsv", ".txt"};
-  return lists.contains(extension_of(path)) && !fs::is_directory(path);
+  // Samples are known by their extensions, so a file without one can only be a list.
+  const std::string extension = extension_of(path);
+  return (extension.empty() || lists.contains(extension)) && !fs::is_directory(path);
 }
 
 bool is_clutter(const fs::path& path) {

@@ -102,6 +102,7 @@ TEST_CASE("A list file names samples in its own order", "[calibration]") {
   CHECK(set.name(0) == "b/2 x.npy");
   CHECK(set.stem(1) == "a/1");
   CHECK(SampleSet::files_of(list) == std::vector{list, folder / "data/b/2 x.npy", folder / "data/a/1.npy"});
+  CHECK(open(folder.write("calib", "data/a/1.npy\n")).size() == 1);
   CHECK_REFUSED(open(folder.write("stale.txt", "gone.npy\ndata/a/1.npy\nlost.npy\n")),
                 "line 1: gone.npy\n  line 3: lost.npy");
 }
