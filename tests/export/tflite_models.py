@@ -225,6 +225,9 @@ def narrow_weights(g):
     g.op("CONV_2D", [x, halves, g.noise(3)], F32, "Conv2D", strideH=1, strideW=1)
     rounded = g.op("DEQUANTIZE", [g.levels([2, 8], (I8, [0.01, 0.02], 0))], keep=False)
     g.op("FULLY_CONNECTED", [x, rounded, -1], F32, "FullyConnected")
+    # Declared uint8, as in the first dynamic-range models, and yet signed. LiteRT rounds signs without loss.
+    signs = g.op("SIGN", [x])
+    g.op("FULLY_CONNECTED", [signs, g.levels([3, 8], (U8, 0.01, 0)), -1], F32, "FullyConnected")
     # Three blocks of 1 x 4 in a matrix of 3 x 8, whose second row is empty.
     sparse = g.noise(3, 4)
     tensor = g.graph.tensors[sparse]

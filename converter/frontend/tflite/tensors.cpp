@@ -204,6 +204,13 @@ Tensor StoredConstant::dequantized() const {
   return Tensor::of_floats(elements.shape(), values);
 }
 
+StoredConstant StoredConstant::as_signed() const {
+  StoredConstant result = *this;
+  result.elements = Tensor({.dtype = DType::kInt8, .shape = elements.shape()}, elements.bytes());
+  std::ranges::fill(result.quantization.zero_points, 0.0F);
+  return result;
+}
+
 StoredConstant read_constant(const schema::Tensor& tensor, const Bytes& data) {
   const TensorType type{.dtype = element_dtype(tensor.type()), .shape = ints_of(tensor.shape())};
   type.validate();

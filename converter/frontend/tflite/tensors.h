@@ -46,6 +46,8 @@ struct StoredConstant {
 
   /// The elements as levels of real values.
   Tensor dequantized() const;
+  /// The same bytes as int8 levels around zero. Requires uint8 elements.
+  StoredConstant as_signed() const;
 };
 
 /// Requires that `data`, the tensor's buffer, is not empty unless the tensor is.

@@ -1,6 +1,7 @@
 #include "converter/frontend/tflite/walker.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "converter/frontend/lowering/unrolled_cell.h"
@@ -15,6 +16,22 @@ using schema::Builtin;
 bool may_assign(Builtin code) {
   return code == Builtin::ASSIGN_VARIABLE || code == Builtin::IF || code == Builtin::WHILE ||
          code == Builtin::STABLEHLO_COMPOSITE;
+}
+
+/// Whether an operator has a dynamic-range kernel, which takes floats and 8-bit weights.
+bool has_hybrid_kernel(Builtin code) {
+  using enum Builtin;
+  constexpr std::array kCodes{CONV_2D,
+                              DEPTHWISE_CONV_2D,
+                              FULLY_CONNECTED,
+                              EMBEDDING_LOOKUP,
+                              SVDF,
+                              RNN,
+                              LSTM,
+                              UNIDIRECTIONAL_SEQUENCE_RNN,
+                              UNIDIRECTIONAL_SEQUENCE_LSTM,
+                              BIDIRECTIONAL_SEQUENCE_LSTM};
+  return std::ranges::count(kCodes, code) > 0;
 }
 
 /// The name of the variable that a tensor is. Tensors may share a name, but not an index.
@@ -193,7 +210,20 @@ Walker::MaybeOperands Walker::lower(const Frame& frame, const std::string& name,
     default:
       break;
   }
+  correct_signed_weights(op);
   return held_results(op, apply_rule(rule, op));
+}
+
+/// The first dynamic-range models are older than the format's int8, so their signed weights are declared uint8.
+void Walker::correct_signed_weights(SourceOperator& op) {
+  const bool gives_floats = op.output_tensors.front()->type() == schema::ElementType::Float32;
+  if (!gives_floats || !has_hybrid_kernel(file_.code_of(op.table))) return;
+  for (size_t input = 0; input < op.inputs.size(); ++input) {
+    const StoredConstant*& stored = op.inputs[input].constant;
+    const bool is_declared_uint8 = stored != nullptr && op.tensor(input).type() == schema::ElementType::Uint8 &&
+                                   stored->elements.type().dtype == DType::kUint8;
+    if (is_declared_uint8) stored = &signed_weights_.emplace(&op.tensor(input), stored->as_signed()).first->second;
+  }
 }
 
 Results Walker::apply_rule(const ImportRule& rule, SourceOperator& op) {

@@ -45,6 +45,7 @@ class Walker {
   const ImportRule& rule_for(const schema::Operator& table) const;
 
   MaybeOperands lower(const Frame& frame, const std::string& name, const ImportRule& rule, SourceOperator& op);
+  void correct_signed_weights(SourceOperator& op);
   Results apply_rule(const ImportRule& rule, SourceOperator& op);
   Operands held_results(const SourceOperator& op, const Results& results);
   MaybeOperands call(const Frame& caller, const std::string& name, int64_t subgraph, const Operands& arguments);
@@ -58,7 +59,7 @@ class Walker {
   ImportedModel& model_;
   Variables variables_;
   Refusals refusals_;
-  std::map<const schema::Tensor*, StoredConstant> constants_;
+  std::map<const schema::Tensor*, StoredConstant> constants_, signed_weights_;
   int64_t constant_bytes_ = 0;
   size_t nodes_ = 0;
 };
