@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "optimizer/formula.h"
+#include "optimizer/gelu.h"
 #include "optimizer/passes/passes.h"
 #include "optimizer/rewriter.h"
 
@@ -21,7 +22,7 @@ const std::vector<Definition>& gated_activations() {
   static const std::vector<Definition> definitions = [] {
     const Polynomial x = Polynomial::of(Polynomial::kInput);
     const Polynomial call = Polynomial::of(Polynomial::kCall);
-    const Polynomial cubic = (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi);
+    const Polynomial cubic = (x + x * x * x * kGeluTanhCubic) * kGeluTanhScale;
     return std::vector<Definition>{
         {UnaryKind::kSilu, x * call, {UnaryKind::kSigmoid, x}},
         {UnaryKind::kHardSwish, x * call, {UnaryKind::kClip, x * (1.0 / 6) + 0.5}},
