@@ -368,7 +368,7 @@ std::string omf::to_mindspore_lite(const Program& program) {
     writer.label(operation.name);
     try {
       if (converts_scaled_port(program, operation)) {
-        unsupported("8-bit ports have no mapping to MindSpore Lite; convert without --input-type and --output-type");
+        unsupported("8-bit ports have no mapping to MindSpore Lite; convert with --input-type=fp32 --output-type=fp32");
       }
       for (const Operation& step : unfuse(operation, tensors)) {
         const ms::Id result = std::visit(ms::OperatorWriter{step, tensors, ids, writer}, step.op);

@@ -25,7 +25,7 @@ std::string to_onnx(const Program& program, OnnxDialect dialect) {
   for_each_operation(program, [&](const Operation& operation) {
     writer.label(operation.name);
     if (dialect == OnnxDialect::kAscend && converts_scaled_port(program, operation)) {
-      unsupported("ATC sets the types of ports itself; convert without --input-type and --output-type");
+      unsupported("ATC sets the types of ports itself; convert with --input-type=fp32 --output-type=fp32");
     }
     for (const Operation& step : unfuse(operation, values.tensors, sums)) write_onnx_operation(step, values, writer);
   });
