@@ -7,9 +7,9 @@
 
 namespace omf {
 
-Analysis::Analysis(const Graph& original, const Statistics& statistics, Equalization equalization, const Soc& soc)
+Analysis::Analysis(const Graph& original, const Statistics& statistics, ChannelGains gains)
     : original_statistics_(statistics),
-      gains_(choose_gains(original, statistics, equalization, soc)),
+      gains_(std::move(gains)),
       graph_(equalize(original, gains_)),
       statistics_(with_gains(statistics, gains_)),
       groups_(find_groups(graph_, statistics_)) {}
@@ -33,12 +33,21 @@ Range Analysis::range(size_t group, RangeRule rule) const {
 }
 
 QuantPlan Analysis::plan(RangeRule rule, const Constraints& constraints) const {
+  std::vector<Range> ranges(groups_.size());
+  for (size_t index = 0; index < groups_.size(); ++index) {
+    if (groups_[index].needs_range()) ranges[index] = range(index, rule);
+  }
+  return plan(ranges, name_of(rule), constraints);
+}
+
+QuantPlan Analysis::plan(const std::vector<Range>& ranges, const std::string& rule,
+                         const Constraints& constraints) const {
   const Soc& soc = constraints.soc;
   QuantPlan result{.gains = gains_};
   for (size_t index = 0; index < groups_.size(); ++index) {
     const QuantizationGroup& group = groups_[index];
     if (!group.needs_range()) continue;
-    set_range(result, group, range(index, rule), name_of(rule));
+    set_range(result, group, ranges[index], rule);
     set_quantized_by_producers(result, group, group.producers_may_quantize && soc.int8_between_layers);
   }
 
@@ -48,7 +57,8 @@ QuantPlan Analysis::plan(RangeRule rule, const Constraints& constraints) const {
     std::optional<std::string> reason = constraints.float_reason(graph_, node);
     if (!reason) reason = input_float_reason(graph_, node, names[node.inputs[Layer::kInput]], statistics_, result);
     if (reason) {
-      result.layers[node.name] = LayerPlan::in_float(*reason);
+      result.layers[node.name] = LayerPlan::in_float(
+          *reason, NumberFormat::fp16(), constraints.rule_out_int8(node) ? FloatCause::kRuledOut : FloatCause::kGuard);
     } else {
       result.layers[node.name] = {.per_tensor_weights = soc.needs_per_tensor_weights(node)};
     }

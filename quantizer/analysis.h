@@ -14,23 +14,25 @@ namespace omf {
 class Analysis {
  public:
   /// `statistics` are those of `original`, the graph before equalization.
-  Analysis(const Graph& original, const Statistics& statistics, Equalization equalization, const Soc& soc);
+  Analysis(const Graph& original, const Statistics& statistics, ChannelGains gains);
 
   /// The second pass over the samples, which every rule but MinMax needs.
   void fill_histograms(const FittingSamples& samples, const Workers& workers);
 
   const Graph& graph() const { return graph_; }
+  const ChannelGains& gains() const { return gains_; }
   const Statistics& original_statistics() const { return original_statistics_; }
   const std::vector<QuantizationGroup>& groups() const { return groups_; }
-
-  /// The range that a rule gives to one of groups().
-  Range range(size_t group, RangeRule rule) const;
 
   /// Everything in INT8 under one rule, except what the constraints and the guards keep in float. No weights are
   /// fitted.
   QuantPlan plan(RangeRule rule, const Constraints& constraints) const;
+  /// The same with a range for each of groups(), and the name of the rule that chose them.
+  QuantPlan plan(const std::vector<Range>& ranges, const std::string& rule, const Constraints& constraints) const;
 
  private:
+  Range range(size_t group, RangeRule rule) const;
+
   Statistics original_statistics_;
   ChannelGains gains_;
   Graph graph_;

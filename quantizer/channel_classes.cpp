@@ -28,6 +28,8 @@ ChannelClasses::ChannelClasses(const Graph& graph) : graph_(graph), first_item_(
       add_layer(node);
     } else if (can_apply_gains(graph, node)) {
       fix_inputs(node);
+    } else if (const auto factors = channel_factors(graph, node)) {
+      fix(node.inputs[*factors]);
     } else if (!follow_same_channels(node) && !follow_binary(node) && !follow_picked_channels(node) &&
                !follow_concat(node)) {
       fix_inputs(node);
@@ -44,6 +46,17 @@ bool ChannelClasses::can_apply_gains(const Graph& graph, const Node& node) {
   if (!node.is(BinaryKind::kAdd)) return false;
   const Tensor* offset = graph.constant(node.inputs[1]);
   return offset != nullptr && offset->elements() == graph.type(node.output()).channels();
+}
+
+std::optional<size_t> ChannelClasses::channel_factors(const Graph& graph, const Node& node) {
+  const TensorType& result = graph.type(node.output());
+  if (!node.is(BinaryKind::kMul) || !result.is_real() || result.elements() == result.channels()) return std::nullopt;
+  for (const size_t operand : {1, 0}) {
+    const TensorType& factors = graph.type(node.inputs[operand]);
+    const bool is_vector = factors.elements() == result.channels() && factors.channels() == result.channels();
+    if (is_vector && graph.shape(node.inputs[1 - operand]) == result.shape) return operand;
+  }
+  return std::nullopt;
 }
 
 size_t ChannelClasses::of(ValueId id, int64_t channel) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "optimizer/graph.h"
@@ -26,6 +27,10 @@ class ChannelClasses {
   /// Whether a node that is no layer can put any gain on its result: a normalization, or the sum with a constant
   /// offset.
   static bool can_apply_gains(const Graph& graph, const Node& node);
+
+  /// For a product with a few factors, one per channel, as in squeeze-and-excitation: the operand that holds those.
+  /// Scaling them costs next to nothing, so the product can have other gains than the features that it weighs.
+  static std::optional<size_t> channel_factors(const Graph& graph, const Node& node);
 
   /// `graph` must outlive this.
   explicit ChannelClasses(const Graph& graph);

@@ -6,12 +6,13 @@
 #include "optimizer/layer_edit.h"
 #include "optimizer/rewriter.h"
 #include "quantizer/channel_classes.h"
+#include "quantizer/offsets.h"
 
 namespace omf {
 namespace {
 
 /// Gains may come from a file, so this checks that all channels of a class have the same.
-Gains gains_by_class(const Graph& graph, ChannelClasses& classes, const ChannelGains& gains) {
+Gains gains_by_class(const Graph& graph, ChannelClasses& classes, const PerChannel& gains) {
   constexpr float kNotSet = 0;
   Gains by_class(classes.count(), kNotSet);
   by_class[ChannelClasses::kFixed] = 1;
@@ -44,6 +45,8 @@ class ApplyGains {
       scaled = scale_layer(rw, node);
     } else if (ChannelClasses::can_apply_gains(rw.graph(), node) && !gains_of(node.output()).empty()) {
       scaled = scale_result(rw, node, gains_of(node.output()));
+    } else if (const auto factors = ChannelClasses::channel_factors(rw.graph(), node)) {
+      scaled = scale_factors(rw, node, *factors);
     }
     if (scaled == kAbsent) return kAbsent;
     // Later nodes read the new value, and have to undo its gains.
@@ -79,6 +82,20 @@ class ApplyGains {
     return layer.emit();
   }
 
+  /// Has the factors of a product turn the gains of its features into those of its result.
+  ValueId scale_factors(Rewriter& rw, const Node& node, size_t operand) const {
+    const Gains features = gains_of(node.inputs[1 - operand]);
+    Gains ratios = gains_of(node.output());
+    if (ratios == features) return kAbsent;
+    if (ratios.empty()) ratios.assign(features.size(), 1);
+    for (size_t channel = 0; channel < features.size(); ++channel) ratios[channel] /= features[channel];
+    std::vector<ValueId> inputs = node.inputs;
+    rw.attribute_to({.name = node.name + "/gain", .origins = node.origins, .placement = node.placement});
+    inputs[operand] = rw.binary(BinaryKind::kMul, inputs[operand], rw.floats(ratios));
+    rw.attribute_to(node);
+    return rw.add(node.op, inputs);
+  }
+
   /// The same normalization or constant offset with its result multiplied per channel, as in SmoothQuant.
   static ValueId scale_result(Rewriter& rw, const Node& node, const Gains& gains) {
     const ValueId factors = rw.floats(gains);
@@ -96,18 +113,33 @@ class ApplyGains {
   std::vector<Gains> by_value_;
 };
 
+void shift(TensorStats& stats, const std::vector<float>& offsets) {
+  const auto rows = static_cast<double>(stats.rows);
+  for (size_t channel = 0; channel < stats.channels(); ++channel) {
+    const float offset = offsets[channel];
+    stats.low[channel] += offset;
+    stats.high[channel] += offset;
+    stats.squares[channel] += (2 * stats.sums[channel] + rows * offset) * offset;
+    stats.sums[channel] += rows * offset;
+  }
+}
+
 }  // namespace
 
 Graph equalize(Graph graph, const ChannelGains& gains) {
-  if (gains.empty()) return graph;
-  ChannelClasses classes(graph);
-  rewrite(graph, ApplyGains(classes.gains_by_value(gains_by_class(graph, classes, gains))));
-  return graph;
+  if (!gains.factors.empty()) {
+    ChannelClasses classes(graph);
+    rewrite(graph, ApplyGains(classes.gains_by_value(gains_by_class(graph, classes, gains.factors))));
+  }
+  return with_offsets(std::move(graph), gains.offsets);
 }
 
 Statistics with_gains(Statistics statistics, const ChannelGains& gains) {
-  for (const auto& [name, factors] : gains) {
+  for (const auto& [name, factors] : gains.factors) {
     if (statistics.contains(name)) statistics[name].scale(factors);
+  }
+  for (const auto& [name, offsets] : gains.offsets) {
+    if (statistics.contains(name)) shift(statistics[name], offsets);
   }
   return statistics;
 }

@@ -77,6 +77,29 @@ Checksums constant_checksums(const Graph& graph) {
   return checksums;
 }
 
+std::string form_fingerprint(const Graph& graph) {
+  std::string description;
+  for (const Node& node : graph.nodes) {
+    description +=
+        cat(node.name, name_of(node.op), name_of(node.fused_activation().kind), to_string(graph.shape(node.output())));
+  }
+  return to_hex(crypto::view(crypto::sha256(description)));
+}
+
+Checksums other_checksums(const Graph& graph) {
+  Checksums checksums;
+  for (const Node& node : graph.nodes) {
+    for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+      const Tensor* constant = graph.constant(node.inputs[operand]);
+      if (constant != nullptr && !is_learnt(graph, node, operand)) append_checksum(*constant, checksums[node.name]);
+    }
+    const std::vector<float> attributes = flatten(node.op).floats;
+    if (!attributes.empty())
+      append_checksum(Tensor::of_floats({std::ssize(attributes)}, attributes), checksums[node.name]);
+  }
+  return checksums;
+}
+
 std::optional<std::string> first_with_other_constants(const Checksums& saved, const Checksums& present) {
   for (const auto& [name, numbers] : saved) {
     const auto found = present.find(name);

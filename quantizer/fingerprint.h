@@ -20,6 +20,13 @@ using Checksums = std::map<std::string, std::vector<float>>;
 
 Checksums constant_checksums(const Graph& graph);
 
+/// A hash of every node's name, operator and result shape. Another input shape or target gives another.
+std::string form_fingerprint(const Graph& graph);
+
+/// The same as constant_checksums() for all other constants, down to an epsilon or the limit of a Clip. Some of those
+/// follow from the input shape, so they say something only of a graph with the same form_fingerprint().
+Checksums other_checksums(const Graph& graph);
+
 /// The name of a node that both have, with constants of the same sizes but other values.
 std::optional<std::string> first_with_other_constants(const Checksums& saved, const Checksums& present);
 

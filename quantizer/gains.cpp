@@ -6,7 +6,6 @@
 #include <map>
 
 #include "calibration/statistics/range_rules.h"
-#include "quantizer/channel_classes.h"
 #include "quantizer/layer_noise.h"
 
 namespace omf {
@@ -33,8 +32,6 @@ Gains headroom(const TensorStats& stats) {
   // A channel that was nearly silent on the samples may not be so on other inputs. It is taken to reach at least this
   // share of the median channel.
   constexpr float kQuietestChannelShare = 1.0F / 8;
-  // Keeps the weights that undo a gain far from underflow.
-  constexpr float kLargestGain = 1e6F;
 
   const Range whole = stats.range();
   const Range room = whole.merged({.low = -whole.high * kShortSideShare, .high = -whole.low * kShortSideShare});
@@ -82,8 +79,7 @@ class ReaderNoise {
 
 /// The gains that are best for one tensor alone. What they spare the activations they put on the weights that read
 /// them, so the best strength is one that balances the two.
-Gains preferred_gains(const Graph& graph, const std::vector<const Node*>& readers, const TensorStats& stats,
-                      Equalization equalization) {
+Gains preferred_gains(const Graph& graph, const std::vector<const Node*>& readers, const TensorStats& stats) {
   // One scale cannot serve if it costs the median channel four of its bits, or leaves noise 17 dB below the signal.
   constexpr float kHarmfulSpread = 16;
   constexpr double kHarmfulNoise = 0.02;
@@ -102,7 +98,7 @@ Gains preferred_gains(const Graph& graph, const std::vector<const Node*>& reader
   double least_noise = noise.over_signal(best);
   const bool is_needed =
       least_noise > kHarmfulNoise || stats.range().magnitude() > kHarmfulSpread * median_magnitude(stats);
-  if (equalization == Equalization::kWhereNeeded && !is_needed) return best;
+  if (!is_needed) return best;
 
   const Gains full = headroom(stats);
   if (readers.empty()) return at_strength(full, kEvenStrength);
@@ -119,15 +115,6 @@ Gains preferred_gains(const Graph& graph, const std::vector<const Node*>& reader
   return best;
 }
 
-/// Whether the target can put a gain on a node's result. One that has no gain after a layer's activation has to fold it
-/// into the weights.
-bool can_scale_result(const Node& node, const Soc& soc) {
-  if (!node.is_layer() || soc.gain_after_activation) return true;
-  const Activation activation = node.fused_activation();
-  const bool has_residual = node.input(Layer::kResidual) != kAbsent;
-  return !has_residual && (activation.commutes_with_scaling() || activation.kind == UnaryKind::kClip);
-}
-
 /// What the tensors of one class of channels have said about its gain. Infinity means that none has spoken.
 struct GainLimits {
   float preferred_by_layer_inputs = kInfinity;
@@ -137,17 +124,40 @@ struct GainLimits {
   /// The least that a layer's input prefers, failing that the least that another tensor does, and never more than any
   /// of them has room for.
   float settle() const {
-    // Sixteen steps per octave are fine enough, and few distinct gains compress well.
-    constexpr float kStepsPerOctave = 16;
     const float preferred = std::isinf(preferred_by_layer_inputs) ? preferred_by_others : preferred_by_layer_inputs;
     const float gain = std::min(preferred, headroom);
-    return std::isinf(gain) ? 1 : std::exp2(std::floor(std::log2(gain) * kStepsPerOctave) / kStepsPerOctave);
+    return std::isinf(gain) ? 1 : on_gain_grid(gain);
   }
 };
 
 }  // namespace
 
-ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equalization equalization, const Soc& soc) {
+bool can_scale_result(const Node& node, const Soc& soc) {
+  if (!node.is_layer() || soc.gain_after_activation) return true;
+  const Activation activation = node.fused_activation();
+  const bool has_residual = node.input(Layer::kResidual) != kAbsent;
+  return !has_residual && (activation.commutes_with_scaling() || activation.kind == UnaryKind::kClip);
+}
+
+bool can_shift_result(const Node& node, const Soc& soc) {
+  return !node.is_layer() || soc.gain_after_activation || node.fused_activation().is_identity();
+}
+
+float on_gain_grid(float gain) {
+  constexpr float kStepsPerOctave = 16;
+  return std::exp2(std::floor(std::log2(gain) * kStepsPerOctave) / kStepsPerOctave);
+}
+
+PerChannel gains_by_name(const Graph& graph, ChannelClasses& classes, const Gains& by_class) {
+  std::vector<Gains> by_value = classes.gains_by_value(by_class);
+  PerChannel gains;
+  for (const Node& node : graph.nodes) {
+    if (!by_value[node.output()].empty()) gains[node.name] = std::move(by_value[node.output()]);
+  }
+  return gains;
+}
+
+ChannelGains needed_gains(const Graph& graph, const Statistics& statistics, const Soc& soc) {
   std::map<ValueId, std::vector<const Node*>> reading_layers;
   for (const Node& node : graph.nodes) {
     if (node.is_layer()) reading_layers[node.inputs[Layer::kInput]].push_back(&node);
@@ -164,7 +174,7 @@ ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equa
     const TensorStats& stats = found->second;
     const std::vector<const Node*>& readers = reading_layers[id];
     const Gains room = can_scale_result(node, soc) ? headroom(stats) : Gains(stats.channels(), 1);
-    const Gains preferred = preferred_gains(graph, readers, stats, equalization);
+    const Gains preferred = preferred_gains(graph, readers, stats);
     for (int64_t channel = 0; channel < std::ssize(preferred); ++channel) {
       GainLimits& limit = limits[classes.of(id, channel)];
       float& least_preferred = readers.empty() ? limit.preferred_by_others : limit.preferred_by_layer_inputs;
@@ -176,13 +186,7 @@ ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equa
   Gains by_class(classes.count());
   std::ranges::transform(limits, by_class.begin(), &GainLimits::settle);
   by_class[ChannelClasses::kFixed] = 1;
-
-  std::vector<Gains> by_value = classes.gains_by_value(by_class);
-  ChannelGains gains;
-  for (const Node& node : graph.nodes) {
-    if (!by_value[node.output()].empty()) gains[node.name] = std::move(by_value[node.output()]);
-  }
-  return gains;
+  return {.factors = gains_by_name(graph, classes, by_class)};
 }
 
 }  // namespace omf

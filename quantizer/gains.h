@@ -1,17 +1,29 @@
 #pragma once
 
 #include "optimizer/soc.h"
+#include "quantizer/channel_classes.h"
 #include "quantizer/plan.h"
 
 namespace omf {
 
-/// Where channels are equalized; see equalize.h.
-enum class Equalization : uint8_t {
-  kWhereNeeded,  ///< Only in tensors that one scale cannot serve.
-  kEverywhere,   ///< Wherever the predicted noise falls.
-};
+/// The guard of every calibration method: widens the narrow channels of the tensors that one scale cannot serve; see
+/// equalize.h. It goes by statistics alone.
+ChannelGains needed_gains(const Graph& graph, const Statistics& statistics, const Soc& soc);
 
-/// Chooses by how much to widen each channel of each tensor. Gains of 1 are left out.
-ChannelGains choose_gains(const Graph& graph, const Statistics& statistics, Equalization equalization, const Soc& soc);
+// What holds for any choice of gains.
+
+/// Keeps the weights that undo a gain far from underflow.
+constexpr float kLargestGain = 1e6F;
+
+/// Whether the target can put a gain on a node's result, and an offset. One that has neither after a layer's activation
+/// has to fold them into the weights and the bias.
+bool can_scale_result(const Node& node, const Soc& soc);
+bool can_shift_result(const Node& node, const Soc& soc);
+
+/// The next lower of sixteen steps per octave. Those are fine enough, and few distinct gains compress well.
+float on_gain_grid(float gain);
+
+/// Tensors whose gains are all 1 are left out.
+PerChannel gains_by_name(const Graph& graph, ChannelClasses& classes, const Gains& by_class);
 
 }  // namespace omf

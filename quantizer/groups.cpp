@@ -13,8 +13,12 @@ bool is_feature_map(const TensorType& type) { return type.elements() > type.chan
 
 class GroupFinder {
  public:
-  GroupFinder(const Graph& graph, const Statistics& statistics)
-      : graph_(graph), names_(tensor_names(graph)), stats_(graph.values.size()), sets_(graph.values.size()) {
+  GroupFinder(const Graph& graph, const Statistics& statistics, Sharing sharing)
+      : graph_(graph),
+        sharing_(sharing),
+        names_(tensor_names(graph)),
+        stats_(graph.values.size()),
+        sets_(graph.values.size()) {
     for (size_t id = 0; id < names_.size(); ++id) {
       const auto found = statistics.find(names_[id]);
       if (found != statistics.end()) stats_[id] = &found->second;
@@ -65,7 +69,8 @@ class GroupFinder {
     const TensorStats& input = *stats_[id];
     const TensorStats& result = *stats_[node.output()];
     const auto [narrow, wide] = std::minmax({input.range().width(), result.range().width()});
-    return wide <= kMostWidthRatio * narrow && input.finite == result.finite;
+    const bool are_alike = sharing_ == Sharing::kWhereverPossible || wide <= kMostWidthRatio * narrow;
+    return are_alike && input.finite == result.finite;
   }
 
   void unite_tensors_that_share_a_range() {
@@ -149,6 +154,7 @@ class GroupFinder {
   }
 
   const Graph& graph_;
+  Sharing sharing_;
   std::vector<std::string> names_;
   std::vector<const TensorStats*> stats_;  ///< Per value, or null.
   DisjointSets sets_;                      ///< Of values.
@@ -159,8 +165,8 @@ class GroupFinder {
 
 }  // namespace
 
-std::vector<QuantizationGroup> find_groups(const Graph& graph, const Statistics& statistics) {
-  return GroupFinder(graph, statistics).find();
+std::vector<QuantizationGroup> find_groups(const Graph& graph, const Statistics& statistics, Sharing sharing) {
+  return GroupFinder(graph, statistics, sharing).find();
 }
 
 void set_range(QuantPlan& plan, const QuantizationGroup& group, const Range& range, const std::string& rule) {

@@ -33,8 +33,15 @@ struct QuantizationGroup {
   }
 };
 
+/// Which of the tensors that hold the same values share a range.
+enum class Sharing : uint8_t {
+  kAmongLikeRanges,
+  kWhereverPossible,  ///< The groups that there will be, once equalization has made their ranges alike.
+};
+
 /// Every tensor that has statistics is in one of the groups.
-std::vector<QuantizationGroup> find_groups(const Graph& graph, const Statistics& statistics);
+std::vector<QuantizationGroup> find_groups(const Graph& graph, const Statistics& statistics,
+                                           Sharing sharing = Sharing::kAmongLikeRanges);
 
 /// Gives all members of a group the same range.
 void set_range(QuantPlan& plan, const QuantizationGroup& group, const Range& range, const std::string& rule);

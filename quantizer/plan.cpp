@@ -5,6 +5,16 @@
 
 namespace omf {
 
+float ChannelGains::factor(const std::string& tensor, size_t channel) const {
+  const auto found = factors.find(tensor);
+  return found == factors.end() ? 1 : found->second.at(channel);
+}
+
+float ChannelGains::offset(const std::string& tensor, size_t channel) const {
+  const auto found = offsets.find(tensor);
+  return found == offsets.end() ? 0 : found->second.at(channel);
+}
+
 const TensorPlan* QuantPlan::find_tensor(const std::string& name) const {
   const auto found = tensors.find(name);
   return found == tensors.end() ? nullptr : &found->second;
@@ -37,15 +47,26 @@ void round_remaining_weights(const Graph& graph, QuantPlan& plan) {
   }
 }
 
-double float_share(const Graph& graph, const QuantPlan& plan) {
+FloatShares float_shares(const Graph& graph, const QuantPlan& plan) {
   double total = 0;
-  double in_float = 0;
+  for (const Node& node : graph.nodes) total += static_cast<double>(graph.multiply_accumulates(node));
+  FloatShares shares;
+  if (total == 0) return shares;
   for (const Node& node : graph.nodes) {
-    const auto products = static_cast<double>(graph.multiply_accumulates(node));
-    total += products;
-    if (!node.is_layer() || plan.keeps_in_float(node)) in_float += products;
+    const double share = static_cast<double>(graph.multiply_accumulates(node)) / total;
+    if (!node.is_layer()) shares.no_int8_form += share;
+    if (!node.is_layer() || !plan.keeps_in_float(node)) continue;
+    const FloatCause cause = plan.layers.at(node.name).float_cause;
+    if (cause == FloatCause::kChosen) shares.chosen += share;
+    if (cause == FloatCause::kGuard) shares.guarded += share;
+    if (cause == FloatCause::kRuledOut) shares.ruled_out += share;
   }
-  return total > 0 ? in_float / total : 0;
+  return shares;
+}
+
+double float_share(const Graph& graph, const QuantPlan& plan) {
+  const FloatShares shares = float_shares(graph, plan);
+  return shares.chosen + shares.guarded + shares.ruled_out + shares.no_int8_form;
 }
 
 }  // namespace omf

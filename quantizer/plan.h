@@ -23,10 +23,18 @@ struct TensorPlan {
   bool quantized_by_producer = false;
 };
 
+/// Who has kept a layer in float.
+enum class FloatCause : uint8_t {
+  kGuard,     ///< INT8 would ruin its result.
+  kRuledOut,  ///< The user or the target.
+  kChosen,    ///< The recipe, for accuracy. Only this counts against the budget.
+};
+
 /// How a layer is quantized.
 struct LayerPlan {
   Precision precision = Precision::integer();
-  std::string float_reason;         ///< Why it computes in float, if it does.
+  std::string float_reason;  ///< Why it computes in float, if it does.
+  FloatCause float_cause = FloatCause::kGuard;
   bool per_tensor_weights = false;  ///< The target has one weight scale for all its channels.
 
   // Fitted to the calibration samples, and fitted again when a plan is read from a file.
@@ -35,15 +43,25 @@ struct LayerPlan {
 
   /// A layer in float has FP16 weights unless there is a reason for others: they lose next to nothing, at half the
   /// size.
-  static LayerPlan in_float(std::string reason, NumberFormat weight_format = NumberFormat::fp16()) {
-    return {.precision = Precision::floating(weight_format), .float_reason = std::move(reason)};
+  static LayerPlan in_float(std::string reason, NumberFormat weight_format = NumberFormat::fp16(),
+                            FloatCause cause = FloatCause::kGuard) {
+    return {.precision = Precision::floating(weight_format), .float_reason = std::move(reason), .float_cause = cause};
   }
 
   bool is_integer() const { return precision.is_integer(); }
 };
 
-/// Per tensor, the factor by which equalization multiplies each channel.
-using ChannelGains = std::map<std::string, std::vector<float>>;
+/// By the name of a tensor, a number for each of its channels.
+using PerChannel = std::map<std::string, std::vector<float>>;
+
+/// What equalization does to each channel: it is multiplied by a factor, and then an offset is added.
+struct ChannelGains {
+  PerChannel factors, offsets;
+
+  /// For any tensor, named here or not.
+  float factor(const std::string& tensor, size_t channel) const;
+  float offset(const std::string& tensor, size_t channel) const;
+};
 
 /// Every decision that turns a float graph into a quantized one. It is keyed by names, so that it fits the same model
 /// at another input shape, and people can edit it.
@@ -72,7 +90,13 @@ Graph apply_plan(Graph graph, const QuantPlan& plan);
 /// Rounds to their nearest levels the weights that the plan has not fitted yet, so that trials can share them.
 void round_remaining_weights(const Graph& graph, QuantPlan& plan);
 
-/// The share of all multiply-accumulates that are done in float under the plan.
+/// The shares of all multiply-accumulates that are done in float under a plan, by cause.
+struct FloatShares {
+  double chosen = 0, guarded = 0, ruled_out = 0;
+  double no_int8_form = 0;  ///< Products of two computed tensors, and recurrent cells.
+};
+FloatShares float_shares(const Graph& graph, const QuantPlan& plan);
+/// Their sum.
 double float_share(const Graph& graph, const QuantPlan& plan);
 
 }  // namespace omf

@@ -1,5 +1,7 @@
 #include "quantizer/plan_file.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -15,6 +17,13 @@ namespace {
 using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t, uint64_t, float>;
 
 constexpr int kPlanVersion = 1;
+
+struct NamedCause {
+  const char* name;
+  FloatCause cause;
+};
+constexpr std::array<NamedCause, 3> kFloatCauses{
+    {{"guard", FloatCause::kGuard}, {"ruled out", FloatCause::kRuledOut}, {"chosen", FloatCause::kChosen}}};
 
 /// The names of the float tensors, in the order in which they are computed.
 std::vector<std::string> float_tensor_names(const Graph& graph) {
@@ -47,7 +56,10 @@ Json json_of(const TensorPlan& tensor) {
 
 Json json_of(const LayerPlan& layer) {
   Json entry{{"precision", layer.is_integer() ? "int8" : "float"}, {"weight_bits", layer.precision.weights.bits}};
-  if (!layer.is_integer()) entry["reason"] = layer.float_reason;
+  if (!layer.is_integer()) {
+    entry["reason"] = layer.float_reason;
+    entry["cause"] = std::ranges::find(kFloatCauses, layer.float_cause, &NamedCause::cause)->name;
+  }
   return entry;
 }
 
@@ -155,13 +167,22 @@ NumberFormat as_weight_format(const Json& value) {
   fail("it must be 4 to 8, or for a float layer 16 or 32");
 }
 
+FloatCause as_float_cause(const Json& value) {
+  const std::string name = as_text(value);
+  for (const NamedCause& known : kFloatCauses) {
+    if (name == known.name) return known.cause;
+  }
+  fail(R"(it must be "guard", "ruled out" or "chosen")");
+}
+
 LayerPlan as_layer_plan(const Json& entry) {
-  check_keys(entry, {"precision", "weight_bits", "reason"}, "key");
+  check_keys(entry, {"precision", "weight_bits", "reason", "cause"}, "key");
   const std::string precision = read_field(entry, "precision", as_text);
   const NumberFormat weights = read_field(entry, "weight_bits", as_weight_format);
   if (precision == "float") {
     const std::string reason = read_field_or(entry, "reason", std::string(), as_text);
-    return LayerPlan::in_float(reason.empty() ? "set in the parameter file" : reason, weights);
+    const FloatCause cause = read_field_or(entry, "cause", FloatCause::kChosen, as_float_cause);
+    return LayerPlan::in_float(reason.empty() ? "set in the parameter file" : reason, weights, cause);
   }
   require(precision == "int8", R"(precision must be "int8" or "float")");
   require(weights.is_integer(), "weight_bits must be 4 to 8 for an INT8 layer");
@@ -222,29 +243,36 @@ void check_complete(const QuantPlan& plan, const Graph& graph) {
   }
 }
 
+/// Files of earlier releases have no checksums.
+void check_constants(const Json& file, const char* key, const Checksums& present) {
+  if (const auto node = first_with_other_constants(read_field_or(file, key, Checksums(), as_checksums), present)) {
+    fail("it belongs to other weights: those of '", *node, "' differ; calibrate this model and save its parameters");
+  }
+}
+
 QuantPlan read_plan(const Json& file, const Graph& graph) {
   expect(file.is_object(), "an object", file);
   require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
   check_keys(file,
              {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors",
-              "gains", "checksums", "kept_channels", "packing"},
+              "gains", "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing"},
              "key");
   require(read_field(file, "graph", as_text) == structure_fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
 
-  // Files of earlier releases have no checksums.
-  const Checksums checksums = read_field_or(file, "checksums", Checksums(), as_checksums);
-  if (const auto node = first_with_other_constants(checksums, constant_checksums(graph))) {
-    fail("it belongs to other weights: those of '", *node, "' differ; calibrate this model and save its parameters");
+  check_constants(file, "checksums", constant_checksums(graph));
+  if (read_field_or(file, "form", std::string(), as_text) == form_fingerprint(graph)) {
+    check_constants(file, "other_checksums", other_checksums(graph));
   }
 
   const std::vector<std::string> tensors = float_tensor_names(graph);
-  QuantPlan plan{.gains = read_section(file, "gains", tensors, "tensor", as_numbers),
+  QuantPlan plan{.gains = {.factors = read_section(file, "gains", tensors, "tensor", as_numbers)},
                  .tensors = read_section(file, "tensors", tensors, "tensor", as_tensor_plan),
                  .layers = read_section(file, "layers", layer_names(graph), "layer", as_layer_plan),
                  .compensated_rounding = read_field_or(file, "compensated_rounding", false, as_flag),
                  .bias_correction = read_field_or(file, "bias_correction", false, as_flag),
                  .skips_outliers = read_field_or(file, "skips_outliers", false, as_flag)};
+  if (file.contains("offsets")) plan.gains.offsets = read_section(file, "offsets", tensors, "tensor", as_numbers);
   if (file.contains("kept_channels")) {
     plan.compression.kept_channels = read_section(file, "kept_channels", layer_names(graph), "layer", as_channels);
   }
@@ -265,9 +293,11 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
   }
   Json tensors = Json::object();
   Json gains = Json::object();
+  Json offsets = Json::object();
   for (const std::string& name : float_tensor_names(graph)) {
     if (plan.tensors.contains(name)) tensors[name] = json_of(plan.tensors.at(name));
-    if (plan.gains.contains(name)) gains[name] = plan.gains.at(name);
+    if (plan.gains.factors.contains(name)) gains[name] = plan.gains.factors.at(name);
+    if (plan.gains.offsets.contains(name)) offsets[name] = plan.gains.offsets.at(name);
   }
   Json file{{"version", kPlanVersion},
             {"graph", structure_fingerprint(graph)},
@@ -277,7 +307,10 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
             {"layers", layers},
             {"tensors", tensors},
             {"gains", gains},
-            {"checksums", constant_checksums(graph)}};
+            {"offsets", offsets},
+            {"checksums", constant_checksums(graph)},
+            {"form", form_fingerprint(graph)},
+            {"other_checksums", other_checksums(graph)}};
   if (!plan.compression.kept_channels.empty()) file["kept_channels"] = plan.compression.kept_channels;
   if (!plan.compression.packing.empty()) file["packing"] = json_of(plan.compression.packing);
   return with_one_entry_per_line(file);

@@ -20,7 +20,8 @@ void apply_constraints(const Graph& graph, QuantPlan& plan, const Constraints& c
     if (!node.is_layer()) continue;
     LayerPlan& layer = plan.layers.at(node.name);
     if (constraints.rule_out_int8(node)) {
-      layer = LayerPlan::in_float(constraints.float_reason(graph, node).value());
+      layer = LayerPlan::in_float(constraints.float_reason(graph, node).value(), NumberFormat::fp16(),
+                                  FloatCause::kRuledOut);
     } else if (layer.is_integer()) {
       layer.per_tensor_weights = constraints.soc.needs_per_tensor_weights(node);
     }
@@ -35,7 +36,7 @@ Quantization calibrate(const Graph& graph, const Statistics& statistics, const S
   if (!options.rule) return run_recipe(graph, samples, options, workers);
   // One rule leaves nothing to choose, so no samples are held back.
   const FittingSamples fitting(samples);
-  Analysis analysis(graph, statistics, Equalization::kWhereNeeded, options.constraints.soc);
+  Analysis analysis(graph, statistics, needed_gains(graph, statistics, options.constraints.soc));
   if (options.rule != RangeRule::kMinMax) analysis.fill_histograms(fitting, workers);
   QuantPlan plan = analysis.plan(*options.rule, options.constraints);
   round_remaining_weights(analysis.graph(), plan);

@@ -10,6 +10,7 @@
 #include "quantizer/equalize.h"
 #include "quantizer/plan.h"
 #include "quantizer/recipe/budget.h"
+#include "quantizer/recipe/goals.h"
 #include "quantizer/sample_uses.h"
 
 namespace omf {
@@ -19,8 +20,9 @@ struct QuantizeOptions {
   std::optional<RangeRule> rule;  ///< Unset for the whole recipe.
 
   // What the recipe works toward.
-  std::optional<double> min_cosine;
-  ReportSamples gate_samples;  ///< Those on which `min_cosine` will be judged.
+  std::optional<ModelTask> task;
+  AccuracyGates gates;
+  ReportSamples gate_samples;  ///< Those on which the gates will be judged, with any labels.
   std::optional<int64_t> max_bytes;
   std::function<int64_t(const QuantPlan&)> file_bytes;  ///< The size of the container that a plan gives.
   RecipeBudget budget;
@@ -34,13 +36,15 @@ struct RecipeStep {
   bool kept;
 };
 
-constexpr const char* kGateSearchStep = "search for --min-cosine";
+/// The name of that step goes on with the flags of the gates.
+constexpr const char* kGateSearchStep = "search for ";
 
 struct Quantization {
   QuantPlan plan;
   std::vector<RecipeStep> steps;
-  SampleSet skipped;               ///< Outliers that the ranges do not cover.
-  bool used_gate_samples = false;  ///< Whether QuantizeOptions::gate_samples had a say in the plan.
+  SampleSet skipped;                 ///< Outliers that the ranges do not cover.
+  bool used_gate_samples = false;    ///< Whether QuantizeOptions::gate_samples had a say in the plan.
+  bool budget_ended_search = false;  ///< More would have been left in float, but for RecipeBudget::max_float_share.
   /// The calibration samples that `steps` were measured on, and that nothing was fitted to. With too few to spare any
   /// it is 0, and the steps were measured on the samples that they were fitted to.
   size_t held_back_samples = 0;

@@ -56,17 +56,26 @@ PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, con
   const bool reports_on_calibration = samples.origin == SampleOrigin::kCalibration;
   const Constraints constraints{.soc = soc, .keep_float = options.keep_float};
   if (saved) {
-    return {.plan = plan_from_file(*saved, options.quant_params, graph, constraints, own.calibration, host, warnings),
+    const QuantPlan plan =
+        plan_from_file(*saved, options.quant_params, graph, constraints, own.calibration, host, warnings);
+    return {.plan = plan,
             .report = {.method = "parameter file", .samples = own.calibration.size()},
             .used_reported_samples = reports_on_calibration};
   }
 
-  const QuantizeOptions goals{.constraints = constraints,
-                              .rule = options.calib_method,
-                              .min_cosine = options.check.gates.min_cosine,
-                              .gate_samples = own.reported.empty() ? own.calibration : own.reported,
-                              .max_bytes = options.check.gates.max_size,
-                              .file_bytes = container_size};
+  const Gates& gates = options.check.gates;
+  const std::optional<Head>& head = model.calibrated().head;
+  const QuantizeOptions goals{
+      .constraints = constraints,
+      .rule = options.calib_method,
+      .task = ModelTask{.task = own.task, .head = head ? std::optional(head->graph) : std::nullopt},
+      .gates = {.min_cosine = gates.min_cosine,
+                .min_agreement = gates.min_agreement,
+                .min_metric = gates.min_metric,
+                .max_metric_drop = gates.max_metric_drop},
+      .gate_samples = own.reported.empty() ? own.calibration : own.reported,
+      .max_bytes = gates.max_size,
+      .file_bytes = container_size};
   Quantization found = plan_quantization(graph, model.calibrated().statistics, own.calibration, goals, host.workers);
   if (!found.skipped.empty()) {
     warnings.add(cat(found.skipped.size(), " calibration sample(s), such as ", found.skipped.name(0),

@@ -1,26 +1,26 @@
 #pragma once
 
+#include <optional>
+
 namespace omf {
 
-/// How much speed and size the recipe gives up for accuracy when no gate tells it. A loss is one minus a cosine, and a
-/// float share is a share of all multiply-accumulates.
-///
-/// These are judgments and not laws. They were settled on the models of docs/accuracy.md.
+/// How much speed and size the recipe gives up for accuracy. A loss is one minus a cosine, and a float share is a share
+/// of all multiply-accumulates.
 struct RecipeBudget {
+  /// A layer takes about three times as long in float, so this share makes a model about a tenth slower. That is the
+  /// most that accuracy should cost someone who has asked for INT8 and for nothing else.
+  static constexpr double kDefaultFloatShare = 0.05;
+
+  /// The most that the recipe leaves in float by choice. If the user has not said, it is kDefaultFloatShare, and a
+  /// search for a gate has no limit.
+  std::optional<double> max_float_share;
+
   /// Layers are reverted to float until the worst output loses no more than this. A cosine of 0.99 is the usual bar for
-  /// an INT8 model, and a few held-back samples can understate the loss by a factor of three.
-  double target_loss = 0.003;
+  /// an INT8 model. Most of a model's loss tends to come from a few hard inputs, so the handful of held-back samples
+  /// can understate it several times over.
+  double target_loss = 0.002;
 
-  /// The most that is reverted for that, together with what the guards keep in float. With a fifth in float, at a third
-  /// of the speed, a model takes 1.4 times as long as in pure INT8. The default lies just below a fifth so that "at
-  /// least 80% in INT8" holds with room for rounding.
-  double max_float_share = 0.19;
-
-  /// Even where the target is met, layers that cause much of the loss for little compute are reverted, up to this
-  /// share. It costs about a tenth of the time.
-  double max_cheap_float_share = 0.05;
-
-  /// Below this loss, which is noise 44 dB under the signal, the search for sensitive layers is not worth its time.
+  /// Below this loss, which is noise 44 dB under the signal, no step is worth its time.
   double negligible_loss = 2e-5;
 
   /// Reverted layers get FP16 weights for as long as those add no more than one byte to this many INT8 weights. That

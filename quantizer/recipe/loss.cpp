@@ -4,10 +4,41 @@
 #include <numeric>
 #include <span>
 
+#include "optimizer/lower.h"
 #include "optimizer/partition.h"
 #include "quantizer/sample_uses.h"
+#include "runtime-lite/session.h"
 
 namespace omf {
+namespace {
+
+/// Shows a task the outputs that an app would get: without the logits, and after any head.
+class AnswerMetric final : public Metric {
+ public:
+  AnswerMetric(const Task& task, const Executable* head, size_t model_outputs)
+      : metric_(task), head_(head), model_outputs_(model_outputs) {}
+
+  Workers::Merge observe(const Outcome& outcome) override {
+    const std::vector<Tensor> candidate = as_app_gets(outcome.candidate);
+    const std::vector<Tensor> reference = as_app_gets(outcome.reference);
+    return metric_.observe(
+        {.samples = outcome.samples, .index = outcome.index, .candidate = candidate, .reference = reference});
+  }
+
+  TaskResult result() const { return metric_.result(); }
+
+ private:
+  std::vector<Tensor> as_app_gets(std::vector<Tensor> outputs) const {
+    outputs.resize(model_outputs_);
+    return head_ == nullptr ? outputs : Session(*head_).infer(outputs);
+  }
+
+  TaskMetric metric_;
+  const Executable* head_;
+  size_t model_outputs_;
+};
+
+}  // namespace
 
 OutputLosses::OutputLosses(const Graph& reference, int64_t most_elements) : fidelities_(reference.outputs.size()) {
   const std::vector<OutputTrait> traits = output_traits(reference);
@@ -40,25 +71,43 @@ double OutputLosses::total() const {
   return std::accumulate(losses.begin(), losses.end(), 0.0);
 }
 
-LossMeter::LossMeter(const Graph& reference, SampleSet samples, const Soc& soc, const Workers& workers)
+LossMeter::LossMeter(const Graph& reference, SampleSet samples, const Soc& soc, const Workers& workers,
+                     const std::optional<ModelTask>& task)
     : soc_(soc),
       threads_(workers.threads),
       logits_(reference),
       reference_(logits_.added_to(reference)),
-      evaluator_(std::move(samples), graph_predictor(reference_, threads_), workers, kKeptOutputBytes) {}
+      evaluator_(std::move(samples), graph_predictor(reference_, threads_), workers, kKeptOutputBytes) {
+  if (!task) return;
+  task_ = task->task;
+  if (task->head) head_ = std::make_unique<Executable>(lower(*task->head).program);
+}
 
 Loss LossMeter::measure(Graph quantized) {
   const size_t model_outputs = quantized.outputs.size();
   std::vector<Partition> partitions = partition(quantized, soc_);
   const Predictor candidate = graph_predictor(logits_.added_to(std::move(quantized)), threads_, std::move(partitions));
   OutputLosses losses(reference_);
-  evaluator_.evaluate("measuring the loss", candidate, {&losses});
+  std::vector<Metric*> metrics{&losses};
+  std::optional<AnswerMetric> answers;
+  if (task_) metrics.push_back(&answers.emplace(*task_, head_.get(), model_outputs));
+  evaluator_.evaluate("measuring the loss", candidate, metrics);
+
   const auto worst_of = [&](const std::vector<double>& all) {
     return std::ranges::max(std::span(all).first(model_outputs));
   };
-  return {.worst = worst_of(losses.per_output()),
-          .total = losses.total(),
-          .worst_cosine = 1 - worst_of(losses.cosine_losses())};
+  Loss loss{.worst = worst_of(losses.per_output()),
+            .total = losses.total(),
+            .worst_cosine = 1 - worst_of(losses.cosine_losses())};
+  if (!answers) return loss;
+
+  // On a few dozen samples agreement moves in jumps, so it weighs the loss, and does not take its place.
+  constexpr double kLeastAgreement = 0.1;
+  const TaskResult found = answers->result();
+  loss.agreement = found.agreement.value;
+  loss.total /= std::max(kLeastAgreement, loss.agreement);
+  if (!found.metrics.empty()) loss.metric = found.metrics.front();
+  return loss;
 }
 
 }  // namespace omf

@@ -7,35 +7,44 @@
 
 namespace omf {
 
+void ensure_mixed_precision(const RecipeContext& context, Candidate& candidate) {
+  if (candidate.mixed_precision) return;
+  ensure_profile(context, candidate);
+  candidate.mixed_precision.emplace(context.graph, *candidate.profile, candidate.analysis, candidate.plan,
+                                    context.options.budget);
+}
+
 std::optional<Proposal> propose_mixed_precision(const RecipeContext& context, const Candidate& best) {
-  // Each round costs a measurement, and the estimates are seldom off by so much that more are needed.
-  constexpr int kMostRounds = 4;
-  // Sensitivities do not quite add up, so the first round goes at most halfway and then sees what that has brought.
-  constexpr double kLeastLeftByFirstRound = 0.5;
+  // Each round costs a measurement, and the predictions are seldom off by so much that more are needed.
+  constexpr int kMostRounds = 3;
+  // A gate on the task says how much accuracy is wanted, so nothing is spent beyond what its own search needs.
+  if (context.options.gates.are_on_task()) return std::nullopt;
   const RecipeBudget& budget = context.options.budget;
-  const bool gate_needs_sensitivities = context.options.min_cosine.has_value();
-  if (best.loss.total <= budget.negligible_loss && !gate_needs_sensitivities) return std::nullopt;
+  const double max_float_share = budget.max_float_share.value_or(RecipeBudget::kDefaultFloatShare);
 
   Candidate mixed = best;
-  QuantPlan& plan = mixed.plan;
-  MixedPrecision& precision =
-      mixed.mixed_precision.emplace(best.analysis, plan, context.options, best.fitting, context.workers);
-  precision.refine_ranges(plan, best.fitting, context.workers);
-  precision.revert_cheap_parts(plan, budget.max_cheap_float_share);
+  ensure_mixed_precision(context, mixed);
+  MixedPrecision& precision = *mixed.mixed_precision;
+  const double predicted_before = precision.remaining_loss();
+  bool changed = precision.revert_cheap_parts(mixed.plan, max_float_share);
+  double loss = best.loss.shortfall() * (predicted_before > 0 ? precision.remaining_loss() / predicted_before : 1);
 
-  Loss loss = context.held_back.measure(mixed.quantized());
-  for (int round = 0; round < kMostRounds && loss.worst > budget.target_loss; ++round) {
-    double share_left = share_to_leave(loss.worst, budget.target_loss);
-    if (round == 0) share_left = std::max(share_left, kLeastLeftByFirstRound);
-    if (!precision.revert_toward(plan, {.loss_share_left = share_left, .max_float_share = budget.max_float_share}))
-      break;
-    loss = context.held_back.measure(mixed.quantized());
+  std::optional<Loss> measured;
+  for (int round = 0; round < kMostRounds && loss > budget.target_loss; ++round) {
+    const MixedPrecision::Goal goal{.loss_share_left = share_to_leave(loss, budget.target_loss),
+                                    .max_float_share = max_float_share,
+                                    .must_pay = true};
+    if (!precision.revert_toward(mixed.plan, goal)) break;
+    changed = true;
+    fit_again(context, mixed);
+    measured = context.held_back.measure(mixed.quantized());
+    loss = measured->shortfall();
   }
-
-  // Ranges may have moved, and with them the room for each bias.
-  for (auto& [name, layer] : plan.layers) layer.weights = {};
-  fit_again(context, mixed);
-  return Proposal{.candidate = std::move(mixed), .keep = Keep::kAlways};
+  mixed.budget_ended_search = loss > budget.target_loss && precision.ran_out_of_budget();
+  if (!changed && !mixed.budget_ended_search) return std::nullopt;
+  if (!changed) return Proposal{.candidate = std::move(mixed), .keep = Keep::kNever, .loss = best.loss};
+  if (!measured) fit_again(context, mixed);
+  return Proposal{.candidate = std::move(mixed), .loss = measured};
 }
 
 /// The guard that the named methods have too. It knows no cap, so it only gets what mixed precision has left.

@@ -4,60 +4,73 @@
 
 #include "calibration/statistics/outliers.h"
 #include "quantizer/recipe/steps.h"
+#include "quantizer/sensitivity/range_search.h"
+#include "quantizer/sensitivity/scale_search.h"
 
 namespace omf {
 namespace {
 
-std::shared_ptr<const Analysis> analyze(const RecipeContext& context, const FittingSamples& samples,
-                                        const Statistics& statistics, Equalization equalization) {
-  auto analysis = std::make_shared<Analysis>(context.graph, statistics, equalization, context.options.constraints.soc);
-  analysis->fill_histograms(samples, context.workers);
-  return analysis;
-}
+/// What the parameter file says of a range that was chosen by its predicted loss.
+constexpr const char* kLeastLossRule = "least loss";
 
-Candidate with_rule(const RecipeContext& context, Candidate candidate, RangeRule rule) {
-  candidate.rule = rule;
-  candidate.plan = candidate.analysis->plan(rule, context.options.constraints);
+Candidate with_plan(Candidate candidate, QuantPlan plan) {
+  candidate.plan = std::move(plan);
   candidate.plan.skips_outliers = !candidate.skipped.empty();
-  round_remaining_weights(candidate.analysis->graph(), candidate.plan);
   return candidate;
 }
 
-/// The candidate under the rule that loses the least. KL is left out: it seldom wins for a whole graph, and is slow.
-Proposal with_best_rule(const RecipeContext& context, const Candidate& candidate,
-                        std::optional<Loss> minmax_loss = {}) {
-  std::optional<Proposal> best;
-  for (const RangeRule rule : {RangeRule::kMinMax, RangeRule::kPercentile, RangeRule::kMse}) {
-    Candidate rival = with_rule(context, candidate, rule);
-    const bool is_measured = rule == RangeRule::kMinMax && minmax_loss.has_value();
-    const Loss loss = is_measured ? *minmax_loss : context.held_back.measure(rival.quantized());
-    if (!best || loss.total < best->loss->total) best = Proposal{.candidate = std::move(rival), .loss = loss};
-  }
-  return std::move(*best);
+Candidate with_ranges_of_least_loss(const RecipeContext& context, const Candidate& candidate) {
+  const Analysis& analysis = *candidate.analysis;
+  const std::vector<std::string> names = tensor_names(analysis.graph());
+  const std::vector<Range> ranges =
+      choose_ranges(analysis.groups(), names, *candidate.profile, analysis.gains(), context.workers);
+  return with_plan(candidate, analysis.plan(ranges, kLeastLossRule, context.options.constraints));
 }
 
-/// A candidate that is fitted to these samples, and has no plan yet.
-Candidate fitted_to(const RecipeContext& context, const FittingSamples& samples, Equalization equalization) {
-  const Statistics statistics = collect_statistics(context.graph, samples, context.workers);
-  return {.fitting = samples, .analysis = analyze(context, samples, statistics, equalization)};
+/// Equalization moves error from the activations to the weights, where compensated rounding takes most of it out. So
+/// the two are judged together.
+Candidate equalized(const RecipeContext& context, Candidate candidate, const Statistics& statistics) {
+  ChannelGains gains = gains_of_least_loss(context.graph, statistics, *candidate.profile,
+                                           context.options.constraints.soc, context.workers);
+  candidate.analysis = std::make_shared<Analysis>(context.graph, statistics, std::move(gains));
+  candidate = with_ranges_of_least_loss(context, candidate);
+  round_with_compensation(context, candidate);
+  return candidate;
 }
 
 }  // namespace
 
+void ensure_profile(const RecipeContext& context, Candidate& candidate) {
+  if (candidate.profile != nullptr) return;
+  candidate.profile = std::make_shared<SensitivityProfile>(
+      measure_profile(context.graph, candidate.analysis->original_statistics(), candidate.fitting, context.workers));
+}
+
 std::optional<Proposal> propose_minmax_ranges(const RecipeContext& context, const Candidate& best) {
-  const Candidate start = fitted_to(context, best.fitting, Equalization::kWhereNeeded);
-  return Proposal{.candidate = with_rule(context, start, RangeRule::kMinMax), .keep = Keep::kAlways};
+  const Constraints& constraints = context.options.constraints;
+  const Statistics statistics = collect_statistics(context.graph, best.fitting, context.workers);
+  Candidate start = best;
+  start.analysis =
+      std::make_shared<Analysis>(context.graph, statistics, needed_gains(context.graph, statistics, constraints.soc));
+  start = with_plan(start, start.analysis->plan(RangeRule::kMinMax, constraints));
+  fit_again(context, start);
+  return Proposal{.candidate = std::move(start), .keep = Keep::kAlways};
 }
 
 std::optional<Proposal> propose_range_rule(const RecipeContext& context, const Candidate& best) {
-  ensure(best.rule == RangeRule::kMinMax, "the range rule is chosen right after the MinMax step");
-  return with_best_rule(context, best, best.loss);
+  const bool equalization_was_kept = best.plan.compensated_rounding;
+  if (equalization_was_kept) return std::nullopt;
+  Candidate changed = best;
+  ensure_profile(context, changed);
+  changed = with_ranges_of_least_loss(context, changed);
+  fit_again(context, changed);
+  return Proposal{.candidate = std::move(changed)};
 }
 
 std::optional<Proposal> propose_equalization(const RecipeContext& context, const Candidate& best) {
-  Candidate equalized = best;
-  equalized.analysis = analyze(context, best.fitting, best.analysis->original_statistics(), Equalization::kEverywhere);
-  return with_best_rule(context, equalized);
+  Candidate changed = best;
+  ensure_profile(context, changed);
+  return Proposal{.candidate = equalized(context, changed, best.analysis->original_statistics())};
 }
 
 /// Leaves the outliers out of all fitting, if the other samples gain clearly more by that than they lose.
@@ -65,20 +78,24 @@ std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, 
   // Clipping real inputs is a risk that a small gain is not worth.
   constexpr double kClearlyLessLoss = 0.8;
   constexpr size_t kSamplesOfEachKind = 16;
+  if (best.loss.worst <= context.options.budget.target_loss) return std::nullopt;
   const SampleSet outliers = outlying_samples(context.graph, context.calibration, context.workers);
   const FittingSamples typical = best.fitting.without(outliers);
   if (typical.size() == best.fitting.size()) return std::nullopt;
-  Candidate narrow = fitted_to(context, typical, Equalization::kEverywhere);
-  narrow.skipped = outliers;
-  Proposal proposal = with_best_rule(context, narrow);
+  const Statistics statistics = collect_statistics(context.graph, typical, context.workers);
+  const auto profile =
+      std::make_shared<SensitivityProfile>(measure_profile(context.graph, statistics, typical, context.workers));
+  Proposal proposal{.candidate =
+                        equalized(context, {.fitting = typical, .skipped = outliers, .profile = profile}, statistics)};
 
-  // The held-back samples may be too few to hold both kinds, so each kind is measured by itself on all the calibration
-  // samples, and weighed by its share.
+  // The held-back samples may be too few to hold an outlier. So the cost of clipping is measured on the outliers
+  // themselves, which the proposal has not been fitted to either, and each kind is weighed by its share.
   const Soc& soc = context.options.constraints.soc;
-  const SampleSet& all = context.calibration;
-  LossMeter on_typical(context.graph, all.without(outliers).spread(kSamplesOfEachKind), soc, context.workers);
+  const SampleSet held_back = context.samples.held_back.without(outliers);
+  const SampleSet& usual = held_back.empty() ? typical : held_back;
+  LossMeter on_typical(context.graph, usual.spread(kSamplesOfEachKind), soc, context.workers);
   LossMeter on_outliers(context.graph, outliers.spread(kSamplesOfEachKind), soc, context.workers);
-  const double outlier_share = static_cast<double>(outliers.size()) / static_cast<double>(all.size());
+  const double outlier_share = static_cast<double>(outliers.size()) / static_cast<double>(context.calibration.size());
   const auto overall_loss = [&](const Candidate& candidate) {
     const Graph quantized = candidate.quantized();
     return std::lerp(on_typical.measure(quantized).total, on_outliers.measure(quantized).total, outlier_share);

@@ -1,33 +1,35 @@
 #include "quantizer/recipe/recipe.h"
 
 #include "quantizer/recipe/steps.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
 
 struct Step {
-  const char* name;  ///< In the report.
+  std::string name;  ///< In the report.
   Propose* propose;
+  bool only_lowers_loss = true;  ///< If so, it is left out once the loss is negligible.
   std::vector<Step> follow_ups;  ///< Taken only if this step applied.
 };
 
-std::vector<Step> recipe_steps() {
+std::vector<Step> recipe_steps(const AccuracyGates& gates) {
   const Step rounding{.name = "weight rounding", .propose = propose_compensated_rounding};
   const Step bias{.name = "bias correction", .propose = propose_bias_correction};
-  const Step size{.name = "size limit", .propose = propose_fewer_bits};
+  const Step size{.name = "size limit", .propose = propose_fewer_bits, .only_lowers_loss = false};
   return {
-      {.name = "minmax", .propose = propose_minmax_ranges},
-      {.name = "range rule", .propose = propose_range_rule},
+      {.name = "minmax", .propose = propose_minmax_ranges, .only_lowers_loss = false},
       {.name = "equalization", .propose = propose_equalization},
+      {.name = "range rule", .propose = propose_range_rule},
       {.name = "outlying samples", .propose = propose_skipping_outliers},
       rounding,
       // What rounding gains may have been hidden behind the layers that are now in float.
       {.name = "mixed precision", .propose = propose_mixed_precision, .follow_ups = {rounding}},
-      {.name = "rescue", .propose = propose_rescue},
+      {.name = "rescue", .propose = propose_rescue, .only_lowers_loss = false},
       bias,
       // Coarse weights gain far more from both than fine ones did. Either can make the file a little larger again.
-      {.name = size.name, .propose = size.propose, .follow_ups = {rounding, bias, size}},
-      {.name = kGateSearchStep, .propose = propose_meeting_the_gate},
+      {.name = size.name, .propose = size.propose, .only_lowers_loss = false, .follow_ups = {rounding, bias, size}},
+      {.name = kGateSearchStep + join(gates.flags()), .propose = propose_meeting_the_gate, .only_lowers_loss = false},
   };
 }
 
@@ -36,13 +38,12 @@ class Driver {
  public:
   Driver(const RecipeContext& context, Candidate start) : context_(context), best_(std::move(start)) {}
 
-  void take(const std::vector<Step>& steps) {
-    for (const Step& step : steps) {
-      std::optional<Proposal> proposal = step.propose(context_, best_);
-      if (!proposal) continue;
-      decide(step, std::move(*proposal));
-      take(step.follow_ups);
-    }
+  void take(const Step& step) {
+    if (step.only_lowers_loss && best_.loss.total <= context_.options.budget.negligible_loss) return;
+    std::optional<Proposal> proposal = step.propose(context_, best_);
+    if (!proposal) return;
+    decide(step, std::move(*proposal));
+    for (const Step& next : step.follow_ups) take(next);
   }
 
   Quantization result() const {
@@ -50,6 +51,7 @@ class Driver {
             .steps = log_,
             .skipped = best_.skipped,
             .used_gate_samples = best_.used_gate_samples,
+            .budget_ended_search = best_.budget_ended_search,
             .held_back_samples = context_.samples.held_back.size()};
   }
 
@@ -65,10 +67,12 @@ class Driver {
                     .kept = kept});
     if (kept) {
       best_ = std::move(candidate);
-    } else if (candidate.analysis == best_.analysis) {
-      // The correlations hold for the graph whatever the plan, and a later step may want them again.
-      best_.rounding = candidate.rounding;
+      return;
     }
+    // These hold whatever the plan, and a later step may want them again.
+    if (candidate.analysis == best_.analysis) best_.rounding = candidate.rounding;
+    if (candidate.skipped.size() == best_.skipped.size()) best_.profile = candidate.profile;
+    best_.budget_ended_search = candidate.budget_ended_search;
   }
 
   const RecipeContext& context_;
@@ -82,15 +86,27 @@ Quantization run_recipe(const Graph& graph, const SampleSet& samples, const Quan
                         const Workers& workers) {
   const SampleSplit split = split_samples(samples);
   const SampleSet& choosing = split.held_back.empty() ? samples : split.held_back;
-  LossMeter held_back(graph, choosing, options.constraints.soc, workers);
+  // Progress within a pass says little of the whole, so each is shown with the number of its step.
+  std::string position;
+  Workers numbered = workers;
+  if (workers.progress) {
+    numbered.progress = [&](std::string_view pass, size_t done, size_t total) {
+      workers.progress(cat(position, pass), done, total);
+    };
+  }
+  LossMeter held_back(graph, choosing, options.constraints.soc, numbered, options.task);
   const RecipeContext context{.graph = graph,
                               .calibration = samples,
                               .samples = split,
                               .options = options,
-                              .workers = workers,
+                              .workers = numbered,
                               .held_back = held_back};
   Driver driver(context, {.fitting = split.fitting});
-  driver.take(recipe_steps());
+  const std::vector<Step> steps = recipe_steps(options.gates);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    position = cat("step ", index + 1, " of ", steps.size(), ": ");
+    driver.take(steps[index]);
+  }
   return driver.result();
 }
 

@@ -29,7 +29,7 @@ struct Candidate {
   FittingSamples fitting;  ///< The samples that it is fitted to.
   SampleSet skipped;       ///< Outliers that it is not fitted to.
   std::shared_ptr<const Analysis> analysis;
-  RangeRule rule = RangeRule::kMinMax;
+  std::shared_ptr<const SensitivityProfile> profile;  ///< On `fitting`. The first step that needs it makes it.
   QuantPlan plan;
   Loss loss;  ///< On the held-back samples. The driver sets it.
 
@@ -39,6 +39,7 @@ struct Candidate {
   std::optional<MixedPrecision> mixed_precision;
 
   bool used_gate_samples = false;
+  bool budget_ended_search = false;
 
   Graph quantized() const { return apply_plan(analysis->graph(), plan); }
 };
@@ -70,6 +71,13 @@ Propose propose_fewer_bits;
 Propose propose_meeting_the_gate;
 
 // What several steps do.
+
+/// These give the candidate that member, unless it has it.
+void ensure_profile(const RecipeContext& context, Candidate& candidate);
+void ensure_mixed_precision(const RecipeContext& context, Candidate& candidate);
+
+/// Has the plan use compensated rounding, and fits all its weights again.
+void round_with_compensation(const RecipeContext& context, Candidate& candidate);
 
 /// Fits the weights that a change has cleared and, if the plan corrects biases, all of those again.
 void fit_again(const RecipeContext& context, Candidate& candidate);

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <queue>
 
-#include "quantizer/recipe/sensitivity.h"
+#include "quantizer/recipe/trials.h"
 
 namespace omf {
 namespace {

@@ -20,15 +20,20 @@ void fit_again(const RecipeContext& context, Candidate& candidate) {
   }
 }
 
+void round_with_compensation(const RecipeContext& context, Candidate& candidate) {
+  if (candidate.rounding == nullptr) {
+    candidate.rounding =
+        std::make_shared<CompensatedRounding>(candidate.analysis->graph(), candidate.fitting, context.workers);
+  }
+  candidate.plan.compensated_rounding = true;
+  for (auto& [name, layer] : candidate.plan.layers) layer.weights = {};
+  fit_again(context, candidate);
+}
+
 std::optional<Proposal> propose_compensated_rounding(const RecipeContext& context, const Candidate& best) {
   if (best.plan.compensated_rounding) return std::nullopt;
   Candidate changed = best;
-  if (changed.rounding == nullptr) {
-    changed.rounding = std::make_shared<CompensatedRounding>(best.analysis->graph(), best.fitting, context.workers);
-  }
-  changed.plan.compensated_rounding = true;
-  for (auto& [name, layer] : changed.plan.layers) layer.weights = {};
-  fit_again(context, changed);
+  round_with_compensation(context, changed);
   return Proposal{.candidate = std::move(changed)};
 }
 

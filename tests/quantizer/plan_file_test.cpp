@@ -55,8 +55,33 @@ TEST_CASE_METHOD(PlanFileFixture, "A parameter file is refused for new statistic
   // Neither the input shape nor the last bit of a folded constant makes another model.
   CHECK(refusal(file, model(9)).empty());
   CHECK(refusal(file, model(6, std::nextafter(1.0F, 2.0F))).empty());
-  file.erase("checksums");
+  for (const char* newer_key : {"checksums", "form", "other_checksums", "offsets"}) file.erase(newer_key);
   CHECK(refusal(file, graph).empty());
+}
+
+TEST_CASE_METHOD(PlanFileFixture, "A parameter file is refused for any other constant", "[quantizer]") {
+  const auto with_tail = [](float factor, float limit) {
+    Graph longer = model();
+    Builder build(longer);
+    build.attribute_to({.name = "sine"});
+    const ValueId sine = build.unary(UnaryKind::kSin, longer.outputs.front().tensor);
+    build.attribute_to({.name = "tail"});
+    longer.outputs.front().tensor =
+        build.add(Binary{BinaryKind::kMul, Activation::clip(0, limit)}, {sine, build.scalar(factor)});
+    return longer;
+  };
+  graph = with_tail(8, 6);
+  const nlohmann::json file = nlohmann::json::parse(saved_text());
+  CHECK(refusal(file, with_tail(8, 6)).empty());
+  CHECK_CONTAINS(refusal(file, with_tail(9, 6)), "those of 'tail' differ");
+  CHECK_CONTAINS(refusal(file, with_tail(8, 5)), "those of 'tail' differ");
+}
+
+TEST_CASE_METHOD(PlanFileFixture, "Offsets that no reader can take off are refused", "[quantizer]") {
+  nlohmann::json file = nlohmann::json::parse(saved_text());
+  file["offsets"]["conv"] = {1, 2, 3};
+  const QuantPlan plan = read_plan_file(folder.write("plan.json", file.dump()), graph);
+  CHECK_THROWS_WITH(equalize(graph, plan.gains), Catch::Contains("'conv' cannot have offsets"));
 }
 
 TEST_CASE_METHOD(PlanFileFixture, "A value of the wrong type in a parameter file is named by its key", "[quantizer]") {

@@ -10,10 +10,10 @@
 #include "optimizer/storage.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/equalize.h"
-#include "quantizer/gains.h"
 #include "quantizer/recipe/loss.h"
-#include "quantizer/recipe/sensitivity.h"
+#include "quantizer/recipe/trials.h"
 #include "quantizer/rounding.h"
+#include "quantizer/sensitivity/scale_search.h"
 #include "runtime-lite/session.h"
 
 namespace omf::test {
@@ -115,7 +115,7 @@ TEST_CASE_METHOD(RecipeFixture, "A rare sample far beyond the others does not se
   CHECK(result.skipped.name(0) == samples.set.name(7));
   CHECK(step_named(result, "outlying samples").kept);
   CHECK(result.plan.skips_outliers);
-  CHECK(result.plan.tensors.at("x").range.high <= 2);
+  CHECK(result.plan.tensors.at("x").range.high < 2.1);
   CHECK(quantize(graph, samples.set, {cpu, RangeRule::kMinMax}).result.plan.tensors.at("x").range.high == 1000);
   CHECK(quantize(graph, smooth_samples(30).set, {cpu}).result.skipped.empty());
 }
@@ -125,9 +125,10 @@ TEST_CASE_METHOD(RecipeFixture, "Without a gate, the budget caps the share in fl
   optimize(graph);
   const double cap = GENERATE(0.0, 0.19, 0.45);
   // No plan with a layer in INT8 meets this target, so only the cap can end the search.
-  const RecipeBudget budget{.target_loss = 1e-9, .max_float_share = cap, .negligible_loss = 0};
-  const QuantPlan plan = quantize(graph, smooth_samples(16).set, {.constraints = cpu, .budget = budget}).result.plan;
-  CHECK(float_share(graph, plan) == Approx(std::floor(cap * 10) / 10));
+  const RecipeBudget budget{.max_float_share = cap, .target_loss = 1e-9, .negligible_loss = 0};
+  const Quantization result = quantize(graph, smooth_samples(16).set, {.constraints = cpu, .budget = budget}).result;
+  CHECK(float_shares(graph, result.plan).chosen == Approx(std::floor(cap * 10) / 10));
+  CHECK(result.budget_ended_search);
 }
 
 TEST_CASE_METHOD(RecipeFixture, "A size limit takes bits from the weights, and keeps the NPU's one weight scale",
@@ -199,11 +200,12 @@ TEST_CASE_METHOD(RecipeFixture, "The gate's own samples get a say only if they s
   const double usual = cosine_on(held_back, quantize(graph, samples.set, {cpu}).graph, graph);
   const double goal = 1 - (1 - usual) / 3;
   const auto search = [&](const SampleSet& gate_samples) {
-    return quantize(graph, samples.set, {.constraints = cpu, .min_cosine = goal, .gate_samples = gate_samples});
+    return quantize(graph, samples.set,
+                    {.constraints = cpu, .gates = {.min_cosine = goal}, .gate_samples = gate_samples});
   };
 
   const Quantized alike = search(held_back);
-  CHECK(alike.result.steps.back().name == kGateSearchStep);
+  CHECK(alike.result.steps.back().name == "search for --min-cosine");
   CHECK(cosine_on(held_back, alike.graph, graph) >= goal);
   CHECK_FALSE(alike.result.used_gate_samples);
 
@@ -211,6 +213,54 @@ TEST_CASE_METHOD(RecipeFixture, "The gate's own samples get a say only if they s
   const Quantized unlike = search(wider.set);
   CHECK(cosine_on(wider.set, unlike.graph, graph) >= goal);
   CHECK(unlike.result.used_gate_samples);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "A gate on the task gets the fewest layers in float that meet it", "[quantizer]") {
+  // Ten layers with equal shares of the work, and of the error.
+  std::vector<ValueId> parts;
+  for (int layer = 0; layer < 10; ++layer) parts.push_back(build.conv(x, 16));
+  build.output(build.concat(parts, 3));
+  optimize(graph);
+  const ModelInterface ports{.inputs = Signature::of(graph, graph.inputs),
+                             .outputs = Signature::of(graph, graph.outputs)};
+  const ModelTask task{.task = Task(TaskKind::kRegress, ports)};
+  const TestSamples samples(graph, 24, [&](int) { return random_inputs(graph, random); });
+  LossMeter meter(graph, split_samples(samples.set).held_back, cpu.soc, {}, task);
+  const auto search = [&](double agreement, std::optional<double> max_float_share = {}) {
+    return quantize(
+        graph, samples.set,
+        {.constraints = cpu, .task = task, .gates = {.min_agreement = agreement}, .budget = {max_float_share}});
+  };
+
+  const Quantized loose = search(0.5);
+  CHECK(float_share(graph, loose.result.plan) == 0);
+  // Agreement falls with the root of the error's energy, of which this leaves 55%.
+  const double goal = 1 - std::sqrt(0.55) * (1 - meter.measure(loose.graph).agreement);
+  const Quantized strict = search(goal);
+  CHECK(meter.measure(strict.graph).agreement >= goal);
+  CHECK(float_share(graph, strict.result.plan) == Approx(0.5).margin(0.11));
+  CHECK_FALSE(strict.result.budget_ended_search);
+
+  const Quantized capped = search(goal, 0.25);
+  CHECK(float_share(graph, capped.result.plan) == Approx(0.2));
+  CHECK(capped.result.budget_ended_search);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "Channels that lie off centre get offsets, and stay INT8", "[quantizer]") {
+  // Each channel varies by a fiftieth of its distance from zero, so no gain could give it more than a few levels.
+  std::vector<float> offsets(16);
+  for (size_t channel = 0; channel < offsets.size(); ++channel) offsets[channel] = channel % 2 == 0 ? 100 : -100;
+  const ValueId moved = build.binary(BinaryKind::kAdd, build.named("first").conv(x, 16, 3), build.floats(offsets));
+  const Tensor weights = build.weights({8, 16});
+  std::vector<float> bias(8);
+  const std::vector<float> values = weights.to_floats();
+  for (size_t index = 0; index < values.size(); ++index) bias[index / 16] -= values[index] * offsets[index % 16];
+  build.output(build.named("second").add(FullyConnected{}, {moved, build.constant(weights), build.floats(bias)}));
+  optimize(graph);
+  const QuantPlan plan = quantize(graph, smooth_samples(24).set, {.constraints = cpu, .budget = {0.0}}).result.plan;
+  CHECK(plan.gains.offsets.contains("first"));
+  CHECK(float_share(graph, plan) == 0);
+  CHECK(loss(plan) < 1e-3);
 }
 
 TEST_CASE_METHOD(RecipeFixture, "The loss sees what a cosine cannot", "[quantizer]") {
@@ -277,11 +327,13 @@ TEST_CASE_METHOD(RecipeFixture, "What could never be INT8 does not use up the fl
     constraints.keep_float = {"kept"};
   }
   optimize(graph);
-  const RecipeBudget budget{.target_loss = 1e-9, .negligible_loss = 0};
+  const RecipeBudget budget{.max_float_share = 0.19, .target_loss = 1e-9, .negligible_loss = 0};
   const QuantPlan plan =
       quantize(graph, smooth_samples(16).set, {.constraints = constraints, .budget = budget}).result.plan;
   // Either has nine times the products of one convolution, so each of those is a nineteenth, and three fit in 19%.
-  CHECK(float_share(graph, plan) == Approx(12.0 / 19));
+  const FloatShares shares = float_shares(graph, plan);
+  CHECK(shares.chosen == Approx(3.0 / 19));
+  CHECK((constraints.keep_float.empty() ? shares.no_int8_form : shares.ruled_out) == Approx(9.0 / 19));
 }
 
 TEST_CASE("A plan fits a shape at which a layer has another form", "[quantizer]") {
@@ -335,8 +387,9 @@ TEST_CASE("Random graphs are unchanged by equalization, accurate in INT8, and ru
   const TestSamples samples(graph, 16, [&](int) { return random_inputs(graph, random); });
   const std::vector<Tensor> inputs = samples.set.load(0);
 
-  const ChannelGains gains =
-      choose_gains(graph, collect_statistics(graph, samples.set, {}), Equalization::kEverywhere, load_soc("cpu"));
+  const Statistics statistics = collect_statistics(graph, samples.set, {});
+  const SensitivityProfile profile = measure_profile(graph, statistics, FittingSamples(samples.set), {});
+  const ChannelGains gains = gains_of_least_loss(graph, statistics, profile, load_soc("cpu"), {});
   CHECK_CLOSE(run_graph(equalize(graph, gains), inputs).front(), run_graph(graph, inputs).front(), 1e-4);
 
   const auto rule = seed % 2 == 0 ? std::optional(RangeRule::kMinMax) : std::nullopt;

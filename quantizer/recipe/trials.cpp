@@ -1,4 +1,4 @@
-#include "quantizer/recipe/sensitivity.h"
+#include "quantizer/recipe/trials.h"
 
 #include <algorithm>
 #include <map>
@@ -82,6 +82,14 @@ size_t samples_for_trials(const Graph& graph, size_t trials) {
   return static_cast<size_t>(std::clamp(kEffortBudget / effort_per_sample, kFewestSamples, kMostSamples));
 }
 
+/// `wanted`, or fewer for a very large graph, since each trial holds a copy of much of it.
+size_t affordable_trials(const Graph& graph, size_t wanted) {
+  // Ordinary mobile networks have fewer nodes than this.
+  constexpr size_t kNodesAtFullCount = 500;
+  constexpr size_t kFewestTrials = 4;
+  return std::clamp(wanted * kNodesAtFullCount / (graph.nodes.size() + 1), kFewestTrials, wanted);
+}
+
 }  // namespace
 
 std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const FittingSamples& samples,
@@ -115,13 +123,6 @@ std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan
   std::vector<double> losses(plans.size());
   std::ranges::transform(metrics, losses.begin(), &OutputLosses::total);
   return losses;
-}
-
-size_t affordable_trials(const Graph& graph, size_t wanted) {
-  // Ordinary mobile networks have fewer nodes than this.
-  constexpr size_t kNodesAtFullCount = 500;
-  constexpr size_t kFewestTrials = 4;
-  return std::clamp(wanted * kNodesAtFullCount / (graph.nodes.size() + 1), kFewestTrials, wanted);
 }
 
 std::vector<std::vector<const Node*>> share_out_trials(const Graph& graph, const std::vector<const Node*>& layers) {

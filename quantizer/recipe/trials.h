@@ -5,16 +5,14 @@
 #include "quantizer/plan.h"
 #include "quantizer/sample_uses.h"
 
-/// The sensitivity of a part of a graph is the loss when that part alone is quantized. Measuring one is a trial.
+/// A trial measures the loss when one part of a graph alone is quantized. It serves for weights of few bits, whose
+/// errors are too large for the predictions of sensitivity/profile.h.
 namespace omf {
 
 /// Loss::total for each of many plans that change little of `graph`. Only what follows a change is run again. All else
 /// runs in FP32, since an NPU's FP16 would add the same loss to every trial, and drown the smaller ones.
 std::vector<double> trial_losses(const Graph& graph, const std::vector<QuantPlan>& plans, const FittingSamples& samples,
                                  const Workers& workers);
-
-/// `wanted`, or fewer for a very large graph, since each trial holds a copy of much of it.
-size_t affordable_trials(const Graph& graph, size_t wanted);
 
 /// Gives each layer a trial of its own or, if there are too many for that, shares one among neighbours.
 std::vector<std::vector<const Node*>> share_out_trials(const Graph& graph, const std::vector<const Node*>& layers);

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "quantizer/analysis.h"
+#include "quantizer/sensitivity/profile.h"
+
+namespace omf {
+
+/// Where the loss of a plan is predicted to come from.
+struct PlanLosses {
+  /// Per integer layer: from rounding its input, as far as that reaches the outputs through this layer, and its
+  /// weights.
+  std::map<std::string, double> of_layers;
+  /// Per group of the analysis that its producers round: what reaches the outputs through its other readers.
+  std::map<size_t, double> of_other_readers;
+};
+
+/// `profile` is that of `original`, the graph before equalization.
+PlanLosses predict_losses(const Graph& original, const SensitivityProfile& profile, const Analysis& analysis,
+                          const QuantPlan& plan);
+
+}  // namespace omf
