@@ -6,12 +6,14 @@ import os
 import subprocess
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
@@ -93,4 +95,21 @@ def run_ms(path: Path, samples: list[Arrays]) -> Outputs:
         return [list(np.load(file).values()) for file in files]
 
 
-RUNNERS = {"onnx": run_onnx, "ascend": run_ascend} | ({"ms": run_ms} if MINDSPORE_PYTHON else {})
+def run_tflite(path: Path, samples: list[Arrays], kernels: OpResolverType = OpResolverType.AUTO) -> Outputs:
+    """The model's variables last from one sample to the next."""
+    runner = Interpreter(str(path), num_threads=1, experimental_op_resolver_type=kernels)
+    runner.allocate_tensors()
+    results = []
+    for sample in samples:
+        for port in runner.get_input_details():
+            runner.set_tensor(port["index"], sample[port["name"]])
+        runner.invoke()
+        results.append([runner.get_tensor(port["index"]) for port in runner.get_output_details()])
+    return results
+
+
+RUNNERS: dict[str, Callable[[Path, list[Arrays]], Outputs]] = {
+    "onnx": run_onnx,
+    "ascend": run_ascend,
+    "tflite": run_tflite,
+} | ({"ms": run_ms} if MINDSPORE_PYTHON else {})
