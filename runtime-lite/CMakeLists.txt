@@ -50,7 +50,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   omforge_simd_path(neon_dot INTEGER_ONLY -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+crypto)
   omforge_simd_path(neon_i8mm INTEGER_ONLY -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+i8mm+crypto)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(v7.*|v8l)?$")
-  omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv7-a -mfpu=neon-vfpv4)
+  omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv7-a -mfpu=neon-vfpv4
+    $<$<CXX_COMPILER_ID:GNU>:-mfp16-format=ieee>) # Highway names that type.
   target_compile_definitions(omforge_runtime_core PRIVATE OMFORGE_NEON32)
 endif()
 
