@@ -6,6 +6,7 @@
 #include "helpers/catch.h"
 #include "helpers/single_op.h"
 #include "helpers/tensors.h"
+#include "runtime-lite/simd/routines.h"
 
 namespace omf::test {
 namespace {
@@ -101,6 +102,31 @@ TEST_CASE("LSTM and GRU follow their equations in both directions", "[kernels]")
   }
   CHECK_CLOSE(run_op(op, operands),
               tabulate({kSteps, 1, NaiveCell::kHidden}, [&](const Shape& at) { return states[at[0]][at[2]]; }));
+}
+
+TEST_CASE("The filters that resize pictures match a plain loop on every path", "[kernels]") {
+  const int64_t pixel_bytes = GENERATE(1, 3, 4);
+  const int64_t taps = GENERATE(1, 4, 7, 9);
+  constexpr int64_t kRowBytes = 75;
+  Random random(4);
+  const Tensor image = random.bytes({taps * kRowBytes}, Encoding::uint8(1, 0));
+  std::vector<int32_t> weights(round_up(taps, simd::kFilterStep));
+  std::generate_n(weights.begin(), taps, [&] { return random.between(0, (1 << simd::kFilterBits) / taps); });
+  const simd::Filter filter{2, taps, weights.data()};
+  const auto filtered = [&](int64_t first, int64_t stride) {
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap)
+      sum += image.data<uint8_t>()[first + tap * stride] * static_cast<double>(weights[tap]);
+    return static_cast<uint8_t>(std::lround(sum / (1 << simd::kFilterBits)));
+  };
+  for (const simd::Routines* path : simd::available()) {
+    INFO(path->name);
+    std::vector<uint8_t> out(kRowBytes);
+    path->filter_across(image.data<uint8_t>(), pixel_bytes, &filter, 1, out.data());
+    for (int64_t c = 0; c < pixel_bytes; ++c) CHECK(out[c] == filtered(filter.first * pixel_bytes + c, pixel_bytes));
+    path->filter_down(image.data<uint8_t>(), kRowBytes, filter, out.data());
+    for (int64_t at = 0; at < kRowBytes; ++at) CHECK(out[at] == filtered(at, kRowBytes));
+  }
 }
 
 }  // namespace
