@@ -1,4 +1,8 @@
-"""Latency beside ONNX Runtime and OpenVINO. Each cell is our time over the peer's, so below 1 we are faster."""
+"""Latency beside ONNX Runtime and OpenVINO. Each cell is our time over the peer's, so below 1 we are faster.
+
+To time the AVX2 path on a newer CPU, set OMFORGE_SIMD=avx2 and ONEDNN_MAX_CPU_ISA=AVX2. ONNX Runtime has no such
+switch, so only the columns for OpenVINO are then on equal terms.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +59,7 @@ def main() -> None:
     )
     for model in models(suite_parser(__doc__).parse_args()):
         sample = next(model.samples("eval"))
-        int8, in_float = model.to_int8()[0], model.convert("float")[0]
+        int8, in_float = model.to_int8("--calib-method=minmax")[0], model.convert("float")[0]
         both = [model.onnx, model.peer_to_int8("MinMax")[0]]
         table.append(
             [
