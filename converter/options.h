@@ -92,6 +92,7 @@ struct ConvertOptions {
   QuantMode quant = QuantMode::kNone;
   std::optional<RangeRule> calib_method;  ///< Unset for the whole recipe, which flags call "auto".
   std::vector<std::string> keep_float;    ///< Globs.
+  std::optional<double> max_float_share;  ///< See RecipeBudget.
   std::string quant_params;
   PruneOptions prune;
 

@@ -101,6 +101,12 @@ Json json_of(const Partition& partition) {
 Json json_of(const RecipeStep& step) {
   return {{"step", step.name}, {"cosine", step.cosine}, {"float_share", step.float_share}, {"kept", step.kept}};
 }
+Json json_of(const FloatShares& shares) {
+  return {{"chosen", shares.chosen},
+          {"guarded", shares.guarded},
+          {"ruled_out", shares.ruled_out},
+          {"no_int8_form", shares.no_int8_form}};
+}
 Json json_of(const GateResult& gate) {
   return {{"flag", gate.flag}, {"passed", gate.passed}, {"verdict", gate.verdict}};
 }
@@ -174,7 +180,9 @@ Json json_of(const Report& report) {
        {{"method", report.calibration.method},
         {"samples", report.calibration.samples},
         {"held_back_samples", report.calibration.held_back_samples},
-        {"recipe", json_list(report.calibration.recipe)}}},
+        {"recipe", json_list(report.calibration.recipe)},
+        {"float_shares", json_of(report.calibration.float_shares)},
+        {"budget_ended_search", report.calibration.budget_ended_search}}},
       {"pruning", report.pruning ? json_of(*report.pruning) : Json()},
       {"partitions", json_list(shape.partitions)},
       {"traced_samples", report.traced_samples},

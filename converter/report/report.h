@@ -65,6 +65,8 @@ struct CalibrationReport {
   size_t samples = 0;
   size_t held_back_samples = 0;  ///< Those of them on which the recipe was judged, if it could spare any.
   std::vector<RecipeStep> recipe;
+  FloatShares float_shares;          ///< At the calibrated shape.
+  bool budget_ended_search = false;  ///< The recipe would have left more in float, but for --max-float-share.
 };
 
 struct PruningReport {

@@ -70,6 +70,12 @@ std::string placement_rows(const Report& report) {
   return in_float.empty() ? text : text + row("In float", some_of(in_float));
 }
 
+std::string budget_row(const CalibrationReport& calibration) {
+  if (!calibration.budget_ended_search) return "";
+  return row("Budget", cat("the search ended with ", percent(calibration.float_shares.chosen),
+                           " in float by choice; a higher --max-float-share would be more accurate"));
+}
+
 /// What meeting the gate cost, if the recipe had to search for it.
 std::string search_row(const std::vector<RecipeStep>& recipe) {
   const auto is_search = [](const RecipeStep& step) { return step.name.starts_with(kGateSearchStep); };
@@ -84,7 +90,8 @@ std::string search_row(const std::vector<RecipeStep>& recipe) {
     }
   }
   if (before == nullptr || after == nullptr) return "";
-  return row("Search", cat("--min-cosine took the share in float from ", percent(before->float_share), " to ",
+  const std::string flags = after->name.substr(std::string_view(kGateSearchStep).size());
+  return row("Search", cat(flags, " took the share in float from ", percent(before->float_share), " to ",
                            percent(after->float_share)));
 }
 
@@ -112,7 +119,7 @@ std::string output_lines(const AccuracyReport& accuracy) {
 std::string to_summary(const Report& report) {
   std::string text = line(cat(report.source.file_name, " -> ", report.container));
   text += task_rows(report) + target_row(report) + file_row(report) + row("Memory", describe_memory(report.facts));
-  text += placement_rows(report) + search_row(report.calibration.recipe);
+  text += placement_rows(report) + search_row(report.calibration.recipe) + budget_row(report.calibration);
 
   text += cat("\nAgainst ", report.accuracy.reference, ", on ", describe_samples(report.accuracy), ":\n");
   text += output_lines(report.accuracy);

@@ -59,7 +59,9 @@ PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, con
     const QuantPlan plan =
         plan_from_file(*saved, options.quant_params, graph, constraints, own.calibration, host, warnings);
     return {.plan = plan,
-            .report = {.method = "parameter file", .samples = own.calibration.size()},
+            .report = {.method = "parameter file",
+                       .samples = own.calibration.size(),
+                       .float_shares = float_shares(graph, plan)},
             .used_reported_samples = reports_on_calibration};
   }
 
@@ -75,17 +77,21 @@ PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, con
                 .max_metric_drop = gates.max_metric_drop},
       .gate_samples = own.reported.empty() ? own.calibration : own.reported,
       .max_bytes = gates.max_size,
-      .file_bytes = container_size};
+      .file_bytes = container_size,
+      .budget = {.max_float_share = options.max_float_share}};
   Quantization found = plan_quantization(graph, model.calibrated().statistics, own.calibration, goals, host.workers);
   if (!found.skipped.empty()) {
     warnings.add(cat(found.skipped.size(), " calibration sample(s), such as ", found.skipped.name(0),
                      ", drive a layer far beyond its usual range; clipping them measured better than covering them"));
   }
+  const FloatShares in_float = float_shares(graph, found.plan);
   return {.plan = std::move(found.plan),
           .report = {.method = name_in(kCalibrationMethods, options.calib_method),
                      .samples = own.calibration.size(),
                      .held_back_samples = found.held_back_samples,
-                     .recipe = std::move(found.steps)},
+                     .recipe = std::move(found.steps),
+                     .float_shares = in_float,
+                     .budget_ended_search = found.budget_ended_search},
           .used_reported_samples = reports_on_calibration || found.used_gate_samples};
 }
 
