@@ -103,7 +103,8 @@ Bytes read_file_part(int descriptor, uint64_t offset, uint64_t size) {
   void* mapping = ::mmap(nullptr, lead + size, PROT_READ, MAP_PRIVATE, descriptor, static_cast<off_t>(offset - lead));
   if (mapping == MAP_FAILED && errno == ENOMEM) throw std::bad_alloc();
   if (mapping == MAP_FAILED) fail_with_errno("map descriptor", cat(descriptor));
-  return {{static_cast<const uint8_t*>(mapping) + lead, [=](const uint8_t*) { ::munmap(mapping, lead + size); }}, size};
+  return {{static_cast<const uint8_t*>(mapping) + lead, [=](const uint8_t*) { ::munmap(mapping, lead + size); }},
+          static_cast<size_t>(size)};
 }
 
 FolderLock::FolderLock(const std::string& folder) {
