@@ -265,6 +265,16 @@ class TensorLossBuilder {
   double passes_;
 };
 
+/// The chance that an input goes beyond all of n samples is about 1 / n, so the fewer there are, the more room is
+/// worth.
+double share_for_room(size_t samples) {
+  constexpr double kShareWithManySamples = 0.05;
+  constexpr double kManySamples = 24;
+  constexpr double kLargestShare = 0.2;
+  const double share = kShareWithManySamples * kManySamples / static_cast<double>(samples);
+  return std::clamp(share, kShareWithManySamples, kLargestShare);
+}
+
 size_t samples_for_profile(const Graph& graph) {
   // In multiply-accumulates of the forward runs: some seconds on one core.
   constexpr double kEffortBudget = 5e10;
@@ -297,7 +307,7 @@ SensitivityProfile measure_profile(const Graph& graph, const Statistics& statist
     }
   }
 
-  SensitivityProfile profile;
+  SensitivityProfile profile{.share_for_room = share_for_room(used.size())};
   std::map<ValueId, Evidence> evidence;
   BackwardPass backward(Logits(graph).added_to(graph), workers);
   workers.in_order("measuring sensitivity", passes, [&](size_t pass, int thread) {

@@ -24,6 +24,9 @@ struct LayerSensitivity {
 struct SensitivityProfile {
   std::map<std::string, TensorLoss> tensors;  ///< Those that bring values into a quantization group.
   std::map<std::string, LayerSensitivity> layers;
+  /// Predictions know only what the samples showed. This share of the loss from rounding, split evenly among the
+  /// groups, is given up for room beyond that: once for quiet channels, and once for whole ranges.
+  double share_for_room = 0;
 };
 
 /// `statistics` are the graph's own on `samples`.

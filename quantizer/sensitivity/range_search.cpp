@@ -122,7 +122,7 @@ std::vector<Range> choose_ranges(const std::vector<QuantizationGroup>& groups, c
   }
   for (size_t index = 0; index < groups.size(); ++index) {
     if (channels[index].empty()) continue;
-    const Range wider = insured(ranges[index], channels[index], kShareOfLossSpentOnRoom * total / count);
+    const Range wider = insured(ranges[index], channels[index], profile.share_for_room * total / count);
     ranges[index] = within_hard_limits(wider, groups[index].observed, channels[index]);
   }
   return ranges;

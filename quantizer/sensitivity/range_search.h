@@ -34,10 +34,6 @@ double predicted_loss(const std::vector<ScaledChannel>& channels, const Range& r
 /// matter, or wider, where other inputs will go further and finer steps would gain little.
 Range range_of_least_loss(const std::vector<ScaledChannel>& channels);
 
-/// Predictions know only what the samples showed. This share of the loss from rounding, split evenly among the groups,
-/// is given up for room beyond that: once for quiet channels, and once for whole ranges.
-constexpr double kShareOfLossSpentOnRoom = 0.05;
-
 /// A range for each group that needs one: that of the least loss, with room to spare where that costs little. A group
 /// that the profile does not know keeps the range that was observed.
 std::vector<Range> choose_ranges(const std::vector<QuantizationGroup>& groups, const std::vector<std::string>& names,

@@ -210,7 +210,7 @@ class ScaleSearch {
     // The second round already changes little.
     constexpr int kRounds = 3;
     add_groups(profile);
-    insure_quiet_channels();
+    insure_quiet_channels(profile.share_for_room);
     const Gains limits = gain_limits();
     for (int round = 0; round < kRounds; ++round) {
       if (round > 0) {
@@ -272,11 +272,11 @@ class ScaleSearch {
 
   /// Every group may spend the same. Most matter so little that this buys them a lot of room, and the sensitive ones
   /// keep nearly all their precision.
-  void insure_quiet_channels() {
+  void insure_quiet_channels(double share_of_loss) {
     double total = 0;
     for (const auto& group : scales_) total += group->rounding_loss();
     for (auto& group : scales_)
-      group->insure_quiet_channels(kShareOfLossSpentOnRoom * total / static_cast<double>(scales_.size()));
+      group->insure_quiet_channels(share_of_loss * total / static_cast<double>(scales_.size()));
   }
 
   /// Per class, the largest gain that all its tensors can take, quantized or not.
