@@ -18,8 +18,8 @@ LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 PEER_SETUPS = [("MinMax",), ("Percentile",), ("MinMax", *LAYERS), ("Percentile", *LAYERS)]
 STEPS = [
     "minmax",
-    "range rule",
     "equalization",
+    "range rule",
     "outlying samples",
     "weight rounding",
     "mixed precision",
@@ -79,13 +79,14 @@ def step_cell(step: dict[str, Any] | None) -> str:
 def main() -> None:
     parser = suite_parser(__doc__)
     parser.add_argument("--no-peer", action="store_true", help="skip ONNX Runtime's quantizer")
+    parser.add_argument("--max-float-share", default="0", help="ours; the default, 0, is what the peer has")
     args = parser.parse_args()
     recipes = {}
     heading("Model", "Samples", "Float", "INT8", *([] if args.no_peer else ["ONNX Runtime INT8"]), "In INT8", "Size")
     for model in models(args):
         expected = run_peer(model, model.onnx)
         in_float = score(run_ours(model, model.convert("float")[0]), expected)
-        container, report, _ = model.to_int8("--soc=npu310")
+        container, report, _ = model.to_int8("--soc=npu310", f"--max-float-share={args.max_float_share}")
         peer = [] if args.no_peer else [max(peer_scores(model, expected), key=lambda s: s.cosine, default="fails")]
         row(
             model.folder.name,
