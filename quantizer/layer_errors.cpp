@@ -37,6 +37,10 @@ class SideBySideGraph {
     std::map<std::string, size_t> exact_positions;
     for (size_t index = 0; index < exact.nodes.size(); ++index) exact_positions[exact.nodes[index].name] = index;
     for (const Port& port : quantized.inputs) copies_[port.tensor] = port.tensor;
+    for (State state : exact.states) {
+      copies_[state.input] = state.output = state.input;  // Each sample stands alone, so nothing needs carrying.
+      graph_.states.push_back(state);
+    }
 
     size_t exact_nodes_added = 0;
     for (Node node : quantized.nodes) {
