@@ -12,6 +12,9 @@ struct Streams {
   bool interactive = false;
 };
 
+/// How long the rest of a pass takes at the pace so far: ", 12 s left". Empty while that says too little.
+std::string time_left(std::chrono::duration<double> elapsed, size_t done, size_t remaining);
+
 /// Prints around a progress line, which only a terminal gets.
 class Terminal {
  public:
@@ -27,6 +30,10 @@ class Terminal {
   void clear_progress();
 
   Streams streams_;
+  // The pass that progress() last heard of, and where it stood when it first did.
+  std::string pass_;
+  size_t first_done_ = 0;
+  std::chrono::steady_clock::time_point pass_start_;
   bool showing_progress_ = false;
   std::chrono::steady_clock::time_point last_drawn_ = std::chrono::steady_clock::now();
 };

@@ -90,5 +90,13 @@ TEST_CASE("Progress shows on a terminal and not in a log", "[cli]") {
   CHECK((text.str().find("calibrating 1/4") != std::string::npos) == interactive);
 }
 
+TEST_CASE("The time left follows from the pace so far", "[cli]") {
+  using std::chrono::seconds;
+  CHECK(time_left(seconds(4), 10, 30) == ", 12 s left");
+  CHECK(time_left(seconds(60), 1, 5) == ", 5 min left");
+  CHECK(time_left(seconds(0), 10, 30).empty());
+  CHECK(time_left(seconds(4), 0, 30).empty());
+}
+
 }  // namespace
 }  // namespace omf::test
