@@ -117,9 +117,7 @@ struct MatrixProducts {
       }
       OMF_UNROLL for (int c = 0; c < kChannelPairs; ++c, packed += sizeof(Ints)) {
         const int8x16_t weights = vld1q_s8(packed);
-        OMF_UNROLL for (int p = 0; p < kRowPairs; ++p) {
-          asm("usmmla %0.4s, %1.16b, %2.16b" : "+w"(blocks[p][c]) : "w"(pairs[p]), "w"(weights));
-        }
+        OMF_UNROLL for (int p = 0; p < kRowPairs; ++p) { multiply_add(blocks[p][c], pairs[p], weights); }
       }
     };
     for (int64_t left = panel.steps / 2; left > 0; --left) {
@@ -138,6 +136,9 @@ struct MatrixProducts {
   }
 
  private:
+  static HWY_INLINE void multiply_add(int32x4_t& block, uint8x16_t rows, int8x16_t weights) {
+    asm("usmmla %0.4s, %1.16b, %2.16b" : "+w"(block) : "w"(rows), "w"(weights));
+  }
   static HWY_INLINE int32x4_t low_halves(int32x4_t a, int32x4_t b) {
     return vreinterpretq_s32_s64(vzip1q_s64(vreinterpretq_s64_s32(a), vreinterpretq_s64_s32(b)));
   }
@@ -175,19 +176,16 @@ struct WideningProducts {
       }
       each_vector<4, kVectors / kTogether>([&](int turn, int part) OMF_INLINE {
         int16x8_t products[kTogether][kRows];
-        each_vector<kTogether, kRows>([&](int v, int r) OMF_INLINE {
-          asm volatile("smull %0.8h, %1.8b, %2.8b" : "=w"(products[v][r]) : "w"(inputs[r]), "w"(weights[v]));
-        });
-        each_vector<both_halves ? kTogether : 0, kRows>([&](int v, int r) OMF_INLINE {
-          asm volatile("smlal2 %0.8h, %1.16b, %2.16b" : "+w"(products[v][r]) : "w"(inputs[r]), "w"(weights[v]));
-        });
+        each_vector<kTogether, kRows>([&](int v, int r)
+                                          OMF_INLINE { multiply_low(products[v][r], inputs[r], weights[v]); });
+        each_vector<both_halves ? kTogether : 0, kRows>(
+            [&](int v, int r) OMF_INLINE { multiply_add_high(products[v][r], inputs[r], weights[v]); });
         load_weights();
         if ((part + 1) * kTogether == kVectors && turn < 3) {
           OMF_UNROLL for (int8x16_t& input : inputs) input = in_order(shuffle(input, turn));
         }
-        each_vector<kTogether, kRows>([&](int v, int r) OMF_INLINE {
-          asm volatile("sadalp %0.4s, %1.8h" : "+w"(sums[r][part * kTogether + v].raw) : "w"(products[v][r]));
-        });
+        each_vector<kTogether, kRows>([&](int v, int r)
+                                          OMF_INLINE { add_pairs(sums[r][part * kTogether + v].raw, products[v][r]); });
       });
     };
 
@@ -198,6 +196,16 @@ struct WideningProducts {
   }
 
  private:
+  static HWY_INLINE void multiply_low(int16x8_t& products, int8x16_t inputs, int8x16_t weights) {
+    asm volatile("smull %0.8h, %1.8b, %2.8b" : "=w"(products) : "w"(inputs), "w"(weights));
+  }
+  static HWY_INLINE void multiply_add_high(int16x8_t& products, int8x16_t inputs, int8x16_t weights) {
+    asm volatile("smlal2 %0.8h, %1.16b, %2.16b" : "+w"(products) : "w"(inputs), "w"(weights));
+  }
+  static HWY_INLINE void add_pairs(int32x4_t& sums, int16x8_t products) {
+    asm volatile("sadalp %0.4s, %1.8h" : "+w"(sums) : "w"(products));
+  }
+
   /// From one of kShuffles to the next.
   static HWY_INLINE int8x16_t shuffle(int8x16_t pairs, int turn) {
     if (turn == 1) return vreinterpretq_s8_s32(vrev64q_s32(vreinterpretq_s32_s8(pairs)));
