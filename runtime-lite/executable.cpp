@@ -4,6 +4,7 @@
 #include <map>
 
 #include "format/packed_operands.h"
+#include "runtime-lite/backends/cpu/winograd.h"
 
 namespace omf {
 namespace {
@@ -18,11 +19,20 @@ struct HeldConstant {
 /// By the address of their bytes, which programs share.
 using HeldConstants = std::map<const void*, HeldConstant>;
 
+/// The size of the copy that the CPU makes of an operand which it does not read packed.
+int64_t prepared_bytes_of(const Program& program, const Operation& operation, size_t operand) {
+  const TensorType& type = program.type(operation.inputs[operand]);
+  if (program.is_integer_layer(operation)) return type.bytes();
+  const bool is_transformed = as_layer(operation.op) != nullptr && operand == Layer::kWeights &&
+                              suits_winograd(layer_geometry(operation.op, program.operands(operation)),
+                                             program.type(operation.inputs[Layer::kInput]));
+  return is_transformed ? winograd_weight_bytes(type.decoded().bytes()) : type.decoded().bytes();
+}
+
 HeldConstants held_constants(const std::vector<Program>& programs) {
   HeldConstants constants;
   for (const Program& program : programs) {
     for (const Operation& operation : program.operations) {
-      const bool as_stored = program.is_integer_layer(operation);
       for (size_t operand = 0; operand < operation.inputs.size(); ++operand) {
         const TensorId id = operation.inputs[operand];
         if (id == kAbsent || !program.tensors[id].constant) continue;
@@ -32,7 +42,7 @@ HeldConstants held_constants(const std::vector<Program>& programs) {
         if (reads_packed(operation.op, operand, type)) {
           held.is_read_packed = true;
         } else {
-          held.prepared_bytes = std::max(held.prepared_bytes, (as_stored ? type : type.decoded()).bytes());
+          held.prepared_bytes = std::max(held.prepared_bytes, prepared_bytes_of(program, operation, operand));
         }
       }
     }

@@ -5,6 +5,7 @@
 #include "helpers/naive.h"
 #include "helpers/single_op.h"
 #include "helpers/tensors.h"
+#include "runtime-lite/executable.h"
 
 namespace omf::test {
 namespace {
@@ -106,6 +107,18 @@ TEST_CASE("Convolutions that suit Winograd's method match the naive loop", "[ker
   const int64_t inputs = random.pick({16, 19});
   const Shape input{random.between(1, 2), random.between(11, 14), random.between(11, 22), inputs};
   check_layer(random, Conv2d{{{}, window(), window()}}, input, {random.pick({16, 21, 44, 72}), 3, 3, inputs});
+}
+
+TEST_CASE("The memory of a loaded model counts Winograd's larger weights", "[kernels]") {
+  Random random(1);
+  const int64_t stride = GENERATE(1, 2);
+  const Window window{3, stride, 1, 1, 1};
+  Model model;
+  model.programs.push_back(
+      single_op_program(Conv2d{{{}, window, window}},
+                        {random.floats({1, 24, 24, 16}), random.floats({16, 3, 3, 16}), random.floats({16})}, {}, 1));
+  const int64_t floats_per_window = stride == 1 ? 4 * 4 : 3 * 3;
+  CHECK(loaded_weight_bytes(model) == 4 * (16 * 16 * floats_per_window + 16));
 }
 
 TEST_CASE("Every shortcut of the INT8 epilogue matches the naive loop, in tiles of every shape", "[kernels]") {

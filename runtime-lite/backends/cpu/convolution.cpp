@@ -163,7 +163,7 @@ Kernel make_layer_kernel(const Layer& op, const KernelSetup& setup) {
     return make_grouped_layer_kernel(op, geometry, setup);
   }
   if (geometry.depthwise()) return make_depthwise_kernel(op, geometry, setup);
-  if (suits_winograd(geometry, setup)) return make_winograd_kernel(op, geometry, setup);
+  if (suits_winograd(geometry, setup.input(Layer::kInput))) return make_winograd_kernel(op, geometry, setup);
   std::vector<Phase> phases;
   int64_t scratch_bytes = 0;
   for (Patches& patches : Patches::of(geometry)) {

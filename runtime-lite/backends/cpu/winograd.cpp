@@ -182,7 +182,7 @@ class WinogradKernel {
 
 }  // namespace
 
-bool suits_winograd(const LayerGeometry& geometry, const KernelSetup& setup) {
+bool suits_winograd(const LayerGeometry& geometry, const TensorType& input) {
   // The savings grow with the product of the channel counts, and the transforms with their sum.
   constexpr int64_t kLeastChannels = 16;
   // The weights grow by 16/9. With fewer tiles than this, reading them takes longer than the products do.
@@ -192,7 +192,7 @@ bool suits_winograd(const LayerGeometry& geometry, const KernelSetup& setup) {
   };
   const bool dense_3x3 =
       is_plain_3(geometry.rows) && is_plain_3(geometry.cols) && geometry.groups == 1 && !geometry.transposed;
-  return dense_3x3 && !setup.input(Layer::kInput).is_quantized() && winograd_tiles(geometry) >= kLeastTiles &&
+  return dense_3x3 && !input.is_quantized() && winograd_tiles(geometry) >= kLeastTiles &&
          std::min(geometry.in_channels, geometry.out_channels) >= kLeastChannels &&
          std::min(geometry.out_height, geometry.out_width) > 1;
 }
