@@ -25,7 +25,7 @@ def onnx_pair(model: Model, in_float: bool) -> Pair:
         ours, theirs = model.convert("float")[0], Path(shutil.copy(model.onnx, model.scratch))
     else:
         ours, theirs = model.to_int8("--calib-method=minmax")[0], model.peer_to_int8("MinMax")[0]
-    np.savez(f"{theirs}.npz", **next(model.samples("calib")))
+    np.savez(f"{theirs}.npz", **next(model.samples("calib")))  # type: ignore[arg-type]
     return ours, theirs
 
 

@@ -28,23 +28,10 @@ ValueId pack(Builder& b, const SourceOperator& op) {
   return b.concat(parts, axis);
 }
 
-std::vector<ValueId> cut_into(Builder& b, ValueId x, int64_t axis, const Shape& sizes) {
-  const int64_t length = b.shape(x)[axis];
-  std::vector<ValueId> parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    require(size >= 0 && size <= length - start, "the parts do not fit an axis of ", length);
-    parts.push_back(b.slice(x, axis, start, size));
-    start += size;
-  }
-  require(start == length, "the parts do not add up to an axis of ", length);
-  return parts;
-}
-
 Results unpack(Builder& b, const SourceOperator& op) {
   const ValueId x = op[0];
   const int64_t axis = resolve_axis(op.options(&schema::Operator::options_as_Unpack).axis(), b.rank(x));
-  std::vector<ValueId> parts = cut_into(b, x, axis, Shape(op.output_tensors.size(), 1));
+  std::vector<ValueId> parts = split_into(b, x, axis, Shape(op.output_tensors.size(), 1));
   for (ValueId& part : parts) part = erase_axes(b, part, {axis});
   return parts;
 }
@@ -53,7 +40,7 @@ Results split_evenly(Builder& b, const SourceOperator& op) {
   const ValueId x = op[1];
   const int64_t axis = resolve_axis(op.integer(0), b.rank(x));
   const int64_t count = std::ssize(op.output_tensors);
-  return cut_into(b, x, axis, Shape(count, b.shape(x)[axis] / count));
+  return split_into(b, x, axis, Shape(count, b.shape(x)[axis] / count));
 }
 
 /// A size of -1 takes what the others leave.
@@ -64,7 +51,7 @@ Results split_by_sizes(Builder& b, const SourceOperator& op) {
   int64_t rest = b.shape(x)[axis];
   for (const int64_t size : sizes) rest -= std::clamp<int64_t>(size, 0, limits::kDimension);
   std::ranges::replace(sizes, -1, rest);
-  return cut_into(b, x, axis, sizes);
+  return split_into(b, x, axis, sizes);
 }
 
 /// index_ramp() for a count that the file chooses.
