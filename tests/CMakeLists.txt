@@ -53,6 +53,7 @@ endforeach()
 # These only call the product, so building them would take far longer than running them.
 target_compile_options(tool_tests PRIVATE -O0 $<$<BOOL:${OMFORGE_FUZZ}>:-fno-sanitize=undefined>)
 target_link_libraries(tool_tests PRIVATE omforge_cli onnx onnx_proto nlohmann_json::nlohmann_json)
+target_include_directories(tool_tests PRIVATE ${PROJECT_SOURCE_DIR}/runtime-lite/include)
 target_compile_definitions(tool_tests PRIVATE
   OMFORGE_COMMAND="$<TARGET_FILE:omforge>" NNRT_STAND_IN="$<TARGET_FILE:neural_network_runtime>"
   CMAKE_COMMAND="${CMAKE_COMMAND}" OMFORGE_BUILD_DIR="${PROJECT_BINARY_DIR}"
