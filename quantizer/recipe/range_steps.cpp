@@ -1,5 +1,6 @@
 // The steps that choose ranges and equalization. Each makes a whole new plan, so they come first.
 
+#include <algorithm>
 #include <cmath>
 
 #include "calibration/statistics/outliers.h"
@@ -103,6 +104,33 @@ std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, 
   const bool is_clearly_better = overall_loss(proposal.candidate) < kClearlyLessLoss * overall_loss(best);
   proposal.keep = is_clearly_better ? Keep::kAlways : Keep::kNever;
   return proposal;
+}
+
+/// The held-back samples have done their choosing by now. Where samples are few, they hold much of what is known about
+/// how far values go, so the ranges are fitted once more, to all. Gains, weights and float layers stay.
+std::optional<Proposal> propose_ranges_from_all_samples(const RecipeContext& context, const Candidate& best) {
+  // With more, the held-back ones seldom go further than all others, and the step is not worth its time.
+  constexpr size_t kEnoughSamples = 48;
+  const bool has_predicted_ranges =
+      std::ranges::any_of(best.plan.tensors, [](const auto& entry) { return entry.second.rule == kLeastLossRule; });
+  const bool falls_short = best.loss.worst > context.options.budget.target_loss;
+  const bool lacks_samples = !context.samples.held_back.empty() && best.fitting.size() < kEnoughSamples;
+  if (!has_predicted_ranges || !falls_short || !lacks_samples) return std::nullopt;
+
+  const FittingSamples all(context.calibration.without(best.skipped));
+  Candidate informed = best;
+  informed.profile = std::make_shared<SensitivityProfile>(
+      measure_profile(context.graph, collect_statistics(context.graph, all, context.workers), all, context.workers));
+  const QuantPlan refitted = with_ranges_of_least_loss(context, informed).plan;
+
+  Candidate changed = best;
+  for (auto& [name, tensor] : changed.plan.tensors) {
+    if (const TensorPlan* found = refitted.find_tensor(name)) tensor.range = found->range;
+  }
+  // A weight's scale must leave room for the bias, which is in units of the input's step.
+  for (auto& [name, layer] : changed.plan.layers) layer.weights = {};
+  fit_again(context, changed);
+  return Proposal{.candidate = std::move(changed), .keep = Keep::kAlways};
 }
 
 }  // namespace omf

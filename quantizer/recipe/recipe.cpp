@@ -27,6 +27,7 @@ std::vector<Step> recipe_steps(const AccuracyGates& gates) {
       {.name = "mixed precision", .propose = propose_mixed_precision, .follow_ups = {rounding}},
       {.name = "rescue", .propose = propose_rescue, .only_lowers_loss = false},
       bias,
+      {.name = "ranges from all samples", .propose = propose_ranges_from_all_samples},
       // Coarse weights gain far more from both than fine ones did. Either can make the file a little larger again.
       {.name = size.name, .propose = size.propose, .only_lowers_loss = false, .follow_ups = {rounding, bias, size}},
       {.name = kGateSearchStep + join(gates.flags()), .propose = propose_meeting_the_gate, .only_lowers_loss = false},

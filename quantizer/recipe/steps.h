@@ -60,7 +60,8 @@ struct Proposal {
 using Propose = std::optional<Proposal>(const RecipeContext& context, const Candidate& best);
 
 // range_steps.cpp
-Propose propose_minmax_ranges, propose_range_rule, propose_equalization, propose_skipping_outliers;
+Propose propose_minmax_ranges, propose_range_rule, propose_equalization, propose_skipping_outliers,
+    propose_ranges_from_all_samples;
 // weight_steps.cpp
 Propose propose_compensated_rounding, propose_bias_correction;
 // precision_steps.cpp
