@@ -14,6 +14,12 @@ namespace {
 /// What the parameter file says of a range that was chosen by its predicted loss.
 constexpr const char* kLeastLossRule = "least loss";
 
+/// Whether so many are held back that a hard one is likely among them, and they can tell how much room ranges need.
+bool can_judge_room(const HeldBackSamples& held_back) {
+  constexpr size_t kFewest = 8;
+  return held_back.size() >= kFewest;
+}
+
 Candidate with_plan(Candidate candidate, QuantPlan plan) {
   candidate.plan = std::move(plan);
   candidate.plan.skips_outliers = !candidate.skipped.empty();
@@ -74,6 +80,16 @@ std::optional<Proposal> propose_equalization(const RecipeContext& context, const
   return Proposal{.candidate = equalized(context, changed, best.analysis->original_statistics())};
 }
 
+/// Room for values beyond the samples costs resolution, and how much of it is needed depends on the model.
+std::optional<Proposal> propose_tighter_ranges(const RecipeContext& context, const Candidate& best) {
+  const bool falls_short = best.loss.worst > context.options.budget.target_loss;
+  if (!falls_short || best.profile == nullptr || !can_judge_room(context.samples.held_back)) return std::nullopt;
+  const Candidate bold{.fitting = best.fitting,
+                       .skipped = best.skipped,
+                       .profile = std::make_shared<SensitivityProfile>(best.profile->without_caution())};
+  return Proposal{.candidate = equalized(context, bold, best.analysis->original_statistics())};
+}
+
 /// Leaves the outliers out of all fitting, if the other samples gain clearly more by that than they lose.
 std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, const Candidate& best) {
   // Clipping real inputs is a risk that a small gain is not worth.
@@ -109,12 +125,10 @@ std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, 
 /// The held-back samples have done their choosing by now. Where samples are few, they hold much of what is known about
 /// how far values go, so the ranges are fitted once more, to all. Gains, weights and float layers stay.
 std::optional<Proposal> propose_ranges_from_all_samples(const RecipeContext& context, const Candidate& best) {
-  // With more, the held-back ones seldom go further than all others, and the step is not worth its time.
-  constexpr size_t kEnoughSamples = 48;
   const bool has_predicted_ranges =
       std::ranges::any_of(best.plan.tensors, [](const auto& entry) { return entry.second.rule == kLeastLossRule; });
   const bool falls_short = best.loss.worst > context.options.budget.target_loss;
-  const bool lacks_samples = !context.samples.held_back.empty() && best.fitting.size() < kEnoughSamples;
+  const bool lacks_samples = !context.samples.held_back.empty() && !can_judge_room(context.samples.held_back);
   if (!has_predicted_ranges || !falls_short || !lacks_samples) return std::nullopt;
 
   const FittingSamples all(context.calibration.without(best.skipped));

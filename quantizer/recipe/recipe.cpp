@@ -22,6 +22,7 @@ std::vector<Step> recipe_steps(const AccuracyGates& gates) {
       {.name = "equalization", .propose = propose_equalization},
       {.name = "range rule", .propose = propose_range_rule},
       {.name = "outlying samples", .propose = propose_skipping_outliers},
+      {.name = "tighter ranges", .propose = propose_tighter_ranges},
       rounding,
       // What rounding gains may have been hidden behind the layers that are now in float.
       {.name = "mixed precision", .propose = propose_mixed_precision, .follow_ups = {rounding}},
@@ -72,7 +73,7 @@ class Driver {
     }
     // These hold whatever the plan, and a later step may want them again.
     if (candidate.analysis == best_.analysis) best_.rounding = candidate.rounding;
-    if (candidate.skipped.size() == best_.skipped.size()) best_.profile = candidate.profile;
+    if (best_.profile == nullptr && candidate.skipped.size() == best_.skipped.size()) best_.profile = candidate.profile;
     best_.budget_ended_search = candidate.budget_ended_search;
   }
 

@@ -61,7 +61,7 @@ using Propose = std::optional<Proposal>(const RecipeContext& context, const Cand
 
 // range_steps.cpp
 Propose propose_minmax_ranges, propose_range_rule, propose_equalization, propose_skipping_outliers,
-    propose_ranges_from_all_samples;
+    propose_tighter_ranges, propose_ranges_from_all_samples;
 // weight_steps.cpp
 Propose propose_compensated_rounding, propose_bias_correction;
 // precision_steps.cpp

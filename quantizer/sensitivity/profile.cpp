@@ -162,6 +162,9 @@ Evidence evidence_of(const Tensor& values, const Tensor& gradient, const TensorS
           .highs = std::move(peaks.high)};
 }
 
+/// A strong feature is clipped in many channels and layers at once, and those errors all point the same way.
+constexpr double kClippedTogether = 3;
+
 /// `peaks` are the distances that the samples reach, largest first.
 float tail_of(const std::vector<float>& peaks) {
   // The most extreme quarter of the samples is enough for a mean, and still part of the tail.
@@ -237,8 +240,6 @@ class TensorLossBuilder {
 
     // The gradient of the few largest values is mostly chance, so the farthest also counts with the average one.
     const double per_element = channel.sensitivity / rows_ / static_cast<double>(peaks.size());
-    // A strong feature is clipped in many channels and layers at once, and those errors all point the same way.
-    constexpr double kClippedTogether = 3;
     const std::vector<float>& losses = of_high_end ? evidence_.above : evidence_.below;
     for (int knot = kIntervals - 1; knot >= 0; --knot) {
       const double excess = (result.farthest - result.nearest) * static_cast<float>(kIntervals - knot) / kIntervals;
@@ -285,6 +286,21 @@ size_t samples_for_profile(const Graph& graph) {
 }
 
 }  // namespace
+
+SensitivityProfile SensitivityProfile::without_caution() const {
+  // Not zero, which marks a hard limit.
+  constexpr float kShareOfTail = 1.0F / 3;
+  SensitivityProfile bold = *this;
+  for (auto& [name, tensor] : bold.tensors) {
+    for (ChannelLoss& channel : tensor) {
+      for (ClippingCurve* curve : {&channel.below, &channel.above}) {
+        curve->tail *= kShareOfTail;
+        for (float& root : curve->roots) root /= static_cast<float>(std::sqrt(kClippedTogether));
+      }
+    }
+  }
+  return bold;
+}
 
 SensitivityProfile measure_profile(const Graph& graph, const Statistics& statistics, const FittingSamples& samples,
                                    const Workers& workers) {

@@ -27,6 +27,10 @@ struct SensitivityProfile {
   /// Predictions know only what the samples showed. This share of the loss from rounding, split evenly among the
   /// groups, is given up for room beyond that: once for quiet channels, and once for whole ranges.
   double share_for_room = 0;
+
+  /// The prediction for a model whose inputs go little further than the samples do, and whose clipping errors are
+  /// independent. It leads to tighter ranges.
+  SensitivityProfile without_caution() const;
 };
 
 /// `statistics` are the graph's own on `samples`.
