@@ -199,7 +199,7 @@ TEST_CASE("Another kind of file is recognized, with the way forward", "[import]"
   const auto [name, content, advice] = GENERATE(table<std::string, std::string, std::string>({
       {"m.onnx", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
       {"m.pt", "PK\x03\x04 archive/data.pkl", "torch.onnx.export"},
-      {"m.tflite", "\x1C...TFL3....", "tf2onnx"},
+      {"m.tflite", "\x1C...TFL3....", "damaged or cut short"},
       {"m.om", "IMOD....", "start from its ONNX file"},
       {"m.onnx", "", "empty"},
       {"m.onnx", content_of(source_path("samples/fashion/model.onnx")).substr(0, 5000), "cut short"},
