@@ -63,8 +63,7 @@ target_link_libraries(omforge_api PRIVATE omforge_runtime_core)
 
 # The library has to stay small, and its time goes to simd/. So the rest gets -O2, with loops still vectorized.
 foreach(part format runtime_core api)
-  target_compile_options(omforge_${part} PRIVATE
-    "$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>>")
+  target_compile_options(omforge_${part} PRIVATE "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
   list(APPEND runtime_objects $<TARGET_OBJECTS:omforge_${part}>)
 endforeach()
 include(${PROJECT_SOURCE_DIR}/cmake/RuntimePackage.cmake)

@@ -94,7 +94,7 @@ ValueId ImportBuilder::transpose_weights(ValueId weights, const Shape& order) {
 }
 
 RestoredWeights ImportBuilder::restore_integers(ValueId weights) {
-  const RestoredWeights unchanged{.stored = weights};
+  RestoredWeights unchanged{.stored = weights};
   const Tensor* known = graph().constant(weights);
   if (known == nullptr || known->elements() == 0) return unchanged;
   if (packed_weights_.contains(weights)) {

@@ -33,7 +33,7 @@ constexpr std::array<OtherFormat, 11> kOtherFormats{{
     kGitLfs,
     {0, "\x80\x02", kPyTorch},
     {0, "\x80\x04", "this is a Python pickle, not ONNX; load it in its framework and export it to ONNX"},
-    {4, "TFL3", "this is a TensorFlow Lite model, not ONNX; convert it with `python -m tf2onnx.convert --tflite`"},
+    {4, "TFL3", "this is a TensorFlow Lite model, which cannot be read from a pipe; save it as a .tflite file"},
     {4, "MSL2", "this is a MindSpore Lite model, not ONNX; start from the ONNX file that it was made from"},
     {4, "ORTM", "this is an ONNX Runtime .ort file; start from the ONNX file that it was made from"},
     {0, "IMOD", "this is a compiled Ascend .om model, which cannot be read back; start from its ONNX file"},
@@ -57,7 +57,7 @@ constexpr std::array<OtherFormat, 11> kOtherFormats{{
   }
   const std::string extension = lowercase(path.extension().string());
   require(extension != ".pt" && extension != ".pth", kPyTorch);
-  require(extension != ".pb" && extension != ".tflite", "this is not ONNX; convert a TensorFlow model with tf2onnx");
+  require(extension != ".pb", "this is not ONNX; convert a TensorFlow model with tf2onnx");
   require(extension != ".om", "a compiled .om model cannot be read back; start from its ONNX file");
   fail("this is not a complete ONNX model: it may be cut short or damaged; download or export it again");
 }
