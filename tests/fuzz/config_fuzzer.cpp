@@ -47,7 +47,7 @@ void fuzz(std::string_view input) {
   attempt([&] { read_plan_file(path, released_graph()); });
   if (input.starts_with('{')) return;  // Their regular expressions would take most of the time.
   vendor::Translation translation;
-  attempt([&] { vendor::translate_aipp(path, translation); });
+  attempt([&] { vendor::translate_aipp(path, {}, translation); });
   attempt([&] { vendor::translate_quantization_ini(path, translation); });
 }
 

@@ -172,7 +172,7 @@ class Grower : TestGraph {
   // Each of these gives as many elements as it gets.
 
   Term convolve_volume(ImportBuilder& b, Term x) {
-    const Shape whole = x.shape();
+    const Shape& whole = x.shape();
     const std::vector<Window> windows(3, {.size = 2, .pad_before = 1});
     const ValueId volume = x.reshape({whole[0], 2, whole[1] / 2, whole[2], whole[3]}).id();
     const ValueId y = lower_channels_first_convolution(
@@ -192,7 +192,7 @@ class Grower : TestGraph {
   }
 
   Term deform(ImportBuilder& b, Term x) {
-    const Shape whole = x.shape();
+    const Shape& whole = x.shape();
     const ChannelsFirstConvolution pointwise{
         .input = x.id(), .weights = constant(weights({whole[1], whole[1], 1, 1})), .windows = {{}, {}}};
     return {b, lower_deformable_convolution(b, pointwise, noise({whole[0], 2, whole[2], whole[3]}), kAbsent, 1)};

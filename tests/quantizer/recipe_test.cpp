@@ -217,8 +217,8 @@ TEST_CASE_METHOD(RecipeFixture, "The gate's own samples get a say only if they s
 
 TEST_CASE_METHOD(RecipeFixture, "A gate on the task gets the fewest layers in float that meet it", "[quantizer]") {
   // Ten layers with equal shares of the work, and of the error.
-  std::vector<ValueId> parts;
-  for (int layer = 0; layer < 10; ++layer) parts.push_back(build.conv(x, 16));
+  std::vector<ValueId> parts(10);
+  for (ValueId& part : parts) part = build.conv(x, 16);
   build.output(build.concat(parts, 3));
   optimize(graph);
   const ModelInterface ports{.inputs = Signature::of(graph, graph.inputs),
