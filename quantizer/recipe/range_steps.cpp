@@ -14,6 +14,9 @@ namespace {
 /// What the parameter file says of a range that was chosen by its predicted loss.
 constexpr const char* kLeastLossRule = "least loss";
 
+/// Clipping real inputs is a risk that a small gain is not worth.
+constexpr double kClearlyLessLoss = 0.8;
+
 /// Whether so many are held back that a hard one is likely among them, and they can tell how much room ranges need.
 bool can_judge_room(const HeldBackSamples& held_back) {
   constexpr size_t kFewest = 8;
@@ -87,13 +90,15 @@ std::optional<Proposal> propose_tighter_ranges(const RecipeContext& context, con
   const Candidate bold{.fitting = best.fitting,
                        .skipped = best.skipped,
                        .profile = std::make_shared<SensitivityProfile>(best.profile->without_caution())};
-  return Proposal{.candidate = equalized(context, bold, best.analysis->original_statistics())};
+  Candidate tighter = equalized(context, bold, best.analysis->original_statistics());
+  const Loss loss = context.held_back.measure(tighter.quantized());
+  const bool is_clearly_better = loss.total < kClearlyLessLoss * best.loss.total;
+  return Proposal{
+      .candidate = std::move(tighter), .keep = is_clearly_better ? Keep::kAlways : Keep::kNever, .loss = loss};
 }
 
 /// Leaves the outliers out of all fitting, if the other samples gain clearly more by that than they lose.
 std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, const Candidate& best) {
-  // Clipping real inputs is a risk that a small gain is not worth.
-  constexpr double kClearlyLessLoss = 0.8;
   constexpr size_t kSamplesOfEachKind = 16;
   if (best.loss.worst <= context.options.budget.target_loss) return std::nullopt;
   const SampleSet outliers = outlying_samples(context.graph, context.calibration, context.workers);
