@@ -15,6 +15,7 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libprotobuf
+  - libsndfile
   - libtiff
   - libwebp-base
   - libzip
@@ -22,6 +23,7 @@ dependencies:
   - libonnx
   - openssl
   - pugixml
+  - soxr
   - zlib
   - zstd
   - catch2

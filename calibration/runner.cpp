@@ -22,6 +22,13 @@ std::vector<Tensor> GraphRunner::run(const std::vector<Tensor>& inputs, int thre
   return session.outputs();
 }
 
+std::vector<Tensor> GraphRunner::run_next(const std::vector<Tensor>& inputs, int thread) {
+  Session& session = sessions_[thread];
+  session.set_next_inputs(inputs);
+  session.run();
+  return session.outputs();
+}
+
 std::vector<Tensor> GraphRunner::run(const SampleSet& samples, size_t index, int thread, const Watch& watch) {
   const std::vector<Tensor> inputs = samples.load(index);
   return with_context(cat("sample ", samples.name(index)), [&] { return run(inputs, thread, watch); });

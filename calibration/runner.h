@@ -31,6 +31,8 @@ class GraphRunner {
   GraphRunner(const Graph& graph, int threads, std::vector<Partition> partitions = {}, WeightCache* weights = nullptr);
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, int thread, const Watch& watch = {});
+  /// The same for the next step of a sequence, from the state that the thread's last run left.
+  std::vector<Tensor> run_next(const std::vector<Tensor>& inputs, int thread);
   /// The same for a sample, whose name any error then carries.
   std::vector<Tensor> run(const SampleSet& samples, size_t index, int thread, const Watch& watch = {});
 

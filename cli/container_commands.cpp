@@ -19,7 +19,7 @@ Command predict_command(Context& context) {
   const auto options = std::make_shared<PredictOptions>();
   const Flags flags{
       container_argument(options->container),
-      {"--data", "PATH", path_to_read(options->data), "Pictures, .npy, .npz or .bin", kRequired},
+      {"--data", "PATH", path_to_read(options->data), "Pictures, sound, .npy, .npz or .bin", kRequired},
       {"--output-dir", "DIR", path_to_write(options->output_dir), "Write each sample's outputs to DIR/<its stem>.npz"},
       {"--draw", "DIR", path_to_write(options->draw_dir), "Draw each picture's answer on it, as DIR/<its stem>.svg"}};
   return {"run", "Run a container on a sample, or a folder of them", "run model.omf --data cat.jpg",

@@ -68,7 +68,7 @@ Flags quantization_flags(ConvertOptions& options) {
       {"--quant", "MODE", choice(options.quant, kQuantModes), "none (default), fp16, int8, weight-int8 or weight-int4"},
       {"--prune", "X", prune_target(options.prune),
        "Remove that share of the compute, or with auto as much as the gates allow"},
-      {"--calib", "PATH", path_to_read(options.calib), "Calibration samples: pictures, .npy, .npz or .bin"},
+      {"--calib", "PATH", path_to_read(options.calib), "Calibration samples: pictures, sound, .npy, .npz or .bin"},
       {"--calib-method", "NAME", choice(options.calib_method, kCalibrationMethods),
        "auto (default), minmax, kl, percentile or mse"},
       {"--keep-float", "PATTERN", into(options.keep_float), "Do not quantize these layers; may be repeated"},
@@ -89,6 +89,16 @@ Flags image_flags(ImageOptions& image) {
           {"--layout", "LAYOUT", choice(image.layout, kLayouts), "nchw or nhwc"}};
 }
 
+Flags sound_flags(SoundOptions& sound) {
+  constexpr int64_t kHighestRate = 768'000;
+  const Target features{.take = [&sound](const std::string& text) { sound.features = FeatureRecipe::parse(text); },
+                        .hints = FeatureRecipe::names()};
+  return {
+      {"--sample-rate", "HZ", integer(sound.sample_rate, 1, kHighestRate), "The model hears mono sound at this rate"},
+      {"--hop", "N", integer(sound.hop, 1, INT32_MAX), "Run it every N samples. Default: once, on the start of a clip"},
+      {"--features", "NAME", features, cat(join(FeatureRecipe::names()), " (each with [:KEY=VALUE,...])")}};
+}
+
 Flags port_flags(PortOptions& ports) {
   return {{"--input-type", "TYPE", choice(ports.input_type, kPortTypes), "fp32, fp16, or quantized to uint8 or int8"},
           {"--output-type", "TYPE", choice(ports.output_type, kPortTypes), "The same, for outputs"},
@@ -107,6 +117,12 @@ Flags fixed_input_flag(FixedInputs& fixed) {
                           .repeatable = true,
                           .path_use = PathUse::kReadIfArray};
   return {{"--set-input", "NAME=VALUE", each_input, "Fix an input to numbers or a .npy file; may be repeated"}};
+}
+
+Flags state_flag(std::vector<StatePattern>& states) {
+  const Target each_pair{.take = [&states](const std::string& text) { states.push_back(StatePattern::parse(text)); },
+                         .repeatable = true};
+  return {{"--state", "INPUT=OUTPUT", each_pair, "Feed that output back; * matches alike in both; may be repeated"}};
 }
 
 Flags graph_flags(std::string& soc, std::vector<std::string>& outputs, std::vector<std::string>& cpu_nodes) {
@@ -143,10 +159,11 @@ Flags threads_flag(int& threads) {
 
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {
   const Flags eval{{"--eval", "PATH", path_to_read(options.eval), "Samples for the report. Default: those of --calib"}};
-  return container_flags(options) + fixed_input_flag(options.fixed_inputs) +
+  return container_flags(options) + fixed_input_flag(options.fixed_inputs) + state_flag(options.states) +
          graph_flags(options.soc, options.outputs, options.cpu_nodes) + quantization_flags(options) +
-         image_flags(options.image) + port_flags(options.ports) + head_flag(options.postprocess) + eval +
-         report_flags(options.labels, options.reports, options.check) + keys.writer_flags() + threads_flag(threads);
+         image_flags(options.image) + sound_flags(options.sound) + port_flags(options.ports) +
+         head_flag(options.postprocess) + eval + report_flags(options.labels, options.reports, options.check) +
+         keys.writer_flags() + threads_flag(threads);
 }
 
 }  // namespace omf

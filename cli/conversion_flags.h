@@ -19,5 +19,6 @@ Flags threads_flag(int& threads);
 /// Reads "a:1,3,224,224;b:1,4".
 Target input_shapes(InputShapes& shapes);
 Flags fixed_input_flag(FixedInputs& fixed);
+Flags state_flag(std::vector<StatePattern>& states);
 
 }  // namespace omf

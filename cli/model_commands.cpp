@@ -59,7 +59,7 @@ Command compare_command(Context& context) {
   const auto options = std::make_shared<CompareOptions>();
   const Flags flags{{"model", "", path_to_read(options->model), "The ONNX or TFLite file", kRequired},
                     {"file", "", path_to_read(options->container), "The container", kRequired},
-                    {"--data", "PATH", path_to_read(options->data), "Pictures, .npy, .npz or .bin", kRequired},
+                    {"--data", "PATH", path_to_read(options->data), "Pictures, sound, .npy, .npz or .bin", kRequired},
                     {"--expected", "DIR", path_to_read(options->expected),
                      "Compare with DIR/<sample stem>.npz or .npy, not with the source model"}};
   return {"compare", "Report the accuracy of an existing container",
@@ -80,7 +80,7 @@ Command inspect_command(Context& context) {
                     {"--input-shape", "SHAPES", input_shapes(options->input_shapes), "Like \"a:1,3,224,224;b:1,4\""}};
   return {"inspect", "Show the inputs, operators and partitions of a model or container",
           "inspect model.onnx --soc=npu310",
-          flags + fixed_input_flag(options->fixed_inputs) +
+          flags + fixed_input_flag(options->fixed_inputs) + state_flag(options->states) +
               graph_flags(options->soc, options->outputs, options->cpu_nodes) + context.keys.reader_flags(),
           [options, &context] {
             options->keys = context.keys.for_reading();

@@ -10,6 +10,7 @@ add_subdirectory(export)
 add_subdirectory(frontend)
 add_subdirectory(postprocess)
 add_subdirectory(report)
+add_subdirectory(sound)
 add_subdirectory(stages)
 target_compile_definitions(omforge_converter PUBLIC OMFORGE_VERSION="${PROJECT_VERSION}")
 # OpenSSL is for Base64, in which drawings hold their pictures.

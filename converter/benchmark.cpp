@@ -9,6 +9,7 @@
 #include "format/container.h"
 #include "format/file.h"
 #include "runtime-lite/session.h"
+#include "runtime-lite/sound/stream.h"
 #include "support/file_guard.h"
 
 namespace omf {
@@ -37,6 +38,24 @@ double time_one_run(Session& session, const std::vector<Tensor>& inputs) {
   const double begin = now_ms();
   session.run();
   return now_ms() - begin;
+}
+
+Benchmark::Sound time_sound(const SoundInput& sound, const TensorType& input, const Benchmark& model) {
+  const int64_t step = sound.hop > 0 ? sound.hop : sound.window(input);
+  const Tensor noise =
+      SampleSet::synthetic({.types = {{.dtype = DType::kFloat32, .shape = {step}}}}, 1).load(0).front();
+  SoundStream stream(sound, input);
+  std::vector<double> times(model.runs);
+  for (double& time : times) {
+    const double begin = now_ms();
+    stream.feed(noise.data<float>(), step);
+    stream.values();
+    stream.advance();
+    time = now_ms() - begin;
+  }
+  const double step_ms = 1000 * static_cast<double>(step) / sound.sample_rate;
+  const double prepare_ms = Timing::of(times).p50;
+  return {.step_ms = step_ms, .prepare_ms = prepare_ms, .real_time_factor = (prepare_ms + model.latency.p50) / step_ms};
 }
 
 Timeline record_timeline(Session& session, const std::vector<Tensor>& inputs, int runs) {
@@ -91,7 +110,10 @@ Benchmark benchmark(const BenchOptions& options) {
                    .threads = options.threads,
                    .runs = options.runs};
   const double start = now_ms();
-  const Executable executable(std::move(open_container(options.container, options.keys).programs.front()));
+  Model model = open_container(options.container, options.keys);
+  const Executable executable(std::move(model.programs.front()));
+  model.programs.clear();  // They would keep the weights segment alive.
+  model.heads.clear();
   Session session(executable, options.threads);
   result.load_ms = now_ms() - start;
 
@@ -104,6 +126,7 @@ Benchmark benchmark(const BenchOptions& options) {
   std::vector<double> times(options.runs);
   for (double& time : times) time = time_one_run(session, inputs);
   result.latency = Timing::of(times);
+  if (model.sound) result.sound = time_sound(*model.sound, program.type(program.inputs[0].tensor), result);
   result.peak_memory_bytes = peak_resident_bytes();
   result.arena_bytes = program.arena_bytes;
   result.npu_simulated = std::ranges::count(program.partitions, Device::kNpu, &Partition::device) > 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,11 +31,19 @@ struct Benchmark {
     Timing time;
   };
 
+  struct Sound {
+    double step_ms = 0;     ///< Of the new sound that one run takes.
+    double prepare_ms = 0;  ///< The median time to feed that, and to compute the features.
+    /// The time to prepare and run, over that of the sound. Below 1, the model keeps up with a microphone.
+    double real_time_factor = 0;
+  };
+
   std::string cpu, simd;
   int threads = 0, runs = 0;
   bool npu_simulated = false;
   double load_ms = 0, first_run_ms = 0;
   Timing latency;
+  std::optional<Sound> sound;
   int64_t peak_memory_bytes = 0, arena_bytes = 0;
   std::vector<Operation> operations;  ///< If profiled, in runs of their own.
 };

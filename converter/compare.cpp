@@ -40,7 +40,8 @@ std::vector<SampleSet> open_data(const std::string& path, const LoadedContainer&
   std::vector<Signature> inputs = container.input_signatures();
   if (std::ranges::count(find_sample_files(path).files, SampleFile::Kind::kRaw, &SampleFile::kind) == 0)
     std::ranges::transform(inputs, inputs.begin(), in_fp32);
-  return SampleSet::open(path, inputs, container.model().preprocessing);
+  return SampleSet::open(path, inputs, container.model().preprocessing, SampleSet::Pictures::kToAll,
+                         container.model().sound);
 }
 
 /// The shape that the source model reads at an input of the container.
@@ -55,8 +56,16 @@ ImportedModel import_to_match(const std::string& path, const FixedInputs& fixed_
                               const Signature& raw_outputs) {
   ImportOptions options{.outputs = raw_outputs.names, .fixed_inputs = fixed_inputs};
   for (const Port& input : program.inputs) options.shapes[input.name] = source_shape(program, input);
+  std::vector<StatePattern> states;
+  for (const State& state : program.states) {
+    if (state.output_name.empty()) continue;  // The model's own variable.
+    states.push_back({.input = state.name, .output = state.output_name});
+    options.shapes[state.name] = program.type(state.input).shape;
+    if (std::ranges::count(options.outputs, state.output_name) == 0) options.outputs.push_back(state.output_name);
+  }
   ImportedModel imported = load_model(path, options);
   Graph& graph = imported.graph;
+  tie_states(graph, states);
   for (size_t index = 0; index < std::min(graph.inputs.size(), program.inputs.size()); ++index) {
     const Port& port = program.inputs[index];
     if (port.moved_to && port.name == graph.inputs[index].name) change_input_layout(graph, index, *port.moved_to);

@@ -18,6 +18,7 @@ namespace {
 /// The container's bytes: the programs, with all that an app needs to know about them.
 std::string seal_model(Model model, const OpenedSamples& samples, const ConvertOptions& options) {
   model.preprocessing = samples.preprocessing;
+  model.sound = samples.sound;
   model.class_names = samples.shapes.front().task.class_names();
   model.task = name_of(samples.shapes.front().task.kind());
   model.version = options.model_version;
@@ -29,7 +30,7 @@ std::vector<ShapeCheck> checks_against_import(const PreparedModel& model, const 
   checks.reserve(model.shapes.size());
   for (size_t index = 0; index < model.shapes.size(); ++index) {
     checks.push_back({.task = samples.shapes[index].task,
-                      .samples = samples.shapes[index].reported,
+                      .samples = samples.shapes[index].checked,
                       .float_model = model.shapes[index].imported});
   }
   return checks;
@@ -41,7 +42,9 @@ std::vector<ShapeCheck> thinned_for_first_look(std::vector<ShapeCheck> checks, c
   constexpr size_t kSamples = 32;
   const bool is_first_look = options.eval.empty() && options.labels.empty() && !options.check.gates.judge_accuracy();
   if (!is_first_look) return checks;
-  for (ShapeCheck& check : checks) check.samples = check.samples.spread(kSamples);
+  for (ShapeCheck& check : checks) {
+    if (!check.samples.has_sequences()) check.samples = check.samples.spread(kSamples);
+  }
   return checks;
 }
 

@@ -23,6 +23,7 @@ Inspection inspect_source(const InspectOptions& options, const Host& host) {
                                   .input_shapes = {options.input_shapes},
                                   .outputs = options.outputs,
                                   .fixed_inputs = options.fixed_inputs,
+                                  .states = options.states,
                                   .cpu_nodes = options.cpu_nodes};
   Warnings warnings(host);
   const PreparedModel prepared = prepare_model(conversion, soc, host, warnings);

@@ -12,6 +12,7 @@ struct InspectOptions {
   std::string soc = "cpu";
   InputShapes input_shapes;
   FixedInputs fixed_inputs;
+  std::vector<StatePattern> states;
   std::vector<std::string> outputs, cpu_nodes;
   // For a container.
   OpenKeys keys;

@@ -1,5 +1,6 @@
 #include "converter/options.h"
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -89,6 +90,10 @@ void check_options(const ConvertOptions& options) {
   check_usage(!options.postprocess || options.ports.output_type.value_or(DType::kFloat32) == DType::kFloat32,
               "the outputs of --postprocess keep their types; leave --output-type out");
   check_compression(options);
+  const SoundOptions& sound = options.sound;
+  check_usage(sound.sample_rate > 0 || (sound.hop == 0 && !sound.features), "--hop and --features need --sample-rate");
+  check_usage(sound.sample_rate == 0 || !(options.image.any() || options.ports.input_layout),
+              "the flags for pictures do not go with --sample-rate; --features has the keys mean, std and time");
   check_usage(!options.ports.are_quantized() || !options.calib.empty(),
               "8-bit inputs and outputs need --calib, which gives their ranges");
   for (const float value : options.image.mean) check_usage(std::isfinite(value), "--mean must be finite");
@@ -108,15 +113,19 @@ Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
 
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
-  [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, soc, cpu_nodes, ports, postprocess, quant,
-                                calib_method, keep_float, max_float_share, quant_params, prune, calib, eval, labels,
-                                class_names, image, check, output, save_quant_params, reports, model_version, keys,
-                                compress] = options;
+  [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, states, soc, cpu_nodes, ports, postprocess,
+                                quant, calib_method, keep_float, max_float_share, quant_params, prune, calib, eval,
+                                labels, class_names, image, sound, check, output, save_quant_params, reports,
+                                model_version, keys, compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
   const auto& [task, gates, thumbnails] = check;
   const auto& [min_cosine, max_size, max_memory, min_npu_share, min_agreement, min_metric, max_metric_drop] = gates;
+
+  const auto& [sample_rate, hop, features] = sound;
+  std::vector<std::string> state_texts(states.size());
+  std::ranges::transform(states, state_texts.begin(), &StatePattern::text);
 
   using nlohmann::json;
   return {{"graph", json::array({input_shapes, outputs, cpu_nodes, fixed_inputs})},
@@ -124,6 +133,7 @@ nlohmann::json settings_of(const ConvertOptions& options) {
           {"quantization", json::array({quant, or_null(calib_method), keep_float, or_null(max_float_share)})},
           {"pruning", json::array({prune.share, prune.as_far_as_gates_allow})},
           {"image", json::array({mean, deviation, or_null(color), or_null(layout)})},
+          {"streams", json::array({state_texts, sample_rate, hop, features ? features->text : ""})},
           {"resize", json::array({resize.has_value(), fit, short_side, pad_value})},
           {"gates", json::array({or_null(min_cosine), or_null(max_size), or_null(max_memory), or_null(min_npu_share)})},
           {"task", json::array({or_null(task), postprocess ? to_string(*postprocess) : "", thumbnails})},

@@ -10,7 +10,9 @@
 #include "converter/frontend/inputs.h"
 #include "converter/host.h"
 #include "converter/postprocess/head_spec.h"
+#include "converter/sound/sound_options.h"
 #include "format/keys.h"
+#include "optimizer/states.h"
 
 /// What a conversion is asked to do. docs/command-line.md explains each option under the name of its flag.
 namespace omf {
@@ -81,6 +83,7 @@ struct ConvertOptions {
   std::vector<InputShapes> input_shapes;  ///< One program is made for each.
   std::vector<std::string> outputs;       ///< Tensors to cut the graph at.
   FixedInputs fixed_inputs;
+  std::vector<StatePattern> states;
 
   // The target.
   std::string soc = "cpu";
@@ -99,6 +102,7 @@ struct ConvertOptions {
   // Samples, and what is measured on them.
   std::string calib, eval, labels, class_names;
   ImageOptions image;
+  SoundOptions sound;
   CheckOptions check;
 
   // What is written.

@@ -10,6 +10,7 @@
 #include "converter/stages/open_samples.h"
 #include "converter/stages/task.h"
 #include "format/file.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -44,9 +45,11 @@ void check_result_paths(const PredictOptions& options, const std::vector<SampleS
   guard.reads(options.container, "the container");
   guard_samples(guard, options.data, "a sample of --data");
   for (const SampleSet& samples : sets) {
-    for (size_t index = 0; index < samples.size(); ++index) {
-      const std::string stem = samples.stem(index);
-      const std::string role = "the result for " + samples.name(index);
+    for (const Sequence& sequence : samples.sequences()) {
+      const std::optional<SequenceStep> step = samples.step(sequence.first);
+      require(!step || options.draw_dir.empty(), "--draw needs single pictures, and these samples are sequences");
+      const std::string stem = step ? step->file_stem : samples.stem(sequence.first);
+      const std::string role = "the result for " + (step ? step->file_name : samples.name(sequence.first));
       guard.writes(result_path(options.output_dir, stem, ".npz"), role, "choose another --output-dir");
       guard.writes(result_path(options.draw_dir, stem, ".svg"), role, "choose another folder for --draw");
     }
@@ -97,13 +100,81 @@ Prediction predict_sample(const PredictOptions& options, const SampleSet& sample
   return prediction;
 }
 
+/// One output's values over the steps of a sequence.
+class OutputStack {
+ public:
+  void add(const Tensor& step, const std::string& name) {
+    if (steps_++ == 0) type_ = step.type();
+    require(step.type() == type_, "output '", name, "' changes its shape from step to step, so it cannot be stacked");
+    bytes_ += step.bytes().view();
+  }
+
+  Tensor stacked() const {
+    TensorType type = type_;
+    type.shape.insert(type.shape.begin(), steps_);
+    return Tensor::copy_of(type, bytes_.data());
+  }
+
+ private:
+  TensorType type_;
+  int64_t steps_ = 0;
+  std::string bytes_;
+};
+
+/// A step's class or decision, without its score.
+std::string choice_text(const Task& task, const Answer& answer) {
+  std::vector<std::string> choices;
+  if (const auto* decision = std::get_if<Decision>(&answer)) {
+    for (size_t index = 0; index < decision->scores.size(); ++index)
+      choices.emplace_back(decision->is_yes(index) ? "yes" : "no");
+  } else {
+    for (const Ranking& row : std::get<Classification>(answer).rows)
+      choices.push_back(task.class_name(row.classes.front()));
+  }
+  return join(choices);
+}
+
+void add_step(std::vector<Prediction::Stretch>& stretches, size_t position, const std::string& choice) {
+  if (stretches.empty() || stretches.back().choice != choice)
+    stretches.push_back({.first = position, .choice = choice});
+  stretches.back().end = position + 1;
+}
+
+/// Runs the steps of a sequence from a fresh state, and writes their outputs as one file.
+Prediction predict_sequence(const PredictOptions& options, const SampleSet& samples, const Sequence& sequence,
+                            const Task& task, Session& session) {
+  const Program& program = session.program();
+  const bool has_short_answers = task.kind() == TaskKind::kClassify || task.kind() == TaskKind::kDecide;
+  std::vector<OutputStack> stacks(program.outputs.size());
+  std::vector<Prediction::Stretch> stretches;
+  for (size_t index = sequence.first; index < sequence.first + sequence.count; ++index) {
+    const std::vector<Tensor> inputs = samples.load(index);
+    with_context(samples.name(index), [&] {
+      set_sample(session, {.set = samples, .index = index, .inputs = inputs, .continues = index > sequence.first});
+      session.run();
+      const std::vector<Tensor> outputs = session.outputs();
+      for (size_t output = 0; output < stacks.size(); ++output)
+        stacks[output].add(outputs[output], program.outputs[output].name);
+      if (has_short_answers)
+        add_step(stretches, index - sequence.first, choice_text(task, task.decode(decode_outputs(program, outputs))));
+    });
+  }
+  std::vector<Tensor> stored(stacks.size());
+  std::ranges::transform(stacks, stored.begin(), &OutputStack::stacked);
+  const SequenceStep start = samples.step(sequence.first).value();
+  if (!options.output_dir.empty())
+    save_outputs(result_path(options.output_dir, start.file_stem, ".npz"), program, stored);
+  return {.sample = start.file_name, .task = task, .outputs = decode_outputs(program, stored), .stretches = stretches};
+}
+
 }  // namespace
 
 void predict(const PredictOptions& options, const Host& host, const std::function<void(const Prediction&)>& receive) {
   Model model = open_container(options.container, options.keys);
   const LoadedContainer container = with_context(options.container, [&] { return LoadedContainer(std::move(model)); });
-  const std::vector<SampleSet> sets = SampleSet::open(options.data, container.input_signatures(),
-                                                      container.model().preprocessing, SampleSet::Pictures::kToNearest);
+  const std::vector<SampleSet> sets =
+      SampleSet::open(options.data, container.input_signatures(), container.model().preprocessing,
+                      SampleSet::Pictures::kToNearest, container.model().sound);
   check_result_paths(options, sets);
   Warnings warnings(host);
   pass_on_notes(sets, host, warnings);
@@ -114,10 +185,15 @@ void predict(const PredictOptions& options, const Host& host, const std::functio
   for (size_t shape = 0; shape < sets.size(); ++shape) {
     const Task task = container_task(kind, shapes[shape], warnings);
     ThreadSessions sessions(container.executable(shape), host.workers.threads);
-    host.workers.in_order("", sets[shape].size(), [&](size_t index, int thread) {
-      return [&receive, prediction = predict_sample(options, sets[shape], index, task, sessions[thread])] {
-        receive(prediction);
-      };
+    const SampleSet& samples = sets[shape];
+    const std::vector<Sequence> sequences = samples.sequences();
+    host.workers.in_order("", sequences.size(), [&](size_t number, int thread) {
+      const Sequence& sequence = sequences[number];
+      Prediction prediction = samples.step(sequence.first)
+                                  ? predict_sequence(options, samples, sequence, task, sessions[thread])
+                                  : predict_sample(options, samples, sequence.first, task, sessions[thread]);
+      prediction.seconds_per_step = container.seconds_per_step();
+      return [&receive, result = std::move(prediction)] { receive(result); };
     });
   }
 }

@@ -19,6 +19,16 @@ struct Prediction {
   const Task& task;             ///< Names the outputs and the classes.
   std::vector<Tensor> outputs;  ///< A quantized port gives the floats that it stands for.
   std::vector<Answer> answers;  ///< Those of the task. For a picture, boxes and points are in its own pixels.
+
+  /// Consecutive steps with the same class or decision.
+  struct Stretch {
+    size_t first = 0, end = 0;
+    std::string choice;
+  };
+  /// Set for a sequence, which is one prediction: its `outputs` are stacked, and `answers` is empty. Other tasks than
+  /// those two have no stretches.
+  std::optional<std::vector<Stretch>> stretches;
+  std::optional<double> seconds_per_step;
 };
 
 /// Runs a container on samples, and hands over each result in their order. With several input shapes, an array runs on

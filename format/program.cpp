@@ -192,6 +192,11 @@ void Model::validate() const {
   require(heads.empty() || heads.size() == programs.size(), "the model has not one head per program");
   for (const Program& program : programs) program.validate();
   for (const Program& head : heads) head.validate();
+  if (!sound) return;
+  for (const Program& program : programs) {
+    require(program.inputs.size() == 1, "a model that takes sound has one input");
+    sound->validate(program.type(program.inputs.front().tensor));
+  }
 }
 
 }  // namespace omf

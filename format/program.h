@@ -6,6 +6,7 @@
 
 #include "format/op.h"
 #include "format/preprocessing.h"
+#include "format/sound.h"
 #include "format/tensor.h"
 
 namespace omf {
@@ -75,6 +76,10 @@ struct State {
   std::string name;
   TensorId input = kAbsent, output = kAbsent;
   TensorId initial = kAbsent;  ///< A constant: the input of the first run, and of the first after a reset.
+  std::string output_name;     ///< In the source model, if `name` is one of its inputs and not a variable.
+
+  /// What to call the output where it is a port again.
+  std::string next_name() const { return output_name.empty() ? name + "/next" : output_name; }
 };
 
 /// A graph with every shape bound, in execution order, with its memory planned.
@@ -111,6 +116,7 @@ struct Model {
       postprocess;  ///< The head that every program ends in, as --postprocess spells it. Empty if there is none.
   /// Per program, that head alone, so that it can be put behind the float model too. Devices do not load these.
   std::vector<Program> heads;
+  std::optional<SoundInput> sound;
 
   /// Throws unless it has a program, and all are safe to run.
   void validate() const;

@@ -35,7 +35,8 @@ Lowered lower(const Graph& graph, std::vector<Partition> partitions) {
     program.states.push_back({.name = state.name,
                               .input = tensor(state.input),
                               .output = tensor(state.output),
-                              .initial = tensor(state.initial)});
+                              .initial = tensor(state.initial),
+                              .output_name = state.output_name});
   }
   for (const Node& node : graph.nodes) {
     Operation operation{.op = node.op, .name = node.name, .cpu_reason = node.placement.reason};

@@ -5,9 +5,11 @@ omforge_component(omforge_runtime_core STANDARD 17
   PUBLIC_HEADERS
   backend.h executable.h patches.h preprocess.h session.h simd/routines.h slot_store.h strided.h thread_pool.h unfuse.h
   weight_cache.h
+  sound/features.h sound/fft.h sound/stream.h state_buffers.h
   SOURCES
   device_trial.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
   weight_cache.cpp
+  sound/features.cpp sound/fft.cpp sound/stream.cpp state_buffers.cpp
   backends/registry.cpp
   backends/cpu/backend.cpp backends/cpu/concat.cpp backends/cpu/convolution.cpp backends/cpu/depthwise.cpp
   backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/grouped_layer.cpp

@@ -32,23 +32,9 @@ Session::Session(const Executable& executable, int threads)
       scratch_stride_(scratch_stride(executable)),
       arena_(Bytes::allocate(program().arena_bytes)),
       scratch_(Bytes::allocate(scratch_stride_ * pool_.size())),
-      state_(Bytes::allocate(state_bytes(program()))) {
+      state_(program(), executable.constants_) {
   for (size_t id = 0; id < program().tensors.size(); ++id) addresses_.push_back(own_address(static_cast<TensorId>(id)));
   for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage);
-  reset_state();
-}
-
-int64_t Session::state_bytes(const Program& program) {
-  int64_t bytes = 0;
-  for (const State& state : program.states) bytes += program.type(state.input).bytes();
-  return bytes;
-}
-
-void Session::reset_state() {
-  uint8_t* kept = state_.get();
-  for (const State& state : program().states) {
-    kept = std::copy_n(data(state.initial), program().type(state.input).bytes(), kept);
-  }
 }
 
 uint8_t* Session::own_address(TensorId id) const {
@@ -63,10 +49,8 @@ void Session::lend_input(size_t index, uint8_t* memory) {
 void Session::lend_output(size_t index, uint8_t* memory) {
   const TensorId id = program().outputs[index].tensor;
   const auto is_same = [&](const Port& port) { return port.tensor == id; };
-  const auto is_its_input = [&](const State& state) { return state.input == id; };
-  const bool computed = !executable_.constants_[id] &&
-                        std::none_of(program().inputs.begin(), program().inputs.end(), is_same) &&
-                        std::none_of(program().states.begin(), program().states.end(), is_its_input);
+  const bool computed =
+      !executable_.constants_[id] && std::none_of(program().inputs.begin(), program().inputs.end(), is_same);
   if (memory != nullptr && computed && addresses_[id] == own_address(id)) addresses_[id] = memory;
 }
 
@@ -76,6 +60,11 @@ void Session::use_own_memory() {
 }
 
 void Session::set_inputs(const std::vector<Tensor>& inputs) {
+  set_next_inputs(inputs);
+  reset_state();
+}
+
+void Session::set_next_inputs(const std::vector<Tensor>& inputs) {
   const std::vector<Port>& ports = program().inputs;
   require(inputs.size() == ports.size(), "the model has ", ports.size(), " inputs, not ", inputs.size());
   for (size_t index = 0; index < ports.size(); ++index) {
@@ -85,24 +74,15 @@ void Session::set_inputs(const std::vector<Tensor>& inputs) {
     }
     std::memcpy(input(index), inputs[index].data<void>(), type.bytes());
   }
-  reset_state();
 }
 
 void Session::run(const Observer& observer) {
   try_out(observer);
-  uint8_t* kept = state_.get();
-  for (const State& state : program().states) {
-    kept = std::copy_n(data(state.output), program().type(state.output).bytes(), kept);
-  }
+  state_.advance(addresses_);
 }
 
 void Session::try_out(const Observer& observer) {
-  const uint8_t* kept = state_.get();
-  for (const State& state : program().states) {
-    const int64_t bytes = program().type(state.input).bytes();
-    std::copy_n(kept, bytes, addresses_[state.input]);
-    kept += bytes;
-  }
+  state_.attach(addresses_);
   const FlushSubnormals flush;
   const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_};
   for (StageInstance& stage : stages_) stage.run(workspace, observer);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime-lite/executable.h"
+#include "runtime-lite/state_buffers.h"
 
 namespace omf {
 
@@ -11,7 +12,8 @@ class Session {
 
   /// What a session allocates.
   static int64_t memory_bytes(const Executable& executable, int threads) {
-    return executable.program().arena_bytes + state_bytes(executable.program()) + threads * scratch_stride(executable);
+    return executable.program().arena_bytes + StateBuffers::memory_bytes(executable.program()) +
+           threads * scratch_stride(executable);
   }
 
   const Program& program() const { return executable_.program(); }
@@ -21,6 +23,8 @@ class Session {
   /// Begins a sample that stands alone: copies all the inputs in, and resets the state. Throws if their number or types
   /// are not the program's.
   void set_inputs(const std::vector<Tensor>& inputs);
+  /// The same for the next step of a sequence, which keeps the state.
+  void set_next_inputs(const std::vector<Tensor>& inputs);
 
   /// Puts a port into the caller's memory, which needs kSlackBytes to spare. Null changes nothing. An output that no
   /// operation writes, or that shares its tensor with an earlier one, stays where it is.
@@ -34,7 +38,9 @@ class Session {
   /// The same, but the next run starts from the state that this one started from.
   void try_out(const Observer& observer = {});
   /// Gives every state its initial value, as in a new session.
-  void reset_state();
+  void reset_state() { state_.reset(); }
+  StateBuffers& state() { return state_; }
+  const StateBuffers& state() const { return state_; }
 
   /// Where a tensor is. Only outputs are still there after a run.
   const uint8_t* data(TensorId id) const { return addresses_[id]; }
@@ -64,16 +70,13 @@ class Session {
   static int64_t scratch_stride(const Executable& executable) {
     return round_up(executable.scratch_bytes_ + kSlackBytes, kAlignment);
   }
-  static int64_t state_bytes(const Program& program);
   uint8_t* own_address(TensorId id) const;
 
   const Executable& executable_;
   ThreadPool pool_;
   int64_t scratch_stride_;
   std::shared_ptr<uint8_t> arena_, scratch_;
-  /// The values of the states, one after the other. A run works on a copy in the arena, so one that is cancelled or
-  /// fails leaves them whole.
-  std::shared_ptr<uint8_t> state_;
+  StateBuffers state_;
   std::vector<uint8_t*> addresses_;
   std::vector<StageInstance> stages_;
 };

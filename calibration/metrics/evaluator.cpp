@@ -23,21 +23,28 @@ void Evaluator::keep_if_room(size_t index, const std::vector<Tensor>& outputs) {
 
 void Evaluator::evaluate(std::string_view step, const Predictor& candidate, const std::vector<Metric*>& metrics) {
   const bool has_room = free_bytes_ > 0;
-  workers_.in_order(step, samples_.size(), [&](size_t index, int thread) -> Workers::Merge {
-    const std::vector<Tensor> inputs = samples_.load(index);
-    const Sample sample{.set = samples_, .index = index, .inputs = inputs};
-    std::vector<Tensor> reference;
+  const std::vector<Sequence> sequences = samples_.sequences();
+  workers_.in_order(step, sequences.size(), [&](size_t number, int thread) -> Workers::Merge {
+    const size_t first = sequences[number].first;
+    const size_t end = first + sequences[number].count;
+    // A reference with state cannot take a sequence up in its middle.
+    bool is_known = true;
+    for (size_t index = first; index < end; ++index) is_known &= knows(index);
+
     std::vector<Workers::Merge> merges;
-    with_context(cat("sample ", samples_.name(index)), [&] {
-      reference = knows(index) ? known_[index] : reference_(sample, thread);
-      const std::vector<Tensor> outputs = candidate(sample, thread);
-      const Outcome outcome{.samples = samples_, .index = index, .candidate = outputs, .reference = reference};
-      for (Metric* metric : metrics) merges.push_back(metric->observe(outcome));
-    });
-    if (!has_room) reference.clear();
-    return [this, index, kept = std::move(reference), steps = std::move(merges)] {
+    for (size_t index = first; index < end; ++index) {
+      const std::vector<Tensor> inputs = samples_.load(index);
+      const Sample sample{.set = samples_, .index = index, .inputs = inputs, .continues = index > first};
+      with_context(cat("sample ", samples_.name(index)), [&] {
+        const std::vector<Tensor> reference = is_known ? known_[index] : reference_(sample, thread);
+        const std::vector<Tensor> outputs = candidate(sample, thread);
+        const Outcome outcome{.samples = samples_, .index = index, .candidate = outputs, .reference = reference};
+        for (Metric* metric : metrics) merges.push_back(metric->observe(outcome));
+        if (has_room) merges.emplace_back([this, index, reference] { keep_if_room(index, reference); });
+      });
+    }
+    return [steps = std::move(merges)] {
       for (const Workers::Merge& merge : steps) merge();
-      keep_if_room(index, kept);
     };
   });
   const bool knows_all = std::ranges::none_of(known_, [](const auto& outputs) { return outputs.empty(); });

@@ -18,7 +18,8 @@ class Evaluator {
 
   const SampleSet& samples() const { return samples_; }
 
-  /// The threads share the samples. `step` names the work where progress is shown.
+  /// The threads share the sequences, and each model runs one from its own state. `step` names the work where progress
+  /// is shown.
   void evaluate(std::string_view step, const Predictor& candidate, const std::vector<Metric*>& metrics);
 
   /// A candidate that differs little from the reference, and so starts from tensors that the reference computed.

@@ -8,8 +8,11 @@ namespace {
 /// Whether the result holds only values of the first operand, or blends of them.
 bool keeps_values(const Graph& graph, const Node& node) {
   const bool casts_floats = node.as<Cast>() != nullptr && holds_floats(graph.type(node.inputs[0]));
-  return quant_rule(node.op) == QuantRule::kMoves || casts_floats || node.as<Convert>() != nullptr ||
-         node.as<Resize>() != nullptr;
+  const Reduce* reduce = node.as<Reduce>();
+  const bool averages_or_picks =
+      reduce != nullptr && reduce->kind != ReduceKind::kSum && reduce->kind != ReduceKind::kProd;
+  return quant_rule(node.op) == QuantRule::kMoves || casts_floats || averages_or_picks ||
+         node.as<Convert>() != nullptr || node.as<Resize>() != nullptr;
 }
 
 bool gives_probabilities(const Node& node) {

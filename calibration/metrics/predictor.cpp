@@ -1,5 +1,6 @@
 #include "calibration/metrics/predictor.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <mutex>
 
@@ -13,13 +14,19 @@ namespace {
 class LazyGraphRunner {
  public:
   LazyGraphRunner(Graph graph, int threads, std::vector<Partition> partitions)
-      : graph_(std::move(graph)), threads_(threads), partitions_(std::move(partitions)) {}
+      : graph_(std::move(graph)), threads_(threads), partitions_(std::move(partitions)), open_states_(threads) {}
 
-  std::vector<Tensor> run(std::vector<Tensor> inputs, int thread) {
+  std::vector<Tensor> run(const Sample& sample, int thread) {
+    std::vector<Tensor> inputs = sample.inputs;
+    // A sample's recorded state is the float model's. Going on from this graph's own lets its drift show.
+    std::vector<Tensor>& own_state = open_states_[thread];
+    if (sample.continues) std::ranges::copy_backward(own_state, inputs.end());
     // Samples that were loaded for a container may be FP16 where the graph takes FP32.
     for (size_t index = 0; index < inputs.size(); ++index)
       inputs[index] = encode_for_port(inputs[index], {}, graph_.type(graph_.inputs[index].tensor).dtype);
-    return runner().run(inputs, thread);
+    std::vector<Tensor> outputs = sample.continues ? runner().run_next(inputs, thread) : runner().run(inputs, thread);
+    own_state = sample.set.state_ports().state_in(outputs);
+    return outputs;
   }
 
  private:
@@ -32,11 +39,19 @@ class LazyGraphRunner {
   Graph graph_;
   int threads_;
   std::vector<Partition> partitions_;
+  std::vector<std::vector<Tensor>> open_states_;  ///< Per thread, after its last run.
   std::mutex mutex_;
   std::optional<GraphRunner> runner_;
 };
 
-Tensor saved_output(const StoredArray& array, const Port& port, TensorType type) {
+Tensor saved_output(StoredArray array, const Port& port, TensorType type, const std::optional<SequenceStep>& step) {
+  const Shape stacked = array.shape;
+  const int64_t position = step ? static_cast<int64_t>(step->position) : 0;
+  if (step) {
+    require(!stacked.empty() && position < stacked[0], "it has shape ", to_string(stacked), ", and so no step ",
+            position);
+    array.shape.erase(array.shape.begin());
+  }
   const bool has_varying_rows = port.row_count != kAbsent;
   if (has_varying_rows && array.shape.size() == type.shape.size()) type.shape[0] = array.shape[0];
   const bool lacks_batch_axis =
@@ -46,10 +61,12 @@ Tensor saved_output(const StoredArray& array, const Port& port, TensorType type)
   // Rounding the truth as the port rounds would hide what the port loses.
   if (type.dtype == DType::kFloat16) type.dtype = DType::kFloat32;
   type.validate();
-  return array.extract(0, type);
+  array.shape = stacked;
+  return array.extract(position * type.elements(), type);
 }
 
-std::vector<Tensor> read_saved_outputs(const std::string& stem, const Program& program) {
+std::vector<Tensor> read_saved_outputs(const std::string& stem, const Program& program,
+                                       const std::optional<SequenceStep>& step) {
   const bool single = program.outputs.size() == 1;
   const bool is_npy = single && std::filesystem::exists(stem + ".npy");
   const std::string path = stem + (is_npy ? ".npy" : ".npz");
@@ -61,7 +78,7 @@ std::vector<Tensor> read_saved_outputs(const std::string& stem, const Program& p
     for (const Port& port : program.outputs) {
       const auto array = single && arrays.size() == 1 ? arrays.begin() : arrays.find(port.name);
       require(array != arrays.end(), "it has no array named '", port.name, "'");
-      outputs.push_back(saved_output(array->second, port, value_type(port, program.type(port.tensor))));
+      outputs.push_back(saved_output(array->second, port, value_type(port, program.type(port.tensor)), step));
     }
     return outputs;
   });
@@ -69,21 +86,31 @@ std::vector<Tensor> read_saved_outputs(const std::string& stem, const Program& p
 
 }  // namespace
 
+void set_sample(Session& session, const Sample& sample) {
+  session.set_next_inputs(encode_inputs(session.program(), sample.inputs));
+  if (!sample.continues) session.reset_state();
+}
+
 Predictor graph_predictor(Graph graph, int threads, std::vector<Partition> partitions) {
   const auto runner = std::make_shared<LazyGraphRunner>(std::move(graph), threads, std::move(partitions));
-  return [runner](const Sample& sample, int thread) { return runner->run(sample.inputs, thread); };
+  return [runner](const Sample& sample, int thread) { return runner->run(sample, thread); };
 }
 
 Predictor executable_predictor(const Executable& executable, int threads) {
   const auto sessions = std::make_shared<ThreadSessions>(executable, threads);
   return [sessions, &program = executable.program()](const Sample& sample, int thread) {
-    return decode_outputs(program, (*sessions)[thread].infer(encode_inputs(program, sample.inputs)));
+    Session& session = (*sessions)[thread];
+    set_sample(session, sample);
+    session.run();
+    return decode_outputs(program, session.outputs());
   };
 }
 
 Predictor saved_predictor(const std::string& folder, const Program& program) {
   return [folder, &program](const Sample& sample, int /*thread*/) {
-    return read_saved_outputs(std::filesystem::path(folder) / sample.set.stem(sample.index), program);
+    const std::optional<SequenceStep> step = sample.set.step(sample.index);
+    const std::string stem = step ? step->file_stem : sample.set.stem(sample.index);
+    return read_saved_outputs(std::filesystem::path(folder) / stem, program, step);
   };
 }
 

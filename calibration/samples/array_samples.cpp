@@ -63,6 +63,7 @@ int64_t count_samples(const std::vector<StoredArray>& arrays, const Signature& s
   std::set<int64_t> counts;
   for (size_t input = 0; input < arrays.size(); ++input)
     counts.insert(samples_in_array(arrays[input].shape, signature.types[input].shape, signature.names[input]));
+  if (signature.has_state && counts.size() > 1) counts.erase(1);  // Such an input is the same at every step.
   require(counts.size() <= 1, "its arrays hold different numbers of samples");
   const int64_t count = counts.empty() ? 1 : *counts.begin();
   require(count <= limits::kSamplesPerFile, "it holds more than the limit of ", limits::kSamplesPerFile, " samples");
@@ -74,8 +75,10 @@ std::vector<Tensor> extract_sample(const std::vector<StoredArray>& arrays, const
   std::vector<Tensor> tensors;
   for (size_t input = 0; input < arrays.size(); ++input) {
     const TensorType& type = signature.types[input];
-    require(product(arrays[input].shape) == count * type.elements(), "the file changed while it was in use");
-    tensors.push_back(arrays[input].extract(position * type.elements(), type));
+    const int64_t stored = product(arrays[input].shape);
+    const bool serves_all_steps = stored == type.elements();
+    require(serves_all_steps || stored == count * type.elements(), "the file changed while it was in use");
+    tensors.push_back(arrays[input].extract(serves_all_steps ? 0 : position * type.elements(), type));
     reject_nan(tensors.back(), signature.names[input]);
     if (!holds_levels(arrays[input], signature, input)) continue;
     const Levels& levels = signature.source_levels.at(signature.names[input]);

@@ -77,6 +77,13 @@ class FileSource final : public SampleSource {
   std::string stem(size_t index) const override { return entries_[index].stem(); }
   bool is_picture(size_t index) const override { return entries_[index].is_picture(); }
 
+  std::optional<SequenceStep> step(size_t index) const override {
+    const FileEntry& entry = entries_[index];
+    if (!signature_.has_state || !entry.is_in_stack()) return std::nullopt;
+    return SequenceStep{
+        .position = static_cast<size_t>(entry.position), .file_name = entry.file.name, .file_stem = entry.file.stem};
+  }
+
   std::vector<Tensor> load(size_t index) const override {
     const FileEntry& entry = entries_[index];
     if (entry.is_picture()) return {to_model_input(read_picture(entry), *preprocessing_, signature_.types[0])};

@@ -87,7 +87,9 @@ bool SampleFiles::passes_over_pictures() const {
 std::optional<SampleFile::Kind> sample_kind(const fs::path& file) {
   static const std::set<std::string> pictures{".bmp", ".jfif", ".jpe", ".jpeg", ".jpg",  ".pgm",
                                               ".png", ".pnm",  ".ppm", ".tif",  ".tiff", ".webp"};
+  static const std::set<std::string> sounds{".aif", ".aiff", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".wav"};
   const std::string extension = extension_of(file);
+  if (sounds.contains(extension)) return SampleFile::Kind::kSound;
   if (pictures.contains(extension)) return SampleFile::Kind::kPicture;
   if (extension == ".npy") return SampleFile::Kind::kNpy;
   if (extension == ".npz") return SampleFile::Kind::kNpz;
@@ -136,11 +138,15 @@ SampleFiles find_sample_files(const std::string& path) {
     root = common_folder(paths);
   }
 
+  // Arrays that were made from sound files often lie beside them.
+  const bool has_other_than_sound = std::ranges::any_of(paths, [](const std::string& file) {
+    return sample_kind(file).value_or(SampleFile::Kind::kSound) != SampleFile::Kind::kSound;
+  });
   SampleFiles found;
   std::map<std::string, int> uses_of_stem;
   for (const std::string& file : paths) {
     const auto kind = sample_kind(file);
-    if (!kind) {
+    if (!kind || (kind == SampleFile::Kind::kSound && has_other_than_sound)) {
       ++found.passed_over[extension_of(file)];
       continue;
     }
@@ -150,7 +156,7 @@ SampleFiles find_sample_files(const std::string& path) {
   }
   require(!found.files.empty(), path, " holds no samples",
           found.passed_over.empty() ? "" : ", only " + found.describe_passed_over(),
-          "; give .jpg, .png, .bmp, .webp, .tif, .ppm, .npy, .npz or .bin files");
+          "; give .jpg, .png, .bmp, .webp, .tif, .ppm, .wav, .flac, .ogg, .mp3, .npy, .npz or .bin files");
   for (SampleFile& file : found.files) {
     if (uses_of_stem[file.stem] > 1) file.stem = file.name;
   }

@@ -11,7 +11,7 @@ namespace omf {
 
 /// A file that holds one sample, or a stack of them.
 struct SampleFile {
-  enum class Kind : uint8_t { kPicture, kNpy, kNpz, kRaw };
+  enum class Kind : uint8_t { kPicture, kNpy, kNpz, kRaw, kSound };
 
   std::string path;
   std::string name;  ///< The path below the folder that holds all the samples.
@@ -23,6 +23,8 @@ struct SampleFiles {
   std::vector<SampleFile> files;
   std::map<std::string, int> passed_over;  ///< How many other files there are, by extension.
 
+  /// Sound files count only where there are no other samples, so all the files are sound or none is.
+  bool are_sound() const { return files.front().kind == SampleFile::Kind::kSound; }
   /// "3 .gif, 1 .txt"
   std::string describe_passed_over() const;
   /// Whether some of those are pictures, in a format that is not read.

@@ -19,13 +19,15 @@ struct Signature {
   Types types;
   /// By name, for the ports that the source model has in 8 bits. An array of that type holds levels, not real values.
   std::map<std::string, Levels> source_levels;
+  /// Whether the model carries state from run to run. A stack of arrays is then one sequence.
+  bool has_state = false;
 
   bool operator==(const Signature& other) const { return names == other.names && types == other.types; }
 
   /// Works on a Program or a Graph. A quantized port counts as the floats that it stands for.
   template <class Owner>
   static Signature of(const Owner& owner, const std::vector<Port>& ports) {
-    Signature signature;
+    Signature signature{.has_state = !owner.states.empty()};
     for (const Port& port : ports) {
       signature.names.push_back(port.name);
       signature.types.push_back(value_type(port, owner.type(port.tensor)));
@@ -46,6 +48,23 @@ struct PlacedPicture {
   ImagePlacement placement{};
 };
 
+/// A sample's place in a file whose samples follow each other in time.
+struct SequenceStep {
+  size_t position = 0;
+  std::string file_name, file_stem;  ///< As SampleSource::name() and stem(), for the whole sequence.
+};
+
+/// For samples that bring a model's state with them: that is their last `count` tensors, and the model gives the next
+/// state in as many outputs, from `first_output` on.
+struct StatePorts {
+  size_t count = 0, first_output = 0;
+
+  std::vector<Tensor> state_in(const std::vector<Tensor>& outputs) const {
+    const auto state = std::span(outputs).subspan(first_output, count);
+    return {state.begin(), state.end()};
+  }
+};
+
 /// Where samples come from: files, memory or seeded noise. A sample is one tensor for each input of a model. A source
 /// never changes, and any thread may call it. Other code sees it through a SampleSet.
 class SampleSource {
@@ -61,6 +80,9 @@ class SampleSource {
 
   /// Whether the samples are made up, so that nothing measured on them says how the model does on real data.
   virtual bool is_synthetic() const { return false; }
+  /// Nothing for a sample that stands alone. The steps of a sequence have consecutive indices.
+  virtual std::optional<SequenceStep> step(size_t /*index*/) const { return std::nullopt; }
+  virtual StatePorts state_ports() const { return {}; }
   virtual bool is_picture(size_t /*index*/) const { return false; }
   /// Nothing unless is_picture().
   virtual std::optional<PlacedPicture> picture(size_t /*index*/) const { return std::nullopt; }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "calibration/samples/file_source.h"
+#include "calibration/samples/sound_source.h"
 #include "format/error.h"
 #include "support/cache.h"
 
@@ -17,9 +18,19 @@ SampleSet::SampleSet(std::shared_ptr<const SampleSource> source)
 }
 
 std::vector<SampleSet> SampleSet::open(const std::string& path, const std::vector<Signature>& signatures,
-                                       const std::optional<Preprocessing>& preprocessing, Pictures pictures) {
+                                       const std::optional<Preprocessing>& preprocessing, Pictures pictures,
+                                       const std::optional<SoundInput>& sound) {
   std::vector<SampleSet> sets;
   sets.reserve(signatures.size());
+  if (const SampleFiles found = find_sample_files(path); found.are_sound()) {
+    require(sound.has_value(), path, " holds sound, but the model takes none; convert it with --sample-rate");
+    // Any shape would fit any file, so a result is that of the first.
+    for (const Signature& inputs : signatures) {
+      const bool is_served = sets.empty() || pictures == Pictures::kToAll;
+      sets.push_back(is_served ? SampleSet(open_sound_source(found, *sound, inputs.types.front())) : SampleSet());
+    }
+    return sets;
+  }
   for (auto& source : open_file_sources(path, signatures, preprocessing, pictures))
     sets.emplace_back(std::move(source));
   return sets;
@@ -46,6 +57,20 @@ bool SampleSet::has_pictures() const {
   return std::ranges::any_of(selected_, [&](size_t index) { return source_->is_picture(index); });
 }
 
+bool SampleSet::has_sequences() const {
+  return std::ranges::any_of(selected_, [&](size_t index) { return source_->step(index).has_value(); });
+}
+
+std::vector<Sequence> SampleSet::sequences() const {
+  std::vector<Sequence> found;
+  for (size_t index = 0; index < size(); ++index) {
+    const bool follows_in_source = index > 0 && selected_[index - 1] + 1 == selected_[index];
+    if (!follows_in_source || step(index).value_or(SequenceStep{}).position == 0) found.push_back({.first = index});
+    ++found.back().count;
+  }
+  return found;
+}
+
 SampleSet SampleSet::with_preprocessing(const Preprocessing& steps) const {
   SampleSet changed = *this;
   if (auto source = source_ ? source_->with_preprocessing(steps) : nullptr) changed.source_ = std::move(source);
@@ -59,6 +84,14 @@ SampleSet SampleSet::with_labels(std::vector<Label> labels) const {
   SampleSet labelled = *this;
   labelled.labels_ = std::make_shared<const std::map<size_t, Label>>(std::move(by_source_index));
   return labelled;
+}
+
+SampleSet SampleSet::with_labels_of(const SampleSet& other) const {
+  if (!other.has_labels()) return *this;
+  std::vector<Label> labels;
+  labels.reserve(other.size());
+  for (size_t index = 0; index < other.size(); ++index) labels.push_back(other.label(index));
+  return with_labels(std::move(labels));
 }
 
 SampleSet SampleSet::with_cache(const Cache* cache) const {
@@ -75,6 +108,19 @@ SampleSet SampleSet::spread(size_t count) const {
   std::vector<size_t> chosen(count);
   for (size_t stretch = 0; stretch < count; ++stretch)
     chosen[stretch] = selected_[(2 * stretch + 1) * size() / (2 * count)];
+  return selecting(std::move(chosen));
+}
+
+SampleSet SampleSet::spread_sequences(size_t count) const {
+  if (count >= size()) return *this;
+  const std::vector<Sequence> all = sequences();
+  const size_t wanted = (all.size() * count + size() - 1) / size();
+  std::vector<size_t> chosen;
+  for (size_t stretch = 0; stretch < wanted; ++stretch) {
+    const Sequence& middle = all[(2 * stretch + 1) * all.size() / (2 * wanted)];
+    for (size_t index = middle.first; index < middle.first + middle.count && chosen.size() < count; ++index)
+      chosen.push_back(selected_[index]);
+  }
   return selecting(std::move(chosen));
 }
 

@@ -24,6 +24,10 @@ std::string benchmark_text(const Benchmark& result) {
   text += fmt::format("  First run    {:.2f} ms\n", result.first_run_ms);
   text += fmt::format("  Latency      p50 {:.3f} ms, p95 {:.3f} ms over {} runs\n", result.latency.p50,
                       result.latency.p95, result.runs);
+  if (const auto& sound = result.sound) {
+    text += fmt::format("  Real time    factor {:.3g}: a run takes {:g} ms of sound, prepared in {:.3f} ms\n",
+                        sound->real_time_factor, sound->step_ms, sound->prepare_ms);
+  }
   text += fmt::format("  Peak memory  {} for the process, {} of it arena\n", readable_bytes(result.peak_memory_bytes),
                       readable_bytes(result.arena_bytes));
   if (result.npu_simulated)

@@ -6,6 +6,7 @@
 
 #include "cli/text/text.h"
 #include "converter/report/phrases.h"
+#include "converter/sound/sound_options.h"
 #include "support/text.h"
 
 namespace omf {
@@ -55,6 +56,11 @@ std::string model_text(const Model& model, const std::optional<Estimate>& estima
   for (const Program& program : model.programs) {
     for (const Port& port : program.inputs) text += row("Input", port_text(program, port));
     for (const Port& port : program.outputs) text += row("Output", port_text(program, port));
+    for (const State& state : program.states) {
+      text += row("State", cat(state.name, " ", to_string(program.type(state.input)),
+                               state.output_name.empty() ? "" : ", from " + state.output_name));
+    }
+    if (model.sound) text += row("Sound", describe_sound(*model.sound, program.type(program.inputs[0].tensor)));
   }
   if (model.preprocessing) text += row("Pictures", preprocessing_flags(*model.preprocessing));
   std::map<std::string, int> operators;

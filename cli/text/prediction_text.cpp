@@ -25,6 +25,18 @@ std::string output_text(const Tensor& output) {
   return output.elements() == 0 ? type : cat(type, " ", describe_values(output.to_floats()));
 }
 
+std::string stretch_lines(const Prediction& prediction) {
+  const auto seconds = [&](size_t step) { return static_cast<double>(step) * *prediction.seconds_per_step; };
+  std::string text;
+  for (const Prediction::Stretch& stretch : *prediction.stretches) {
+    const std::string when = prediction.seconds_per_step
+                                 ? fmt::format("{:.2f} to {:.2f} s", seconds(stretch.first), seconds(stretch.end))
+                                 : cat("steps ", stretch.first, " to ", stretch.end - 1);
+    text += safe_line(cat("    ", when, ": ", stretch.choice));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string prediction_text(const Prediction& prediction) {
@@ -37,7 +49,9 @@ std::string prediction_text(const Prediction& prediction) {
 
   // An answer takes the place of the outputs that it was read from.
   const bool has_only_numbers = task.kind() == TaskKind::kEmbed || task.kind() == TaskKind::kRegress;
-  if (!has_only_numbers) {
+  if (prediction.stretches) {
+    texts[task.output_index(0)] += stretch_lines(prediction);
+  } else if (!has_only_numbers) {
     for (const AnswerOutputs& read : find_answer_outputs(task.kind(), task.model())) {
       if (read.scores) texts[*read.scores].clear();
       if (read.classes) texts[*read.classes].clear();

@@ -63,7 +63,7 @@ size_t turn_states_into_ports(Program& program) {
       unsupported("the state '", printable_name(state.name), "' does not start from zeros, which an export cannot say");
     }
     program.inputs.push_back({.name = state.name, .tensor = state.input});
-    program.outputs.push_back({.name = state.name + "/next", .tensor = state.output});
+    program.outputs.push_back({.name = state.next_name(), .tensor = state.output});
   }
   return states.size();
 }
@@ -119,6 +119,7 @@ Exported export_container(const ExportOptions& options) {
   if (model.preprocessing) {
     exported.notices.emplace_back("image preprocessing is not exported; `omforge inspect` shows it");
   }
+  if (model.sound) exported.notices.emplace_back("sound preprocessing is not exported; `omforge inspect` shows it");
   if (options.format == ExportFormat::kAscend) exported.atc_command = atc_command(options.output, model.soc, program);
   return exported;
 }

@@ -28,6 +28,10 @@ Json json_of(const OutputReport& output) {
   }
   for (const auto& [name, cosine] : found.worst())
     entry["worst_samples"].push_back({{"name", name}, {"cosine", cosine}});
+  if (const ErrorCurve& curve = output.over_time; !curve.rms.empty()) {
+    entry["over_time"] = {
+        {"steps_per_point", curve.steps_per_point}, {"rms_error", curve.rms}, {"largest_error", curve.largest}};
+  }
   return entry;
 }
 
@@ -163,6 +167,7 @@ Json json_of(const Report& report) {
        {{"reference", report.accuracy.reference},
         {"sample_source", name_of(report.accuracy.origin)},
         {"samples", report.accuracy.samples},
+        {"sequences", report.accuracy.sequences},
         {"unverified", report.accuracy.is_unverified()},
         {"used_in_search", report.accuracy.used_in_search},
         {"npu_simulated", shape.npu_partitions() > 0},
@@ -188,6 +193,7 @@ Json json_of(const Report& report) {
       {"traced_samples", report.traced_samples},
       {"operations", json_list(shape.operations)},
   };
+  if (report.accuracy.seconds_per_step) root["accuracy"]["seconds_per_step"] = *report.accuracy.seconds_per_step;
   if (report.estimate)
     root["estimate"] = {{"partitioned_us", report.estimate->partitioned_us},
                         {"cpu_only_us", report.estimate->cpu_only_us}};

@@ -38,6 +38,7 @@ std::string counted(size_t count, std::string_view noun) {
 
 std::string describe_samples(const AccuracyReport& accuracy) {
   std::string text = counted(accuracy.samples, cat(name_of(accuracy.origin), " sample"));
+  if (accuracy.sequences > 0) text += cat(" in ", counted(accuracy.sequences, "sequence"));
   if (accuracy.is_unverified()) return text + " (unverified: seeded noise, not real data)";
   if (accuracy.origin == SampleOrigin::kCalibration) return text + " (give --eval for a fair figure)";
   return accuracy.used_in_search ? text + " (they also guided the conversion, so the figures may flatter)" : text;

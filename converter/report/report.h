@@ -1,5 +1,6 @@
 #pragma once
 
+#include "calibration/metrics/error_over_time.h"
 #include "calibration/metrics/fidelity.h"
 #include "calibration/metrics/metrics.h"
 #include "calibration/tasks/task_metric.h"
@@ -19,6 +20,7 @@ struct OutputReport {
   std::string name;
   OutputAccuracy accuracy;
   Fidelity fidelity;
+  ErrorCurve over_time;
 };
 
 /// What was measured at one input shape.
@@ -51,10 +53,12 @@ struct AccuracyReport {
   std::vector<ShapeAccuracy> shapes;
   // Over all the shapes. The task's figures and each fidelity are those of the worst shape.
   size_t samples = 0;
+  size_t sequences = 0;  ///< That the samples are the steps of. 0 if they all stand alone.
   TaskResult task;
   std::vector<OutputReport> outputs;
 
-  std::vector<Thumbnail> thumbnails;  ///< Only on request, since they are sample data.
+  std::optional<double> seconds_per_step;  ///< For sound with a hop.
+  std::vector<Thumbnail> thumbnails;       ///< Only on request, since they are sample data.
 
   /// Noise shows that a container runs, and says nothing about how it does on real data.
   bool is_unverified() const { return origin == SampleOrigin::kSynthetic; }

@@ -42,6 +42,7 @@ AssembledModel assemble_model(const PlacedModel& placed, const QuantScheme& sche
   for (const PlacedShape& shape : placed.shapes) {
     const QuantPlan own = plan_for_shape(plan, placed.calibrated().graph, shape.graph, soc);
     Graph graph = apply_scheme(equalize(shape.graph, own.gains), scheme, own);
+    close_states(graph, shape.states);
     return_illegal_nodes_to_cpu(graph, soc);
     change_port_types(graph, ports, soc, ranges);
     std::vector<Partition> partitions = partition(graph, soc);

@@ -73,6 +73,11 @@ std::vector<ModelInterface> LoadedContainer::interfaces() const {
   return found;
 }
 
+std::optional<double> LoadedContainer::seconds_per_step() const {
+  if (!model_.sound || model_.sound->hop == 0) return std::nullopt;
+  return static_cast<double>(model_.sound->hop) / model_.sound->sample_rate;
+}
+
 Signature LoadedContainer::raw_outputs(size_t shape) const {
   if (!has_head()) return Signature::of(program(shape), program(shape).outputs);
   const Program& head = shapes_[shape].head->program();
@@ -95,7 +100,7 @@ Predictor LoadedContainer::predictor(size_t shape, int threads) const {
         outputs.push_back(raw.constant ? raw.constant
                                        : Tensor::copy_of(whole.type(raw.tensor), session.data(raw.tensor)));
     };
-    session.set_inputs(encode_inputs(whole, sample.inputs));
+    set_sample(session, sample);
     if (first_of_head == 0) copy_raw_outputs();
     session.run([&](size_t finished) {
       if (finished + 1 == first_of_head) copy_raw_outputs();

@@ -22,6 +22,8 @@ class LoadedContainer {
   const Program& program(size_t shape) const { return executable(shape).program(); }
   std::vector<Signature> input_signatures() const;
   std::vector<ModelInterface> interfaces() const;
+  /// For sound with a hop.
+  std::optional<double> seconds_per_step() const;
 
   bool has_head() const { return shapes_.front().head != nullptr; }
   Signature raw_outputs(size_t shape) const;

@@ -54,12 +54,16 @@ class ContainerMeter {
     std::vector<OutputFidelity> fidelities;
     fidelities.reserve(names.size());
     for (size_t output = 0; output < names.size(); ++output) fidelities.emplace_back(output, traits[output]);
+    std::vector<ErrorOverTime> curves;
+    curves.reserve(names.size());
+    for (size_t output = 0; output < names.size(); ++output) curves.emplace_back(output);
     std::vector<FlattenedOutput> quantized_ports = watch_quantized_ports(container_.program(shape), traits);
     Symptoms symptoms(check.float_model);
 
     std::vector<Metric*> metrics{&task, &symptoms};
     enlist(accuracies, metrics);
     enlist(fidelities, metrics);
+    enlist(curves, metrics);
     enlist(quantized_ports, metrics);
     const bool is_only_shape = container_.shape_count() == 1;
     if (!is_only_shape) enlist(pooled_, metrics);
@@ -74,8 +78,10 @@ class ContainerMeter {
           cat("the labels cover only ", found.task.labelled_samples, " of ", counted(found.samples, "sample")));
     }
     for (size_t output = 0; output < names.size(); ++output) {
-      found.outputs.push_back(
-          {.name = names[output], .accuracy = accuracies[output], .fidelity = fidelities[output].result()});
+      found.outputs.push_back({.name = names[output],
+                               .accuracy = accuracies[output],
+                               .fidelity = fidelities[output].result(),
+                               .over_time = curves[output].result()});
     }
     for (const std::string& text : symptoms.warnings(check.samples, check.task, found.task)) warnings_.add(text);
     for (const FlattenedOutput& port : quantized_ports) {
@@ -144,11 +150,13 @@ void measure_container(const LoadedContainer& container, const std::vector<Shape
     }
     if (!worst_shape || found.task.agreement.value < report.task.agreement.value) worst_shape = shape;
     report.samples += found.samples;
+    if (checks[shape].samples.has_sequences()) report.sequences += checks[shape].samples.sequences().size();
     keep_worse(found, report);
   }
   ensure(worst_shape.has_value(), "no shape has samples");
   for (size_t output = 0; output < report.outputs.size(); ++output)
     report.outputs[output].accuracy = meter.pooled()[output];
+  report.seconds_per_step = container.seconds_per_step();
   warn_of_hidden_errors(report, warnings);
   if (thumbnails) report.thumbnails = make_thumbnails(container, *worst_shape, checks[*worst_shape], report.task.worst);
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "calibration/labels/read_labels.h"
+#include "calibration/recorded_state.h"
 #include "converter/stages/task.h"
 #include "runtime-lite/preprocess.h"
 #include "support/cache.h"
@@ -13,8 +14,9 @@ namespace {
 
 /// One set per shape. They are empty if no path is given.
 std::vector<SampleSet> open_if_given(const std::string& path, const std::vector<Signature>& inputs,
-                                     const Preprocessing& steps) {
-  return path.empty() ? std::vector<SampleSet>(inputs.size()) : SampleSet::open(path, inputs, steps);
+                                     const Preprocessing& steps, const std::optional<SoundInput>& sound) {
+  if (path.empty()) return std::vector<SampleSet>(inputs.size());
+  return SampleSet::open(path, inputs, steps, SampleSet::Pictures::kToAll, sound);
 }
 
 void check_preprocessing(const Preprocessing& steps, const ImageOptions& given, const std::vector<Signature>& inputs,
@@ -52,6 +54,24 @@ SampleSet reported_samples(SampleOrigin origin, const ShapeSamples& samples, con
   return origin == SampleOrigin::kCalibration ? samples.calibration : stand_in_samples(inputs);
 }
 
+/// Fills in `reported`, and gives it and the other samples of the prepared graph the state that goes with each step.
+void record_states(ShapeSamples& samples, SampleOrigin origin, const PreparedShape& shape, const Host& host,
+                   Warnings& warnings) {
+  const auto record = [&](const SampleSet& sequences) {
+    return with_recorded_state(sequences, shape.graph, shape.states, host.workers);
+  };
+  if (!shape.states.empty() && !samples.calibration.empty() && !samples.calibration.has_sequences()) {
+    warnings.add(
+        "the model has state, but each calibration sample is a single step, so its range is not known; give "
+        "sound files with --hop, or the steps of each stream stacked in one array");
+  }
+  samples.reported = record(samples.checked);
+  samples.calibration = origin == SampleOrigin::kCalibration && !samples.reported.has_labels()
+                            ? samples.reported
+                            : record(samples.calibration);
+  if (origin == SampleOrigin::kEvaluation) samples.evaluation = samples.reported;
+}
+
 using Digests = std::set<crypto::Digest>;
 
 Digests digests_of_files(const std::string& path) {
@@ -75,12 +95,14 @@ Digests digests_of_values(const std::vector<SampleSet>& sets) {
 }
 
 /// By content, since samples are often copied from one folder to the other. Arrays are also cut from one stack into
-/// several files, so their values are compared. Decoding every picture for that would take long.
+/// several files, so their values are compared. Decoding every picture for that would take long, and any two
+/// sound files may share a window of silence.
 size_t count_shared_samples(const ConvertOptions& options, const std::vector<SampleSet>& calibration,
                             const std::vector<SampleSet>& evaluation) {
   const bool has_pictures = calibration.front().has_pictures() || evaluation.front().has_pictures();
-  const Digests fitted = has_pictures ? digests_of_files(options.calib) : digests_of_values(calibration);
-  const Digests reported = has_pictures ? digests_of_files(options.eval) : digests_of_values(evaluation);
+  const bool by_file = has_pictures || options.sound.sample_rate > 0;
+  const Digests fitted = by_file ? digests_of_files(options.calib) : digests_of_values(calibration);
+  const Digests reported = by_file ? digests_of_files(options.eval) : digests_of_values(evaluation);
   return std::ranges::count_if(reported, [&](const crypto::Digest& digest) { return fitted.contains(digest); });
 }
 
@@ -131,12 +153,14 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
   const std::vector<Signature> inputs = model.input_signatures();
   const ConvertOptions completed = with_own_normalization(options, model, host);
   const Preprocessing steps = completed.preprocessing_for(inputs.front());
-  const std::vector<SampleSet> calibration = open_if_given(options.calib, inputs, steps);
-  const std::vector<SampleSet> evaluation = open_if_given(options.eval, inputs, steps);
+  const std::optional<SoundInput> sound = options.sound.resolve(inputs);
+  if (sound) host.notice("sound: " + describe_sound(*sound, inputs.front().types.front()));
+  const std::vector<SampleSet> calibration = open_if_given(options.calib, inputs, steps, sound);
+  const std::vector<SampleSet> evaluation = open_if_given(options.eval, inputs, steps, sound);
   pass_on_notes(calibration, host, warnings);
   pass_on_notes(evaluation, host, warnings);
 
-  OpenedSamples opened{.origin = origin_of_reported(options)};
+  OpenedSamples opened{.origin = origin_of_reported(options), .sound = sound};
   require(options.labels.empty() || opened.origin != SampleOrigin::kSynthetic, "--labels needs samples; give --eval");
   if (completed.image.any() || calibration.front().has_pictures() || evaluation.front().has_pictures()) {
     check_preprocessing(steps, completed.image, inputs, warnings);
@@ -164,8 +188,9 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
         .task = names_are_given ? Task(kind, interfaces[index]) : container_task(kind, interfaces[index], warnings),
         .calibration = calibration[index].with_cache(host.cache),
         .evaluation = evaluation[index].with_cache(host.cache)};
-    shape.reported =
+    shape.checked =
         with_labels_if_given(options.labels, reported_samples(opened.origin, shape, inputs[index]), shape.task);
+    record_states(shape, opened.origin, model.shapes[index], host, warnings);
     opened.shapes.push_back(std::move(shape));
   }
   return opened;

@@ -7,14 +7,17 @@ namespace omf {
 
 struct ShapeSamples {
   Task task;
+  // These three are for the prepared graph, so a model with state gets it as further inputs.
   SampleSet calibration, evaluation;
   SampleSet reported;  ///< Those that the report is about, with their labels. Empty if only other shapes have samples.
+  SampleSet checked;   ///< The same for the container and the imported model, which carry their own state.
 };
 
 struct OpenedSamples {
   std::vector<ShapeSamples> shapes;
   SampleOrigin origin = SampleOrigin::kSynthetic;  ///< Of the reported samples.
   std::optional<Preprocessing> preprocessing;      ///< Set if the model is given pictures.
+  std::optional<SoundInput> sound;
   bool task_was_guessed = false;
   bool evaluation_repeats_calibration = false;  ///< Some files are among both.
 

@@ -61,9 +61,7 @@ void plan_packing(const ConvertOptions& options, const QuantScheme& scheme, cons
   if (!searches && packing.empty()) return;
 
   const Graph graph = equalize(model.calibrated().graph, planned.plan.gains);
-  // Fitting takes samples through the graph side by side, which those of a model with state cannot go.
-  const FittingSamples calibration(graph.states.empty() ? samples.shapes[model.calibrated_index].calibration
-                                                        : SampleSet());
+  const FittingSamples calibration(samples.shapes[model.calibrated_index].calibration);
   if (searches) {
     std::vector<PackableWeights> candidates = packable_weights(graph, [&](const Node& node) {
       const auto matches = [&](const std::string& pattern) { return matches_node(pattern, node); };
@@ -85,8 +83,7 @@ void plan_packing(const ConvertOptions& options, const QuantScheme& scheme, cons
   const auto is_fitted = [](const auto& entry) { return entry.second.format != PackedFormat::int8(); };
   if (std::ranges::none_of(packing, is_fitted)) return;
   if (calibration.empty()) {
-    if (graph.states.empty())
-      host.notice("4-bit weights were rounded to their nearest levels; with --calib they lose less");
+    host.notice("4-bit weights were rounded to their nearest levels; with --calib they lose less");
     return;
   }
   planned.used_reported_samples |=

@@ -1,6 +1,7 @@
 #include "converter/stages/place.h"
 
 #include "calibration/observations.h"
+#include "calibration/recorded_state.h"
 #include "optimizer/fp16/guard.h"
 #include "optimizer/placement.h"
 
@@ -8,9 +9,10 @@ namespace omf {
 namespace {
 
 /// The most telling samples that a shape has.
-SampleSet samples_for_ranges(const ShapeSamples& samples, const Signature& inputs) {
+SampleSet samples_for_ranges(const ShapeSamples& samples, const PreparedShape& shape, const Host& host) {
   if (!samples.calibration.empty()) return samples.calibration;
-  return samples.reported.empty() ? stand_in_samples(inputs) : samples.reported;
+  if (!samples.reported.empty()) return samples.reported;
+  return with_recorded_state(stand_in_samples(shape.inputs), shape.graph, shape.states, host.workers);
 }
 
 }  // namespace
@@ -19,11 +21,12 @@ PlacedModel place_model(const PreparedModel& model, const OpenedSamples& samples
                         const std::vector<std::string>& cpu_nodes, bool needs_ranges, const Host& host) {
   PlacedModel placed{.calibrated_index = samples.calibrated_shape()};
   for (size_t index = 0; index < model.shapes.size(); ++index) {
-    PlacedShape shape{.graph = model.shapes[index].graph, .head = model.shapes[index].head};
+    PlacedShape shape{
+        .graph = model.shapes[index].graph, .head = model.shapes[index].head, .states = model.shapes[index].states};
     place_by_rules(shape.graph, soc, cpu_nodes);
     const bool is_calibrated = needs_ranges && index == placed.calibrated_index;
     if (is_calibrated || soc.half_precision) {
-      const SampleSet inputs = samples_for_ranges(samples.shapes[index], model.shapes[index].inputs);
+      const SampleSet inputs = samples_for_ranges(samples.shapes[index], model.shapes[index], host);
       const bool has_separate_samples =
           samples.origin == SampleOrigin::kEvaluation && !samples.shapes[index].calibration.empty();
       placed.used_reported_samples |= !has_separate_samples && !samples.shapes[index].reported.empty();
@@ -39,7 +42,7 @@ PlacedModel place_without_samples(const PreparedModel& model, const Soc& soc,
                                   const std::vector<std::string>& cpu_nodes) {
   PlacedModel placed;
   for (const PreparedShape& prepared : model.shapes) {
-    PlacedShape shape{.graph = prepared.graph};
+    PlacedShape shape{.graph = prepared.graph, .states = prepared.states};
     place_by_rules(shape.graph, soc, cpu_nodes);
     keep_off_fp16(shape.graph, soc, {});
     placed.shapes.push_back(std::move(shape));

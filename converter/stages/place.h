@@ -10,6 +10,7 @@ namespace omf {
 struct PlacedShape {
   Graph graph;
   std::optional<Head> head;
+  std::vector<OpenState> states;
   Statistics statistics;  ///< Of its float tensors. Empty unless placement or quantization needs them.
 };
 

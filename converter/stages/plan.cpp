@@ -29,9 +29,6 @@ QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& mo
     if (scheme.mode != QuantMode::kNone) host.notice("the model is already quantized; its own scales are kept");
     scheme.mode = QuantMode::kNone;
     scheme.comes_with_model = true;
-  } else if (scheme.mode == QuantMode::kInt8 && !model.shapes.front().graph.states.empty()) {
-    warnings.add("the model has state, whose range single samples do not show, so only the weights are INT8");
-    scheme.mode = QuantMode::kWeightInt8;
   } else if (scheme.mode == QuantMode::kInt8 && !has_ranges) {
     warnings.add(
         "no calibration data, so only the weights are INT8; give --calib with about 100 real samples for full INT8");

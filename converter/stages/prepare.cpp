@@ -5,6 +5,7 @@
 #include "optimizer/legalize.h"
 #include "optimizer/optimize.h"
 #include "optimizer/placement.h"
+#include "support/text.h"
 
 namespace omf {
 namespace {
@@ -16,6 +17,14 @@ void warn_of_idle_patterns(const char* flag, const std::vector<std::string>& pat
     if (std::ranges::none_of(graph.nodes, matches))
       warnings.add(cat(flag, " '", pattern, "' matches no node; `omforge inspect` lists them"));
   }
+}
+
+void suggest_states(const Graph& model, const Host& host) {
+  std::vector<std::string> words;
+  for (const StatePattern& pattern : likely_states(model)) words.insert(words.end(), {"--state", pattern.text()});
+  if (words.empty()) return;
+  host.notice(
+      cat("the model seems to feed outputs back to inputs; a session carries them itself with ", shell_command(words)));
 }
 
 /// Builds the head, and takes from the model those outputs that the head neither reads nor passes on.
@@ -37,6 +46,7 @@ Head head_for(Graph& model, const HeadSpec& spec, const ModelInterface& interfac
 }
 
 PreparedShape prepare_shape(Graph imported, const ConvertOptions& options, const Soc& soc, const Host& host) {
+  tie_states(imported, options.states);
   change_input_layouts(imported, options.ports, options.image, host);
   PreparedShape shape{.inputs = Signature::of(imported, imported.inputs)};
   if (options.postprocess) {
@@ -46,6 +56,7 @@ PreparedShape prepare_shape(Graph imported, const ConvertOptions& options, const
   imported.remove_dead_nodes();
   shape.graph = imported;
   shape.imported = std::move(imported);
+  shape.states = open_states(shape.graph);
   optimize(shape.graph);
   legalize(shape.graph, soc);
   return shape;
@@ -70,6 +81,7 @@ PreparedModel prepare_model(const ConvertOptions& options, const Soc& soc, const
         load_model(options.model, {.shapes = shapes, .outputs = options.outputs, .fixed_inputs = options.fixed_inputs});
     if (prepared.shapes.empty()) {
       std::ranges::for_each(imported.notices, host.notice);
+      if (options.states.empty()) suggest_states(imported.graph, host);
       prepared.source = SourceFacts::of(options.model, imported);
       prepared.normalization = imported.normalization;
       prepared.class_names = imported.class_names;

@@ -14,6 +14,7 @@ struct PreparedShape {
   Graph imported;  ///< Before any pass. As the reference of the report, it lets omforge's own faults show too.
   Graph graph;     ///< Ready to be placed. It is float, unless the source model came quantized.
   std::optional<Head> head;
+  std::vector<OpenState> states;  ///< They are the last ports of `graph`. `imported` carries them itself.
 };
 
 struct PreparedModel {

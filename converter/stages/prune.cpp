@@ -54,7 +54,6 @@ PrunedModel prune_model(const ConvertOptions& options, const PreparedModel& mode
   const Graph& graph = model.shapes[samples.calibrated_shape()].graph;
   const SampleSet& calibration = samples.shapes[samples.calibrated_shape()].calibration;
   require(!is_quantized(graph), "--prune needs a float model, and this one is already quantized");
-  require(graph.states.empty(), "--prune cannot fit a model with state, whose samples depend on each other");
   require(!calibration.empty(), "the layers of a pruned model are fitted to samples; give --calib");
   Pruner pruner(graph, calibration, host.workers);
   if (repeats_pruning) {

@@ -4,6 +4,20 @@
 #include "converter/report/drawing.h"
 
 namespace omf {
+namespace {
+
+/// Runs the steps that lead up to a sample too. The set has whole sequences.
+std::vector<Tensor> predict_in_sequence(const Predictor& predictor, const SampleSet& samples, size_t wanted) {
+  const size_t first = wanted - samples.step(wanted).value_or(SequenceStep{}).position;
+  std::vector<Tensor> outputs;
+  for (size_t index = first; index <= wanted; ++index) {
+    const std::vector<Tensor> inputs = samples.load(index);
+    outputs = predictor({.set = samples, .index = index, .inputs = inputs, .continues = index > first}, 0);
+  }
+  return outputs;
+}
+
+}  // namespace
 
 std::vector<Thumbnail> make_thumbnails(const LoadedContainer& container, size_t shape, const ShapeCheck& check,
                                        const std::vector<TaskResult::WorstSample>& worst) {
@@ -17,7 +31,7 @@ std::vector<Thumbnail> make_thumbnails(const LoadedContainer& container, size_t 
     const std::vector<Tensor> inputs = check.samples.load(entry.index);
     const std::optional<PlacedPicture> picture = picture_of_input(inputs.front(), check.task.model(), kLongestSide);
     const auto side_of = [&](const Predictor& predictor) {
-      const std::vector<Tensor> outputs = predictor({.set = check.samples, .index = entry.index, .inputs = inputs}, 0);
+      const std::vector<Tensor> outputs = predict_in_sequence(predictor, check.samples, entry.index);
       const Answer answer = check.task.decode(std::span(outputs).last(answer_outputs));
       return Thumbnail::Side{.text = describe_answer(check.task, answer),
                              .svg = picture ? draw_answer(*picture, check.task, answer, kLongestSide) : ""};

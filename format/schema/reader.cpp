@@ -53,7 +53,7 @@ Port read_port(const schema::Port* table) {
 
 State read_state(const schema::State* table) {
   const schema::State& found = with_known_fields(table);
-  return {text_of(found.name()), found.input(), found.output(), found.initial()};
+  return {text_of(found.name()), found.input(), found.output(), found.initial(), text_of(found.output_name())};
 }
 
 Program read_program(const schema::Program* table, const Bytes& weights) {
@@ -83,6 +83,34 @@ Preprocessing read_preprocessing(const schema::Preprocessing* table) {
   return steps;
 }
 
+SoundFeatures read_features(const schema::SoundFeatures* table) {
+  const schema::SoundFeatures& found = with_known_fields(table);
+  SoundFeatures features;
+  features.name = text_of(found.name());
+  features.framing = known_value<Framing>(found.framing(), "framing");
+  features.shift = found.shift();
+  features.removes_mean = found.removes_mean();
+  features.preemphasis = found.preemphasis();
+  features.taper = numbers_of(found.taper());
+  features.fft_size = found.fft_size();
+  features.filters = numbers_of(found.filters());
+  features.offset = found.offset();
+  features.floor = found.floor();
+  features.dynamic_range = found.dynamic_range();
+  features.cosines = numbers_of(found.cosines());
+  features.mean = numbers_of(found.mean());
+  features.deviation = numbers_of(found.deviation());
+  features.time_first = found.time_first();
+  return features;
+}
+
+SoundInput read_sound(const schema::SoundInput* table) {
+  const schema::SoundInput& found = with_known_fields(table);
+  SoundInput sound{found.sample_rate(), found.hop()};
+  if (found.features() != nullptr) sound.features = read_features(found.features());
+  return sound;
+}
+
 Model read_model(const Segments& segments) {
   const schema::Model& found = with_known_fields(&verified_root<schema::Model>(segments.graph));
   const auto program_of = [&](const schema::Program* table) { return read_program(table, segments.weights); };
@@ -96,6 +124,7 @@ Model read_model(const Segments& segments) {
   model.task = text_of(found.task());
   model.postprocess = text_of(found.postprocess());
   model.heads = list_of(found.heads(), program_of);
+  if (found.sound() != nullptr) model.sound = read_sound(found.sound());
   return model;
 }
 

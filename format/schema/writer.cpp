@@ -28,8 +28,9 @@ class ModelWriter {
     const auto task = write(model.task);
     const auto postprocess = write(model.postprocess);
     const auto heads = list<schema::Program>(model.heads);
+    const auto sound = model.sound ? write(*model.sound) : 0;
     FinishModelBuffer(out_, CreateModel(out_, programs, preprocessing, class_names, soc, quantization, producer, task,
-                                        postprocess, heads));
+                                        postprocess, heads, sound));
     return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), weights()};
   }
 
@@ -90,7 +91,9 @@ class ModelWriter {
   }
 
   Offset<schema::State> write(const State& state) {
-    return schema::CreateState(out_, write(state.name), state.input, state.output, state.initial);
+    const auto name = write(state.name);
+    const auto output_name = state.output_name.empty() ? 0 : write(state.output_name);
+    return schema::CreateState(out_, name, state.input, state.output, state.initial, output_name);
   }
 
   Offset<schema::Program> write(const Program& program) {
@@ -107,6 +110,19 @@ class ModelWriter {
     return schema::CreatePreprocessingDirect(out_, in_schema<schema::Color>(steps.color),
                                              in_schema<schema::Layout>(steps.layout), in_schema<schema::Fit>(steps.fit),
                                              steps.short_side, steps.pad_value, &steps.mean, &steps.deviation);
+  }
+
+  Offset<schema::SoundFeatures> write(const SoundFeatures& features) {
+    return schema::CreateSoundFeaturesDirect(out_, features.name.c_str(), in_schema<schema::Framing>(features.framing),
+                                             features.shift, features.removes_mean, features.preemphasis,
+                                             &features.taper, features.fft_size, &features.filters, features.offset,
+                                             features.floor, features.dynamic_range, &features.cosines, &features.mean,
+                                             &features.deviation, features.time_first);
+  }
+
+  Offset<schema::SoundInput> write(const SoundInput& sound) {
+    const auto features = sound.features ? write(*sound.features) : 0;
+    return schema::CreateSoundInput(out_, sound.sample_rate, sound.hop, features);
   }
 
   template <class Table, class Item>

@@ -29,7 +29,8 @@ class AnswerMetric final : public Metric {
 
  private:
   std::vector<Tensor> as_app_gets(std::vector<Tensor> outputs) const {
-    outputs.resize(model_outputs_);
+    // Those of open states stand last.
+    outputs.resize(head_ == nullptr ? model_outputs_ : head_->program().inputs.size());
     return head_ == nullptr ? outputs : Session(*head_).infer(outputs);
   }
 

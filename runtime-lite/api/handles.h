@@ -16,6 +16,7 @@ struct LoadedShape {
   std::unique_ptr<Executable> executable;
   std::vector<omf_tensor_info> inputs, outputs;
   std::vector<omf_operation_info> operations;
+  std::optional<omf_sound_info> sound;
 };
 
 struct LoadedModel {

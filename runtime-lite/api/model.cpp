@@ -17,11 +17,15 @@ std::vector<omf_tensor_info> describe(const Program& program, const std::vector<
   return infos;
 }
 
-LoadedShape describe(std::unique_ptr<Executable> executable) {
+LoadedShape describe(std::unique_ptr<Executable> executable, const std::optional<SoundInput>& sound) {
   const Program& program = executable->program();
   LoadedShape shape{std::move(executable), describe(program, program.inputs), describe(program, program.outputs)};
   for (const Operation& operation : program.operations)
     shape.operations.push_back({operation.name.c_str(), name_of(operation.op)});
+  if (sound) {
+    const auto window = static_cast<size_t>(sound->window(program.type(program.inputs[0].tensor)));
+    shape.sound = {sound->sample_rate, window, sound->hop > 0 ? static_cast<size_t>(sound->hop) : window};
+  }
   return shape;
 }
 
@@ -79,7 +83,7 @@ std::shared_ptr<const LoadedModel> load(const Bytes& file, const omf_model_optio
   loaded->weight_bytes = loaded_weight_bytes(loaded->model);
   loaded->check_memory(0);
   for (auto& executable : load_programs(std::move(loaded->model.programs), {nullptr, &npu})) {
-    loaded->shapes.push_back(describe(std::move(executable)));
+    loaded->shapes.push_back(describe(std::move(executable), loaded->model.sound));
   }
   return loaded;
 }
@@ -127,6 +131,11 @@ const omf_operation_info* omf_model_operation(const omf_model* model, size_t sha
 const char* omf_model_class_name(const omf_model* model, size_t index) {
   if (model == nullptr || index >= model->loaded->model.class_names.size()) return nullptr;
   return model->loaded->model.class_names[index].c_str();
+}
+
+const omf_sound_info* omf_model_sound(const omf_model* model, size_t shape) {
+  if (shape >= omf_model_shape_count(model) || !model->loaded->shapes[shape].sound) return nullptr;
+  return &*model->loaded->shapes[shape].sound;
 }
 
 omf_status omf_model_find_input(const omf_model* model, const char* name, size_t* index) {

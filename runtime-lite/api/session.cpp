@@ -4,10 +4,12 @@
 #include <chrono>
 #include <utility>
 
+#include "format/ports.h"
 #include "runtime-lite/affinity.h"
 #include "runtime-lite/api/frame.h"
 #include "runtime-lite/api/handles.h"
 #include "runtime-lite/preprocess.h"
+#include "runtime-lite/sound/stream.h"
 
 using namespace omf;
 using namespace omf::api;
@@ -23,7 +25,17 @@ struct omf_session {
         session_(*shape_.executable, options.threads),
         inputs_(shape_.inputs.size()),
         outputs_(shape_.outputs.size()),
-        times_(options.profile != 0 ? shape_.operations.size() : 0) {}
+        times_(options.profile != 0 ? shape_.operations.size() : 0) {
+    if (shape_.sound) sound_.emplace(*model_->model.sound, sound_input(session_.program()));
+  }
+
+  /// What the constructor allocates.
+  static int64_t memory_bytes(const LoadedModel& model, const omf_session_options& options) {
+    const Executable& executable = *model.shapes[options.shape].executable;
+    const std::optional<SoundInput>& sound = model.model.sound;
+    return Session::memory_bytes(executable, options.threads) +
+           (sound ? SoundStream::memory_bytes(*sound, sound_input(executable.program())) : 0);
+  }
 
   void set_input(size_t index, const void* data, size_t bytes) {
     const omf_tensor_info& info = at(shape_.inputs, index);
@@ -42,6 +54,22 @@ struct omf_session {
       placement = preprocess(image, *steps, session_.program().type(port.tensor), port, input);
     });
     return placement;
+  }
+
+  SoundStream& sound() {
+    check_argument(sound_.has_value(), "the model takes no sound; convert it with --sample-rate");
+    return *sound_;
+  }
+
+  /// Does nothing, and gives false, until the window is full.
+  bool set_input_from_sound() {
+    if (!sound().is_full()) return false;
+    const TensorType& type = sound_input(session_.program());
+    fill_input(0, [&](uint8_t* input) {
+      encode_for_port(sound_->values(), type.elements(), session_.program().inputs[0], type.dtype, input);
+    });
+    inputs_[0].is_from_sound = true;
+    return true;
   }
 
   void bind_input(size_t index, const void* data, size_t capacity) {
@@ -65,7 +93,9 @@ struct omf_session {
     session_.use_own_memory();
     for (size_t index = 0; index < inputs_.size(); ++index) session_.lend_input(index, inputs_[index].bound);
     for (size_t index = 0; index < outputs_.size(); ++index) session_.lend_output(index, outputs_[index]);
+    const bool uses_up_window = sound_ && inputs_[0].is_from_sound;
     execute(&Session::run, deadline_us);
+    if (uses_up_window) sound_->advance();
     // An output that is a constant, an input or another output could not be written in place.
     for (size_t index = 0; index < outputs_.size(); ++index) {
       if (outputs_[index] != nullptr && outputs_[index] != result(index))
@@ -82,7 +112,30 @@ struct omf_session {
     execute(&Session::try_out, 0);
   }
 
-  void reset_state() { session_.reset_state(); }
+  void reset_state() {
+    session_.reset_state();
+    if (!sound_) return;
+    sound_->reset();
+    forget_window();
+  }
+
+  size_t state_bytes() const { return session_.state().saved_bytes() + (sound_ ? sound_->saved_bytes() : 0); }
+
+  void save_state(uint8_t* saved, size_t bytes) const {
+    check_saved_state(saved, bytes);
+    session_.state().save(saved);
+    if (sound_) sound_->save(saved + session_.state().saved_bytes());
+  }
+
+  void restore_state(const uint8_t* saved, size_t bytes) {
+    check_saved_state(saved, bytes);
+    has_results_ = false;
+    if (sound_) {
+      sound_->restore(saved + session_.state().saved_bytes());
+      forget_window();
+    }
+    session_.state().restore(saved);
+  }
 
   /// Calls `use` unless another thread is using the session, which would corrupt it.
   template <class Use>
@@ -112,7 +165,20 @@ struct omf_session {
   struct Input {
     uint8_t* bound = nullptr;
     bool is_set = false;
+    bool is_from_sound = false;
   };
+
+  static const TensorType& sound_input(const Program& program) { return program.type(program.inputs[0].tensor); }
+
+  /// An input that was set from one stream's sound must not be run as part of another.
+  void forget_window() {
+    if (inputs_[0].is_from_sound) inputs_[0] = {};
+  }
+
+  void check_saved_state(const void* saved, size_t bytes) const {
+    check_argument(bytes == state_bytes(), "this model's state has ", state_bytes(), " bytes, not ", bytes);
+    if (bytes > 0) required(saved, "data");
+  }
 
   template <class Item>
   static const Item& at(const std::vector<Item>& items, size_t index) {
@@ -133,7 +199,7 @@ struct omf_session {
   void fill_input(size_t index, Fill fill) {
     check_argument(inputs_[index].bound == nullptr, "input '", shape_.inputs[index].name,
                    "' is bound; write to its buffer, or bind null");
-    has_results_ = inputs_[index].is_set = false;
+    has_results_ = inputs_[index].is_set = inputs_[index].is_from_sound = false;
     session_.use_own_memory();
     fill(session_.input(index));
     inputs_[index].is_set = true;
@@ -143,7 +209,7 @@ struct omf_session {
 
   void execute(void (Session::*start)(const Observer&), uint64_t deadline_us) {
     has_results_ = false;
-    for (Input& input : inputs_) input.is_set = false;
+    for (Input& input : inputs_) input.is_set = input.is_from_sound = false;
     const ScopedAffinity affinity(core_mask_);
     deadline_us_ = deadline_us;
     started_ = last_finished_ = Clock::now();
@@ -163,6 +229,7 @@ struct omf_session {
   const LoadedShape& shape_;
   uint64_t core_mask_, deadline_us_ = 0;
   Session session_;
+  std::optional<SoundStream> sound_;
   std::vector<Input> inputs_;
   std::vector<uint8_t*> outputs_;
   std::vector<Clock::duration> times_;
@@ -191,7 +258,7 @@ omf_status omf_session_create(const omf_model* model, const omf_session_options*
     check_argument(chosen.shape < loaded.shapes.size(), "the model has ", loaded.shapes.size(), " shape(s)");
     check_argument(chosen.threads >= 0 && chosen.threads <= kMostThreads, "threads must be at most ", kMostThreads);
     chosen.threads = std::max(chosen.threads, 1);
-    loaded.check_memory(Session::memory_bytes(*loaded.shapes[chosen.shape].executable, chosen.threads));
+    loaded.check_memory(omf_session::memory_bytes(loaded, chosen));
     const ScopedAffinity inherited_by_workers(chosen.core_mask);
     *session = new omf_session(model->loaded, chosen);
   });
@@ -222,6 +289,27 @@ omf_status omf_session_set_frame(omf_session* session, const omf_frame* frame, o
   });
 }
 
+omf_status omf_session_feed_sound(omf_session* session, omf_pcm_format format, const void* samples, size_t count,
+                                  size_t* taken, int* ready) {
+  return with_session(session, [&] {
+    *required(taken, "taken") = 0;
+    *required(ready, "ready") = 0;
+    if (count > 0) required(samples, "samples");
+    check_argument(format == OMF_PCM_FLOAT32 || format == OMF_PCM_INT16, "unknown PCM format");
+    *taken = format == OMF_PCM_INT16 ? session->sound().feed(static_cast<const int16_t*>(samples), count)
+                                     : session->sound().feed(static_cast<const float*>(samples), count);
+    *ready = session->set_input_from_sound() ? 1 : 0;
+  });
+}
+
+omf_status omf_session_end_sound(omf_session* session, int* ready) {
+  return with_session(session, [&] {
+    *required(ready, "ready") = 0;
+    session->sound().fill_up();
+    *ready = session->set_input_from_sound() ? 1 : 0;
+  });
+}
+
 omf_status omf_session_run(omf_session* session, uint64_t deadline_us) {
   return with_session(session, [&] { session->run(deadline_us); });
 }
@@ -236,6 +324,16 @@ omf_status omf_session_warm_up(omf_session* session) {
 
 omf_status omf_session_reset_state(omf_session* session) {
   return with_session(session, [&] { session->reset_state(); });
+}
+
+size_t omf_session_state_bytes(const omf_session* session) { return session == nullptr ? 0 : session->state_bytes(); }
+
+omf_status omf_session_save_state(const omf_session* session, void* data, size_t bytes) {
+  return with_session(session, [&] { session->save_state(static_cast<uint8_t*>(data), bytes); });
+}
+
+omf_status omf_session_restore_state(omf_session* session, const void* data, size_t bytes) {
+  return with_session(session, [&] { session->restore_state(static_cast<const uint8_t*>(data), bytes); });
 }
 
 omf_status omf_session_output(const omf_session* session, size_t index, const void** data, size_t* bytes) {

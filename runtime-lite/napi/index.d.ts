@@ -61,6 +61,20 @@ export interface RunOptions {
   resetState?: boolean;
 }
 
+export interface SoundOptions extends RunOptions {
+  /** Fills a window that this piece leaves unfinished with silence, and runs it too. */
+  end?: boolean;
+}
+
+/** What a model that was converted with --sample-rate hears: mono PCM at that rate. */
+export interface SoundInfo {
+  sampleRate: number;
+  /** The samples that one run sees. */
+  window: number;
+  /** The new samples that one run needs. */
+  hop: number;
+}
+
 /** Where the whole frame lies in the model's input. */
 export interface Mapping {
   left: number;
@@ -80,15 +94,26 @@ export interface Fallback {
   reason: string;
 }
 
-/** Inputs are copied when a call is made, and runs take turns. */
+/** Inputs are copied when a call is made. Calls take effect in the order in which they were made, awaited or not. */
 export interface Model {
   readonly inputs: TensorInfo[];
   readonly outputs: TensorInfo[];
   readonly classNames: string[];
   readonly version: number;
+  readonly sound?: SoundInfo;
   run(inputs: Array<Elements | ArrayBuffer>, options?: RunOptions): Promise<Result>;
   runFrame(frame: Frame, options?: RunOptions): Promise<Result>;
-  /** Rejects the runs that have not finished. */
+  /**
+   * Takes the next piece of a stream, of any size, and gives one result for each window that it completes. Floats run
+   * from -1 to 1. After a cancellation or a timeout, part of the piece is lost: reset or restore the state.
+   */
+  runSound(samples: Float32Array | Int16Array, options?: SoundOptions): Promise<Result[]>;
+  /** The state is what the model carries from run to run, and the sound that it has been fed. */
+  resetState(): Promise<void>;
+  saveState(): Promise<Uint8Array>;
+  /** Takes what saveState gave for the same container and shape. */
+  restoreState(state: ArrayBuffer | Uint8Array): Promise<void>;
+  /** Rejects the runs that have not finished. A rejected run or runFrame has not changed the model's state. */
   cancel(): void;
   /** The operations that were meant for the NPU and run on the CPU. */
   fallbacks(): Fallback[];

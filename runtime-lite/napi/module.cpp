@@ -2,8 +2,11 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <deque>
+#include <future>
 #include <memory>
 #include <mutex>
 
@@ -32,7 +35,9 @@ struct Loaded {
   omf_model* model = nullptr;
   omf_session* session = nullptr;
   size_t shape = 0;
-  std::mutex running;
+  std::mutex running;  ///< Held by the thread that uses the session.
+  std::mutex queue;    ///< Guards `waiting`.
+  std::deque<std::packaged_task<Finish()>> waiting;
   std::atomic<uint64_t> cancellations{0};
 
   ~Loaded() {
@@ -80,43 +85,89 @@ napi_value function(const Maker& make) {
   return make.make(napi_create_function, "", size_t{0}, entry, nullptr);
 }
 
-/// Runs the model after `feed` has set its inputs. That may also give a frame's mapping.
-Work run_after(const Call& call, std::function<bool(omf_session*, omf_mapping*)> feed) {
-  const Handle loaded = call.loaded();
-  const auto deadline_us = static_cast<uint64_t>(std::ceil(1000 * call.argument(1, "options")["timeoutMs"].number()));
-  const bool resets_state = call.argument(1, "options")["resetState"].flag();
-  return [loaded, deadline_us, resets_state, fill = std::move(feed),
-          cancellations = loaded->cancellations.load()]() -> Finish {
-    const auto check_not_cancelled = [&] {
-      if (loaded->cancellations != cancellations) throw Failure{OMF_ERROR_CANCELLED, "the run was cancelled"};
-    };
-    const std::lock_guard<std::mutex> lock(loaded->running);
-    check_not_cancelled();
-    omf_mapping mapping{};
-    const bool mapped = fill(loaded->session, &mapping);
-    if (resets_state) check(omf_session_reset_state(loaded->session));
-    check(omf_session_run(loaded->session, deadline_us));
-    check_not_cancelled();
+/// Makes work use the session alone, and in the order of the calls, as a stream needs. The threads of the pool start in
+/// any order, so each does the oldest work that waits until its own is done.
+Work in_turn(const Handle& loaded, Work work) {
+  const std::lock_guard<std::mutex> queueing(loaded->queue);
+  return [loaded, result = loaded->waiting.emplace_back(std::move(work)).get_future().share()] {
+    const std::lock_guard<std::mutex> running(loaded->running);
+    while (result.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+      std::unique_lock<std::mutex> taking(loaded->queue);
+      std::packaged_task<Finish()> oldest = std::move(loaded->waiting.front());
+      loaded->waiting.pop_front();
+      taking.unlock();
+      oldest();
+    }
+    return result.get();
+  };
+}
 
-    std::vector<std::pair<ElementType, std::string>> outputs;
-    while (const omf_tensor_info* info = omf_model_output(loaded->model, loaded->shape, outputs.size())) {
+/// The outputs of one run, copied out of the session.
+using Outputs = std::vector<std::pair<ElementType, std::string>>;
+
+napi_value make_result(const Maker& make, const Outputs& outputs, const omf_mapping* mapping) {
+  std::vector<napi_value> arrays;
+  arrays.reserve(outputs.size());
+  for (const auto& [type, bytes] : outputs) arrays.push_back(make.typed_array(type.array, type.bytes, bytes));
+  napi_value place = mapping == nullptr ? make.make(napi_get_undefined)
+                                        : make.object({{"left", make.number(mapping->left)},
+                                                       {"top", make.number(mapping->top)},
+                                                       {"width", make.number(mapping->width)},
+                                                       {"height", make.number(mapping->height)}});
+  return make.object({{"outputs", make.array(arrays)}, {"mapping", place}});
+}
+
+/// One call's use of the session, with the options of that call.
+class Turn {
+ public:
+  explicit Turn(const Call& call)
+      : loaded_(call.loaded().get()),
+        deadline_us_(static_cast<uint64_t>(std::ceil(1000 * call.argument(1, "options")["timeoutMs"].number()))),
+        resets_state_(call.argument(1, "options")["resetState"].flag()),
+        cancellations_(loaded_->cancellations) {}
+
+  omf_session* session() const { return loaded_->session; }
+
+  void begin() const {
+    check_not_cancelled();
+    if (resets_state_) check(omf_session_reset_state(session()));
+  }
+
+  Outputs run() const {
+    check(omf_session_run(session(), deadline_us_));
+    // A run that has changed the state must not pass for one that did not happen.
+    if (omf_session_state_bytes(session()) == 0) check_not_cancelled();
+    Outputs outputs;
+    while (const omf_tensor_info* info = omf_model_output(loaded_->model, loaded_->shape, outputs.size())) {
       const void* data = nullptr;
       size_t bytes = 0;
-      check(omf_session_output(loaded->session, outputs.size(), &data, &bytes));
+      check(omf_session_output(session(), outputs.size(), &data, &bytes));
       outputs.emplace_back(kTypes.at(info->type), std::string(static_cast<const char*>(data), bytes));
     }
-    return [mapped, mapping, results = std::move(outputs)](const Maker& make) {
-      std::vector<napi_value> arrays;
-      arrays.reserve(results.size());
-      for (const auto& [type, bytes] : results) arrays.push_back(make.typed_array(type.array, type.bytes, bytes));
-      napi_value place = !mapped ? make.make(napi_get_undefined)
-                                 : make.object({{"left", make.number(mapping.left)},
-                                                {"top", make.number(mapping.top)},
-                                                {"width", make.number(mapping.width)},
-                                                {"height", make.number(mapping.height)}});
-      return make.object({{"outputs", make.array(arrays)}, {"mapping", place}});
+    return outputs;
+  }
+
+  void check_not_cancelled() const {
+    if (loaded_->cancellations != cancellations_) throw Failure{OMF_ERROR_CANCELLED, "the run was cancelled"};
+  }
+
+ private:
+  const Loaded* loaded_;  ///< in_turn() keeps it alive.
+  uint64_t deadline_us_;
+  bool resets_state_;
+  uint64_t cancellations_;
+};
+
+/// Runs the model after `feed` has set its inputs. That may also give a frame's mapping.
+Work run_after(const Call& call, std::function<bool(omf_session*, omf_mapping*)> feed) {
+  return in_turn(call.loaded(), [turn = Turn(call), fill = std::move(feed)]() -> Finish {
+    turn.begin();
+    omf_mapping mapping{};
+    const bool mapped = fill(turn.session(), &mapping);
+    return [mapped, mapping, outputs = turn.run()](const Maker& make) {
+      return make_result(make, outputs, mapped ? &mapping : nullptr);
     };
-  };
+  });
 }
 
 napi_value run(const Call& call) {
@@ -165,6 +216,84 @@ napi_value run_frame(const Call& call) {
   });
 }
 
+/// Feeds a piece of sound, and runs every window that it completes.
+std::vector<Outputs> run_windows(const Turn& turn, omf_pcm_format format, const std::string& pcm, bool ends) {
+  const size_t sample_bytes = format == OMF_PCM_INT16 ? sizeof(int16_t) : sizeof(float);
+  std::vector<Outputs> windows;
+  int ready = 0;
+  size_t offset = 0;
+  do {
+    turn.check_not_cancelled();
+    size_t taken = 0;
+    check(omf_session_feed_sound(turn.session(), format, pcm.data() + offset, (pcm.size() - offset) / sample_bytes,
+                                 &taken, &ready));
+    offset += taken * sample_bytes;
+    if (ready != 0) windows.push_back(turn.run());
+  } while (offset < pcm.size());
+  if (!ends) return windows;
+  check(omf_session_end_sound(turn.session(), &ready));
+  if (ready != 0) windows.push_back(turn.run());
+  return windows;
+}
+
+napi_value run_sound(const Call& call) {
+  return promise(call.env, [&]() -> Work {
+    const Value given = call.argument(0, "samples");
+    const bool has_floats = given.may_hold(napi_float32_array);
+    // A bare ArrayBuffer may hold either.
+    given.expect(has_floats != given.may_hold(napi_int16_array), "a Float32Array or an Int16Array");
+    return in_turn(call.loaded(),
+                   [turn = Turn(call), format = has_floats ? OMF_PCM_FLOAT32 : OMF_PCM_INT16,
+                    pcm = std::string(given.bytes()), ends = call.argument(1, "options")["end"].flag()]() -> Finish {
+                     try {
+                       turn.begin();
+                       return [windows = run_windows(turn, format, pcm, ends)](const Maker& make) {
+                         std::vector<napi_value> results;
+                         results.reserve(windows.size());
+                         for (const Outputs& outputs : windows) results.push_back(make_result(make, outputs, nullptr));
+                         return make.array(results);
+                       };
+                     } catch (Failure& failure) {
+                       if (failure.status == OMF_ERROR_CANCELLED || failure.status == OMF_ERROR_DEADLINE)
+                         failure.message += "; part of the sound is lost, so reset or restore the state";
+                       throw;
+                     }
+                   });
+  });
+}
+
+napi_value make_nothing(const Maker& make) { return make.make(napi_get_undefined); }
+
+napi_value reset_state(const Call& call) {
+  return promise(call.env, [&] {
+    return in_turn(call.loaded(), [session = call.loaded()->session]() -> Finish {
+      check(omf_session_reset_state(session));
+      return make_nothing;
+    });
+  });
+}
+
+napi_value save_state(const Call& call) {
+  return promise(call.env, [&] {
+    return in_turn(call.loaded(), [session = call.loaded()->session]() -> Finish {
+      std::string state(omf_session_state_bytes(session), '\0');
+      check(omf_session_save_state(session, state.data(), state.size()));
+      return [saved = std::move(state)](const Maker& make) { return make.typed_array(napi_uint8_array, 1, saved); };
+    });
+  });
+}
+
+napi_value restore_state(const Call& call) {
+  return promise(call.env, [&] {
+    return in_turn(
+        call.loaded(),
+        [session = call.loaded()->session, saved = std::string(call.argument(0, "state").bytes())]() -> Finish {
+          check(omf_session_restore_state(session, saved.data(), saved.size()));
+          return make_nothing;
+        });
+  });
+}
+
 napi_value cancel(const Call& call) {
   if (const Handle& loaded = call.handle()) {
     ++loaded->cancellations;
@@ -204,6 +333,13 @@ napi_value describe_ports(const Maker& make, const Loaded& loaded, decltype(omf_
   return make.array(ports);
 }
 
+napi_value describe_sound(const Maker& make, const omf_sound_info* sound) {
+  if (sound == nullptr) return make.make(napi_get_undefined);
+  return make.object({{"sampleRate", make.number(sound->sample_rate)},
+                      {"window", make.number(static_cast<double>(sound->window))},
+                      {"hop", make.number(static_cast<double>(sound->hop))}});
+}
+
 napi_value wrap(const Maker& make, const Handle& loaded) {
   std::vector<napi_value> names;
   while (const char* name = omf_model_class_name(loaded->model, names.size())) names.push_back(make.text(name));
@@ -211,8 +347,13 @@ napi_value wrap(const Maker& make, const Handle& loaded) {
                                   {"outputs", describe_ports(make, *loaded, omf_model_output)},
                                   {"classNames", make.array(names)},
                                   {"version", make.number(static_cast<double>(omf_model_version(loaded->model)))},
+                                  {"sound", describe_sound(make, omf_model_sound(loaded->model, loaded->shape))},
                                   {"run", function<run>(make)},
                                   {"runFrame", function<run_frame>(make)},
+                                  {"runSound", function<run_sound>(make)},
+                                  {"resetState", function<reset_state>(make)},
+                                  {"saveState", function<save_state>(make)},
+                                  {"restoreState", function<restore_state>(make)},
                                   {"cancel", function<cancel>(make)},
                                   {"fallbacks", function<fallbacks>(make)},
                                   {"close", function<close>(make)}});

@@ -43,6 +43,28 @@ test("state lasts from run to run until one resets it", async () => {
   assert.deepEqual([await add(1), await add(2), await add(3, { resetState: true })], [11, 13, 13]);
 });
 
+test("calls that are not awaited use the state in their order", async () => {
+  const model = await omforge.load(path("running_sum.omf"));
+  const add = async (value) => (await model.run([Float32Array.of(value)])).outputs[0][0];
+  const sums = Array.from({ length: 200 }, () => add(1));
+  const [saved, , afterReset] = await Promise.all([model.saveState(), model.resetState(), add(1)]);
+  assert.deepEqual(await Promise.all(sums), Array.from(sums.keys(), (step) => 11 + step));
+  assert.equal(afterReset, 11);
+  await model.restoreState(saved);
+  assert.equal(await add(1), 211);
+  await assert.rejects(model.restoreState(saved.subarray(1)), { code: "ARGUMENT" });
+});
+
+test("sound comes in pieces of any size", async () => {
+  const model = await omforge.load(path("negated_sound.omf"));
+  assert.deepEqual(model.sound, { sampleRate: 8000, window: 4, hop: 3 });
+  const hear = async (samples, options) => (await model.runSound(samples, options)).map(({ outputs }) => Array.from(outputs[0], Math.abs));
+  assert.deepEqual(await hear(Float32Array.of(1, 2)), []);
+  assert.deepEqual(await hear(Float32Array.of(3, 4, 5, 6, 7)), [[0, 1, 2, 3], [3, 4, 5, 6]]);
+  assert.deepEqual(await hear(Int16Array.of(16384), { end: true }), [[6, 7, 0.5, 0]]);
+  await assert.rejects(model.runSound(new ArrayBuffer(4)), { code: "ARGUMENT" });
+});
+
 test("failures are rejections with a code", async () => {
   await assert.rejects(omforge.load(path("model.omf"), { decryptKey: new Uint8Array(32) }), { code: "VERIFICATION" });
   await assert.rejects(omforge.load(path("absent.omf")), { code: "INPUT" });

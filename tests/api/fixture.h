@@ -43,6 +43,13 @@ inline Model running_sum() {
   return {{program}};
 }
 
+/// A model that hears sound, and gives the negative of what it reads.
+inline Model negated_sound(const Shape& input, const SoundInput& sound) {
+  Model model{{single_op_program(Unary{{UnaryKind::kNeg}}, {Tensor::zeros({DType::kFloat32, input})})}};
+  model.sound = sound;
+  return model;
+}
+
 /// The signed and encrypted container of version 1, with its keys and its known answer.
 class ApiFixture {
  protected:

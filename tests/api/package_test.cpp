@@ -77,6 +77,7 @@ TEST_CASE_METHOD(PackageFixture, "The Node-API binding answers as `run` does", "
   const char* node = std::getenv("NODE");
   REQUIRE(node != nullptr);
   folder.write("running_sum.omf", write_container(running_sum(), {}));
+  folder.write("negated_sound.omf", write_container(negated_sound({4}, {8000, 3}), {}));
   CHECK_CONTAINS(
       output_of({node, source_path("tests/api/binding_test.js"), libraries + "/omforge/omforge.node", folder.path()}),
       "fail 0");

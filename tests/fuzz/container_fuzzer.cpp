@@ -6,6 +6,7 @@
 #include "fuzz/fuzzer.h"
 #include "helpers/single_op.h"
 #include "runtime-lite/preprocess.h"
+#include "runtime-lite/sound/stream.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
 
@@ -96,12 +97,25 @@ class OperationMutator {
   std::minstd_rand random_;
 };
 
+void feed_sound(const SoundInput& sound, const TensorType& input) {
+  const bool is_slow = sound.features && (sound.features->fft_size > 1024 || input.elements() > 1000);
+  if (is_slow || SoundStream::memory_bytes(sound, input) > 1'000'000) return;
+  SoundStream stream(sound, input);
+  const std::vector<float> samples(sound.window(input), 0.5F);
+  for (int window = 0; window < 2; ++window) {
+    stream.feed(samples.data(), samples.size());
+    stream.values();
+    stream.advance();
+  }
+}
+
 }  // namespace
 
 void fuzz(std::string_view input) {
   const Model model = read_forged(input);
   for (const Program& program : model.programs) {
     exercise(program);
+    if (model.sound) feed_sound(*model.sound, program.type(program.inputs.front().tensor));
     if (!model.preprocessing || program.inputs.empty() || program.arena_bytes > 1'000'000) continue;
     const Port& port = program.inputs.front();
     const TensorType& type = program.type(port.tensor);

@@ -92,13 +92,17 @@ TEST_CASE("A fused LSTM carries its state through a container, and each sample o
   CHECK_CLOSE(parse_npz(read_file(folder / "out/b.npz")).at("y").extract(0, first.type()), first, tolerance);
 }
 
-TEST_CASE("A model with state gets INT8 weights, but no calibrated ranges", "[tflite]") {
+TEST_CASE("A model with variables is calibrated along a sequence", "[tflite]") {
   SmallLstm lstm;
   const TempFolder folder;
   const std::string samples = folder.write("x.npy", to_npy(lstm.random.floats({8, 4, 2})));
   const Outcome outcome = succeed({"convert", folder.write("model.tflite", lstm.file()), "--quant=int8", "--calib",
-                                   samples, "--min-cosine=0.999", "--report", folder / "report.json"});
-  CHECK_CONTAINS(outcome.err, "the model has state");
+                                   samples, "--calib-method=minmax", "--min-cosine=0.99"});
+  CHECK_CONTAINS(outcome.out, "8 calibration samples in 1 sequence");
+  const Program program = open_container(folder / "model.omf", {}).programs.front();
+  CHECK(program.states.size() == 2);
+  CHECK(
+      std::ranges::any_of(program.operations, [&](const Operation& layer) { return program.is_integer_layer(layer); }));
 }
 
 TEST_CASE("A named variable starts from what CALL_ONCE assigns, and is a constant unless it changes", "[tflite]") {

@@ -118,6 +118,16 @@ OMF_API const char* omf_model_class_name(const omf_model* model, size_t index);
 OMF_API omf_status omf_model_find_input(const omf_model* model, const char* name, size_t* index);
 OMF_API omf_status omf_model_find_output(const omf_model* model, const char* name, size_t* index);
 
+/* What a model that was converted with --sample-rate hears: mono PCM at that rate. */
+typedef struct omf_sound_info {
+  int32_t sample_rate;
+  size_t window; /* The samples that one run sees. */
+  size_t hop;    /* The new samples that one run needs: `window`, unless the model was converted with --hop. */
+} omf_sound_info;
+
+/* Null for any other model. */
+OMF_API const omf_sound_info* omf_model_sound(const omf_model* model, size_t shape);
+
 /* Why an operation that was meant for the NPU runs on the CPU, or null if it does not. A failed run can change this. */
 OMF_API const char* omf_model_fallback_reason(const omf_model* model, size_t shape, size_t operation);
 
@@ -183,6 +193,19 @@ OMF_API omf_status omf_session_set_frame(omf_session* session, const omf_frame* 
 OMF_API omf_status omf_map_boxes(const omf_mapping* mapping, int32_t frame_width, int32_t frame_height,
                                  const float* boxes, size_t count, float* mapped);
 
+typedef enum omf_pcm_format {
+  OMF_PCM_FLOAT32 = 0, /* From -1 to 1. */
+  OMF_PCM_INT16 = 1
+} omf_pcm_format;
+
+/* Takes the next samples of a stream, in pieces of any size, and allocates nothing. It stops at the end of a window:
+ * then it sets the one input, by the windows and features in the container, and `*ready` is nonzero. Run the session,
+ * and feed what follows the `*taken` samples. A window stays until a run on it succeeds, so no sound is lost. */
+OMF_API omf_status omf_session_feed_sound(omf_session* session, omf_pcm_format format, const void* samples,
+                                          size_t count, size_t* taken, int* ready);
+/* Fills a window that has been begun with silence, and sets the input from it. `*ready` is zero if there is none. */
+OMF_API omf_status omf_session_end_sound(omf_session* session, int* ready);
+
 /* Allocates nothing. The deadline, in microseconds from now or 0 for none, is checked between operations. After any
  * error the session is still usable. */
 OMF_API omf_status omf_session_run(omf_session* session, uint64_t deadline_us);
@@ -192,9 +215,16 @@ OMF_API void omf_session_cancel(omf_session* session);
  * are not touched. */
 OMF_API omf_status omf_session_warm_up(omf_session* session);
 
-/* A model with state, such as an LSTM's memory, carries it from each successful run of a session to the next. This
- * returns it to what it is in a new session, as at the start of another stream. For other models it does nothing. */
+/* A session's state is what it carries from each successful run to the next: the model's own, such as an LSTM's memory,
+ * and the sound that it has been fed. A run that fails or is cancelled leaves it as it was. None of these allocates. */
+
+/* Makes it what it is in a new session, as at the start of another stream. */
 OMF_API omf_status omf_session_reset_state(omf_session* session);
+/* The size of a saved state, which never changes. */
+OMF_API size_t omf_session_state_bytes(const omf_session* session);
+/* Any session of the same container and shape can restore it. Restoring ends the life of the last run's results. */
+OMF_API omf_status omf_session_save_state(const omf_session* session, void* data, size_t bytes);
+OMF_API omf_status omf_session_restore_state(omf_session* session, const void* data, size_t bytes);
 
 /* The result of the last run, valid until an input is set or another run starts. `bytes` covers the valid rows, which
  * may be fewer than the tensor has room for. */

@@ -1,0 +1,1 @@
+omforge_sources(omforge_converter feature_recipe.cpp feature_tables.cpp sound_options.cpp)
