@@ -9,31 +9,25 @@ namespace {
 
 class RecordedSteps final : public SampleSource {
  public:
-  RecordedSteps(SampleSet sequences, const Graph& graph, const std::vector<OpenState>& states, const Workers& workers)
+  RecordedSteps(SampleSet sequences, const Program& program, const std::vector<OpenState>& states,
+                const Workers& workers)
       : steps_(std::move(sequences)),
-        ports_{.count = states.size(), .first_output = graph.outputs.size() - states.size()},
-        runner_(std::make_unique<GraphRunner>(graph, workers.threads)),
+        ports_{.count = states.size(), .first_output = program.outputs.size() - states.size()},
+        runner_(std::make_unique<GraphRunner>(Lowered{.program = program}, workers.threads, nullptr)),
         recorded_(steps_.size()) {
-    std::vector<Tensor> initial;
-    size_t state_bytes = 0;
-    for (const OpenState& state : states) {
-      initial.push_back(state.initial);
-      state_bytes += state.initial.bytes().size();
-    }
-    // Beyond this, only every n-th state is kept, and the others are computed again from those.
-    constexpr size_t kMostRecordedBytes = size_t{512} << 20;
-    const size_t stride = 1 + state_bytes * steps_.size() / kMostRecordedBytes;
+    std::vector<Tensor> initial(states.size());
+    std::ranges::transform(states, initial.begin(), &OpenState::initial);
 
     const std::vector<Sequence> all = steps_.sequences();
     workers.for_each("following the state", all.size(), [&](size_t number, int thread) {
       const Sequence& sequence = all[number];
       std::vector<Tensor> state = initial;
       for (size_t position = 0; position < sequence.count; ++position) {
-        if (position % stride == 0) recorded_[sequence.first + position] = state;
+        if (position % stride_for(state) == 0) recorded_[sequence.first + position] = state;
         if (position + 1 < sequence.count) state = state_after(sequence.first + position, state, thread);
       }
     });
-    if (stride == 1) runner_.reset();
+    if (std::ranges::none_of(recorded_, [](const auto& state) { return state.empty(); })) runner_.reset();
   }
 
   size_t size() const override { return steps_.size(); }
@@ -55,6 +49,14 @@ class RecordedSteps final : public SampleSource {
   }
 
  private:
+  /// Of a large state, only every n-th is kept, and the others are computed again from those.
+  size_t stride_for(const std::vector<Tensor>& state) const {
+    constexpr size_t kMostRecordedBytes = size_t{512} << 20;
+    size_t bytes = 0;
+    for (const Tensor& part : state) bytes += part.bytes().size();
+    return 1 + bytes * steps_.size() / kMostRecordedBytes;
+  }
+
   std::vector<Tensor> inputs_with(size_t index, const std::vector<Tensor>& state) const {
     std::vector<Tensor> inputs = steps_.load(index);
     inputs.insert(inputs.end(), state.begin(), state.end());
@@ -78,8 +80,14 @@ class RecordedSteps final : public SampleSource {
 SampleSet with_recorded_state(const SampleSet& sequences, const Graph& graph, const std::vector<OpenState>& states,
                               const Workers& workers) {
   if (states.empty() || sequences.empty()) return sequences;
+  return with_recorded_state(sequences, lower(graph).program, states, workers);
+}
+
+SampleSet with_recorded_state(const SampleSet& sequences, const Program& program, const std::vector<OpenState>& states,
+                              const Workers& workers) {
+  if (states.empty() || sequences.empty()) return sequences;
   const SampleSet steps =
-      SampleSet(std::make_shared<RecordedSteps>(sequences, graph, states, workers)).with_cache(sequences.cache());
+      SampleSet(std::make_shared<RecordedSteps>(sequences, program, states, workers)).with_cache(sequences.cache());
   return steps.with_labels_of(sequences);
 }
 

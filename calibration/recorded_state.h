@@ -11,5 +11,8 @@ namespace omf {
 /// stream. It runs all the sequences once. Without states, it gives `sequences`.
 SampleSet with_recorded_state(const SampleSet& sequences, const Graph& graph, const std::vector<OpenState>& states,
                               const Workers& workers);
+/// The same for a program, whose states may grow if it has ranges.
+SampleSet with_recorded_state(const SampleSet& sequences, const Program& program, const std::vector<OpenState>& states,
+                              const Workers& workers);
 
 }  // namespace omf

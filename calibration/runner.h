@@ -29,6 +29,7 @@ class GraphRunner {
   using Watch = std::function<void(ValueId, const uint8_t* data)>;
 
   GraphRunner(const Graph& graph, int threads, std::vector<Partition> partitions = {}, WeightCache* weights = nullptr);
+  GraphRunner(Lowered lowered, int threads, WeightCache* weights);
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, int thread, const Watch& watch = {});
   /// The same for the next step of a sequence, from the state that the thread's last run left.
@@ -37,8 +38,6 @@ class GraphRunner {
   std::vector<Tensor> run(const SampleSet& samples, size_t index, int thread, const Watch& watch = {});
 
  private:
-  GraphRunner(Lowered lowered, int threads, WeightCache* weights);
-
   std::vector<ValueId> values_;
   Executable executable_;
   ThreadSessions sessions_;

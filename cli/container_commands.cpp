@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "cli/context.h"
+#include "cli/conversion_flags.h"
 #include "cli/text/text.h"
 #include "converter/benchmark.h"
 #include "converter/deploy.h"
@@ -40,7 +41,9 @@ Command bench_command(Context& context) {
                     {"--profile", "", into(options->profile), "Time each operator too"},
                     {"--trace", "FILE", path_to_write(options->trace), "Write a timeline that Perfetto opens"}};
   return {"bench", "Time a container on this machine", "bench model.omf --threads 2 --profile",
-          flags + context.keys.reader_flags(), [=, &context] {
+          flags + length_flag(options->lengths, "The length of a dimension that has a range. Default: its top") +
+              context.keys.reader_flags(),
+          [=, &context] {
             options->keys = context.keys.for_reading();
             const Benchmark result = benchmark(*options);
             context.terminal.print(*as_json ? to_json(result) : benchmark_text(result));
@@ -55,7 +58,9 @@ Command export_command(Context& context) {
                     {"-o,--output", "FILE", path_to_write(o->output), "It is not encrypted", kRequired},
                     {"--shape", "N", integer(o->shape, 0, INT32_MAX), "Which of several input shapes, from 0"}};
   return {"export", "Write a container's model for another runtime", "export model.omf --format onnx -o quantized.onnx",
-          flags + context.keys.reader_flags(), [o, &context] {
+          flags + length_flag(o->lengths, "The length to fix a dimension at that has a range") +
+              context.keys.reader_flags(),
+          [o, &context] {
             o->keys = context.keys.for_reading();
             const Exported exported = export_container(*o);
             for (const std::string& notice : exported.notices) context.host.notice(notice);

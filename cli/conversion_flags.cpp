@@ -44,7 +44,10 @@ Flags head_flag(std::optional<HeadSpec>& head) {
 
 Flags container_flags(ConvertOptions& options) {
   const Target each_shape{
-      .take = [&options](const std::string& text) { options.input_shapes.push_back(parse_input_shapes(text)); },
+      .take =
+          [&options](const std::string& text) {
+            options.input_shapes.push_back(parse_input_shapes(text, &options.dimensions.ranged_axes));
+          },
       .repeatable = true};
   return {{"-o,--output", "FILE", path_to_write(options.output), "Default: the model's name with .omf"},
           {"--input-shape", "SHAPES", each_shape, "Like \"a:1,3,224,224;b:1,4\"; repeat it for several shapes"},
@@ -108,8 +111,21 @@ Flags port_flags(PortOptions& ports) {
 
 }  // namespace
 
-Target input_shapes(InputShapes& shapes) {
-  return {.take = [&shapes](const std::string& text) { shapes = parse_input_shapes(text); }};
+Target input_shapes(InputShapes& shapes, DimensionChoices& dimensions) {
+  return {.take = [&](const std::string& text) { shapes = parse_input_shapes(text, &dimensions.ranged_axes); }};
+}
+
+Flags dimension_flag(DimensionChoices& dimensions) {
+  const Target each{.take = [&dimensions](const std::string& text) { parse_dimension(text, dimensions); },
+                    .repeatable = true};
+  return {
+      {"--dim", "NAME=SIZE", each, "A named dimension's size: N, or A,B,C for several, or LOW..HIGH[:STEP] for all"}};
+}
+
+Flags length_flag(NamedLengths& lengths, const char* help) {
+  const Target each{.take = [&lengths](const std::string& text) { parse_length_of_dimension(text, lengths); },
+                    .repeatable = true};
+  return {{"--dim", "NAME=N", each, help}};
 }
 
 Flags fixed_input_flag(FixedInputs& fixed) {
@@ -159,11 +175,11 @@ Flags threads_flag(int& threads) {
 
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {
   const Flags eval{{"--eval", "PATH", path_to_read(options.eval), "Samples for the report. Default: those of --calib"}};
-  return container_flags(options) + fixed_input_flag(options.fixed_inputs) + state_flag(options.states) +
-         graph_flags(options.soc, options.outputs, options.cpu_nodes) + quantization_flags(options) +
-         image_flags(options.image) + sound_flags(options.sound) + port_flags(options.ports) +
-         head_flag(options.postprocess) + eval + report_flags(options.labels, options.reports, options.check) +
-         keys.writer_flags() + threads_flag(threads);
+  return container_flags(options) + dimension_flag(options.dimensions) + fixed_input_flag(options.fixed_inputs) +
+         state_flag(options.states) + graph_flags(options.soc, options.outputs, options.cpu_nodes) +
+         quantization_flags(options) + image_flags(options.image) + sound_flags(options.sound) +
+         port_flags(options.ports) + head_flag(options.postprocess) + eval +
+         report_flags(options.labels, options.reports, options.check) + keys.writer_flags() + threads_flag(threads);
 }
 
 }  // namespace omf

@@ -17,7 +17,10 @@ constexpr int kMostThreads = 1024;
 Flags threads_flag(int& threads);
 
 /// Reads "a:1,3,224,224;b:1,4".
-Target input_shapes(InputShapes& shapes);
+Target input_shapes(InputShapes& shapes, DimensionChoices& dimensions);
+Flags dimension_flag(DimensionChoices& dimensions);
+/// For a container that has ranges.
+Flags length_flag(NamedLengths& lengths, const char* help);
 Flags fixed_input_flag(FixedInputs& fixed);
 Flags state_flag(std::vector<StatePattern>& states);
 

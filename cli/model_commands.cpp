@@ -77,11 +77,13 @@ Command inspect_command(Context& context) {
   const auto options = std::make_shared<InspectOptions>();
   const Flags flags{{"file", "", path_to_read(options->file), "An ONNX or TFLite file, or a container", kRequired},
                     {"--dot", "FILE", path_to_write(options->dot), "Draw the partitioned graph for Graphviz"},
-                    {"--input-shape", "SHAPES", input_shapes(options->input_shapes), "Like \"a:1,3,224,224;b:1,4\""}};
+                    {"--input-shape", "SHAPES", input_shapes(options->input_shapes, options->dimensions),
+                     "Like \"a:1,3,224,224;b:1,4\""}};
   return {"inspect", "Show the inputs, operators and partitions of a model or container",
           "inspect model.onnx --soc=npu310",
-          flags + fixed_input_flag(options->fixed_inputs) + state_flag(options->states) +
-              graph_flags(options->soc, options->outputs, options->cpu_nodes) + context.keys.reader_flags(),
+          flags + dimension_flag(options->dimensions) + fixed_input_flag(options->fixed_inputs) +
+              state_flag(options->states) + graph_flags(options->soc, options->outputs, options->cpu_nodes) +
+              context.keys.reader_flags(),
           [options, &context] {
             options->keys = context.keys.for_reading();
             context.terminal.print(inspection_text(options->file, inspect(*options, context.host)));

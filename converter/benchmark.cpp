@@ -33,10 +33,26 @@ int64_t peak_resident_bytes() {
   return kBytesPerKiB * std::strtoll(proc_field("/proc/self/status", "VmHWM").c_str(), nullptr, 10);
 }
 
+/// Noise of the chosen lengths. A cache is brought to its length by running the steps that lead up to it.
+std::vector<Tensor> inputs_at(const Lengths& lengths, Session& session) {
+  session.set_lengths(lengths);
+  const Program& program = session.program();
+  std::vector<Tensor> inputs =
+      encode_inputs(program, SampleSet::synthetic(Signature::of(program, program.inputs), 1).load(0));
+  const auto is_short = [&] { return !std::ranges::equal(session.lengths(), lengths, std::greater_equal()); };
+  for (Lengths before; is_short() && session.lengths() != before;) {
+    before = session.lengths();
+    session.set_next_inputs(inputs);
+    session.run();
+  }
+  return inputs;
+}
+
+/// Each run starts from the same state.
 double time_one_run(Session& session, const std::vector<Tensor>& inputs) {
-  session.set_inputs(inputs);
+  session.set_next_inputs(inputs);
   const double begin = now_ms();
-  session.run();
+  session.try_out();
   return now_ms() - begin;
 }
 
@@ -61,9 +77,9 @@ Benchmark::Sound time_sound(const SoundInput& sound, const TensorType& input, co
 Timeline record_timeline(Session& session, const std::vector<Tensor>& inputs, int runs) {
   Timeline timeline(runs, std::vector<double>(session.program().operations.size() + 1));
   for (std::vector<double>& stamps : timeline) {
-    session.set_inputs(inputs);
+    session.set_next_inputs(inputs);
     stamps[0] = now_ms();
-    session.run([&](size_t operation) { stamps[operation + 1] = now_ms(); });
+    session.try_out([&](size_t operation) { stamps[operation + 1] = now_ms(); });
   }
   return timeline;
 }
@@ -117,9 +133,10 @@ Benchmark benchmark(const BenchOptions& options) {
   Session session(executable, options.threads);
   result.load_ms = now_ms() - start;
 
-  const Program& program = executable.program();
-  const std::vector<Tensor> inputs =
-      encode_inputs(program, SampleSet::synthetic(Signature::of(program, program.inputs), 1).load(0));
+  const Program& program = session.program();
+  const std::vector<Tensor> inputs = inputs_at(lengths_or_top(program.ranges, options.lengths), session);
+  for (size_t index = 0; index < program.ranges.dimensions.size(); ++index)
+    result.lengths[program.ranges.dimensions[index].name] = session.lengths()[index];
   result.first_run_ms = time_one_run(session, inputs);
   constexpr int kWarmUpRuns = 2;  // After the first, which faults the pages in. These fill the caches.
   for (int run = 0; run < kWarmUpRuns; ++run) time_one_run(session, inputs);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "converter/frontend/dimensions.h"
 #include "format/keys.h"
 
 namespace omf {
@@ -12,7 +13,8 @@ struct BenchOptions {
   std::string container;
   int threads = 1, runs = 50;
   bool profile = false;
-  std::string trace;  ///< Where to write a timeline in Chrome's trace format, which Perfetto opens.
+  std::string trace;     ///< Where to write a timeline in Chrome's trace format, which Perfetto opens.
+  NamedLengths lengths;  ///< For a container with ranges. The others are at their top.
   OpenKeys keys;
 };
 
@@ -41,6 +43,7 @@ struct Benchmark {
   std::string cpu, simd;
   int threads = 0, runs = 0;
   bool npu_simulated = false;
+  NamedLengths lengths;  ///< Of every dimension that has a range.
   double load_ms = 0, first_run_ms = 0;
   Timing latency;
   std::optional<Sound> sound;

@@ -3,6 +3,7 @@
 #include "calibration/samples/sample_files.h"
 #include "converter/file_checks.h"
 #include "converter/frontend/load_model.h"
+#include "converter/lengths/reference.h"
 #include "converter/stages/diagnose.h"
 #include "converter/stages/gates.h"
 #include "converter/stages/measure.h"
@@ -65,7 +66,7 @@ ImportedModel import_to_match(const std::string& path, const FixedInputs& fixed_
   }
   ImportedModel imported = load_model(path, options);
   Graph& graph = imported.graph;
-  tie_states(graph, states);
+  tie_states(graph, states, program.ranges.empty() ? StateShapes::kFixed : StateShapes::kMayGrow);
   for (size_t index = 0; index < std::min(graph.inputs.size(), program.inputs.size()); ++index) {
     const Port& port = program.inputs[index];
     if (port.moved_to && port.name == graph.inputs[index].name) change_input_layout(graph, index, *port.moved_to);
@@ -75,6 +76,15 @@ ImportedModel import_to_match(const std::string& path, const FixedInputs& fixed_
           path, " has other inputs or outputs; give the model, and any --set-input, that the container was made from");
   graph.remove_dead_nodes();
   return imported;
+}
+
+/// The same at any lengths of a program with ranges.
+ImportAt importer_to_match(const CompareOptions& options, const Program& program) {
+  return [&options, &program](const Lengths& lengths) {
+    Program sized = program;
+    apply_lengths(sized, lengths);
+    return import_to_match(options.model, options.fixed_inputs, sized, Signature::of(sized, sized.outputs)).graph;
+  };
 }
 
 struct ChosenTask {
@@ -127,6 +137,10 @@ Report compare(const CompareOptions& options, const Host& host) {
                       .samples = with_labels_if_given(options.labels, sets[shape], task),
                       .float_model = imported.graph,
                       .expected = options.expected});
+    if (const Program& program = container.program(shape); !program.ranges.empty()) {
+      checks.back().at_own_lengths =
+          predictor_at_own_lengths(program, importer_to_match(options, program), host.workers.threads);
+    }
   }
   report.accuracy.task_was_guessed = chosen.was_guessed;
   measure_container(container, checks, options.check.thumbnails, host.workers, report.accuracy, warnings);

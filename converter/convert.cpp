@@ -7,6 +7,7 @@
 #include "converter/stages/measure.h"
 #include "converter/stages/pack.h"
 #include "converter/stages/prune.h"
+#include "converter/stages/ranges.h"
 #include "converter/stages/saved_plan.h"
 #include "converter/stages/trace_layers.h"
 #include "format/file.h"
@@ -25,13 +26,16 @@ std::string seal_model(Model model, const OpenedSamples& samples, const ConvertO
   return write_container(model, options.keys, options.compress);
 }
 
-std::vector<ShapeCheck> checks_against_import(const PreparedModel& model, const OpenedSamples& samples) {
+std::vector<ShapeCheck> checks_against_import(const PreparedModel& model, const OpenedSamples& samples,
+                                              const LoadedContainer& container, int threads) {
   std::vector<ShapeCheck> checks;
   checks.reserve(model.shapes.size());
   for (size_t index = 0; index < model.shapes.size(); ++index) {
     checks.push_back({.task = samples.shapes[index].task,
                       .samples = samples.shapes[index].checked,
                       .float_model = model.shapes[index].imported});
+    if (const auto& ranged = model.shapes[index].ranged)
+      checks.back().at_own_lengths = predictor_at_own_lengths(container.program(index), ranged->import_at, threads);
   }
   return checks;
 }
@@ -116,7 +120,7 @@ Attempt attempt_conversion(const Groundwork& groundwork, const PrunedModel& prun
                                        planned.used_reported_samples || fitted_on_copies,
                      .task_was_guessed = samples.task_was_guessed};
   const LoadedContainer container(std::move(reopened));
-  const std::vector<ShapeCheck> checks = checks_against_import(pruned.model, samples);
+  const std::vector<ShapeCheck> checks = checks_against_import(pruned.model, samples, container, host.workers.threads);
   measure_container(container, thinned_for_first_look(checks, options), options.check.thumbnails, host.workers,
                     report.accuracy, warnings);
   suggest_preprocessing(container, checks, host.workers, warnings);
@@ -153,8 +157,9 @@ Report convert(const ConvertOptions& options, const Host& host, const ProductWat
   check_destinations(options);
   Warnings warnings(host);
 
-  const PreparedModel prepared = prepare_model(options, soc, host, warnings);
-  const OpenedSamples samples = open_samples(options, prepared, host, warnings);
+  PreparedModel prepared = prepare_model(options, soc, host, warnings);
+  OpenedSamples samples = open_samples(options, prepared, host, warnings);
+  if (prepared.shapes.front().ranged) settle_on_one_probe(prepared.shapes.front(), samples.shapes.front());
   const QuantScheme scheme = choose_scheme(options, prepared, host, warnings);
   const Graph& whole = prepared.shapes[samples.calibrated_shape()].graph;
   const std::optional<QuantPlan> saved = read_saved_plan(options, scheme, whole);

@@ -24,6 +24,7 @@ Inspection inspect_source(const InspectOptions& options, const Host& host) {
                                   .outputs = options.outputs,
                                   .fixed_inputs = options.fixed_inputs,
                                   .states = options.states,
+                                  .dimensions = options.dimensions,
                                   .cpu_nodes = options.cpu_nodes};
   Warnings warnings(host);
   const PreparedModel prepared = prepare_model(conversion, soc, host, warnings);

@@ -13,6 +13,7 @@ struct InspectOptions {
   InputShapes input_shapes;
   FixedInputs fixed_inputs;
   std::vector<StatePattern> states;
+  DimensionChoices dimensions;
   std::vector<std::string> outputs, cpu_nodes;
   // For a container.
   OpenKeys keys;

@@ -113,10 +113,10 @@ Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
 
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
-  [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, states, soc, cpu_nodes, ports, postprocess,
-                                quant, calib_method, keep_float, max_float_share, quant_params, prune, calib, eval,
-                                labels, class_names, image, sound, check, output, save_quant_params, reports,
-                                model_version, keys, compress] = options;
+  [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, states, dimensions, soc, cpu_nodes, ports,
+                                postprocess, quant, calib_method, keep_float, max_float_share, quant_params, prune,
+                                calib, eval, labels, class_names, image, sound, check, output, save_quant_params,
+                                reports, model_version, keys, compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
@@ -129,6 +129,7 @@ nlohmann::json settings_of(const ConvertOptions& options) {
 
   using nlohmann::json;
   return {{"graph", json::array({input_shapes, outputs, cpu_nodes, fixed_inputs})},
+          {"dimensions", dimensions.as_text()},
           {"ports", json::array({or_null(input_type), or_null(output_type), or_null(input_layout)})},
           {"quantization", json::array({quant, or_null(calib_method), keep_float, or_null(max_float_share)})},
           {"pruning", json::array({prune.share, prune.as_far_as_gates_allow})},

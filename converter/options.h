@@ -84,6 +84,7 @@ struct ConvertOptions {
   std::vector<std::string> outputs;       ///< Tensors to cut the graph at.
   FixedInputs fixed_inputs;
   std::vector<StatePattern> states;
+  DimensionChoices dimensions;
 
   // The target.
   std::string soc = "cpu";

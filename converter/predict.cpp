@@ -93,6 +93,8 @@ Prediction predict_sample(const PredictOptions& options, const SampleSet& sample
   }
   if (!draws) return prediction;
 
+  if (task.kind() == TaskKind::kSegment && !task.model().inputs.ranges.empty())
+    unsupported("--draw needs an input of one size for masks; convert the model without a range");
   if (!picture) picture = picture_of_input(inputs.front(), task.model(), kDrawingSide);
   require(picture.has_value(), "--draw needs pictures, and ", name, " holds none");
   write_result(result_path(options.draw_dir, stem, ".svg"),

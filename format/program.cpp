@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "format/lengths.h"
 #include "format/limits.h"
 
 namespace omf {
@@ -104,8 +105,14 @@ void validate_data_flow(const Program& program) {
     read(state.output);
     read(state.initial);
     const TensorType& type = program.type(state.input);
-    const bool has_one_type = program.type(state.output) == type && program.type(state.initial) == type;
-    require(has_one_type && program.tensors[state.initial].constant, "invalid state");
+    const TensorType& next = program.type(state.output);
+    // With ranges, a state may grow. Its shapes are checked with them.
+    const auto fits = [&](const TensorType& other) {
+      return program.ranges.empty() ? other == type
+                                    : other.rank() == type.rank() && other.with_shape(type.shape) == type;
+    };
+    require(fits(next) && fits(program.type(state.initial)) && program.tensors[state.initial].constant,
+            "invalid state");
   }
 }
 
@@ -185,6 +192,7 @@ void Program::validate() const {
   for (const Port& port : outputs) validate_port(*this, port);
   validate_partitions(*this);
   validate_arena(*this);
+  validate_ranges(*this);
 }
 
 void Model::validate() const {

@@ -6,6 +6,7 @@
 
 #include "format/op.h"
 #include "format/preprocessing.h"
+#include "format/ranges.h"
 #include "format/sound.h"
 #include "format/tensor.h"
 
@@ -90,6 +91,7 @@ struct Program {
   std::vector<Port> inputs, outputs;
   int64_t arena_bytes = 0;
   std::vector<State> states;
+  Ranges ranges;  ///< Empty unless it also runs at lengths below those of its shapes.
 
   const TensorType& type(TensorId id) const { return tensors[id].type; }
   Operands operands(const Operation& operation) const;

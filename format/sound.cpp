@@ -1,6 +1,7 @@
 #include "format/sound.h"
 
 #include "format/error.h"
+#include "format/lengths.h"
 #include "format/limits.h"
 
 namespace omf {
@@ -27,6 +28,24 @@ int64_t SoundInput::window(const TensorType& input) const {
   const int64_t between_first_and_last = (frames - 1) * features->shift;
   if (features->framing == Framing::kInside) return between_first_and_last + features->frame_length();
   return between_first_and_last + (features->framing == Framing::kCentered ? 0 : features->shift);
+}
+
+Lengths SoundInput::lengths_for_clip(const Ranges& ranges, const TensorType& input, int64_t samples) const {
+  Lengths lengths = lowest_lengths(ranges);
+  for (const Binding& axis : ranges.input_axes) {
+    const std::optional<size_t> index = dimension_of(axis);
+    if (axis.owner != 0 || !index) continue;
+    const Dimension& range = ranges.dimensions[*index];
+    int64_t filled = 0;  // Both count the steps above the bottom.
+    int64_t too_long = range.count();
+    while (too_long - filled > 1) {
+      const int64_t middle = (filled + too_long) / 2;
+      lengths[*index] = range.low + middle * range.step;
+      (window(input_type_at(ranges, 0, input, lengths)) <= samples ? filled : too_long) = middle;
+    }
+    lengths[*index] = range.low + filled * range.step;
+  }
+  return lengths;
 }
 
 void SoundInput::validate(const TensorType& input) const {

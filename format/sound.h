@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "format/ranges.h"
 #include "format/types.h"
 
 namespace omf {
@@ -52,6 +53,9 @@ struct SoundInput {
 
   /// The samples in a window.
   int64_t window(const TensorType& input) const;
+  /// For an input with `ranges`, whose type at their top is `input`: the lengths of the longest window that a clip of
+  /// so many samples fills, or else of the shortest.
+  std::vector<int64_t> lengths_for_clip(const Ranges& ranges, const TensorType& input, int64_t samples) const;
   /// Throws unless all this is safe to run for such an input.
   void validate(const TensorType& input) const;
 };

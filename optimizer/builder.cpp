@@ -60,7 +60,7 @@ bool Builder::worth_folding(const Node& node, const Types& results) {
   int64_t growth = 0;
   for (const ValueId id : node.inputs) {
     if (id == kAbsent) continue;
-    if (graph_.constant(id) == nullptr) return false;
+    if (graph_.constant(id) == nullptr || graph_.values[id].is_pinned) return false;
     growth -= type(id).decoded().bytes();
   }
   for (const TensorType& result : results) growth += result.decoded().bytes();
@@ -81,7 +81,9 @@ std::vector<ValueId> Builder::add_all(const Op& op, std::vector<ValueId> inputs,
   node.inputs = std::move(inputs);
   std::vector<ValueId> ids;
   if (worth_folding(node, results)) {
-    for (const Tensor& result : evaluate(graph_, std::move(node), results)) ids.push_back(constant(result));
+    for (const Tensor& result : evaluate(graph_, node, results)) ids.push_back(constant(result));
+    node.outputs = ids;
+    graph_.folded_nodes.push_back(std::move(node));
     return ids;
   }
   for (const TensorType& result : results) ids.push_back(graph_.add_value({result}));

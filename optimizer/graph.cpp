@@ -54,6 +54,7 @@ void Graph::remove_dead_nodes() {
     }
   }
   nodes = std::move(live);
+  folded_nodes.clear();
   for (size_t id = 0; id < values.size(); ++id) {
     if (uses[id] == 0) values[id].constant = {};
   }
@@ -85,7 +86,8 @@ void Graph::verify() const {
   }
   for (const State& state : states) {
     use(state.output);
-    require(type(state.output) == type(state.input), "a state changes its type");
+    // A cache may grow. Whether a range allows for that is checked in the program.
+    require(type(state.output).with_shape({}) == type(state.input).with_shape({}), "a state changes its type");
   }
 }
 

@@ -14,6 +14,8 @@ using ValueId = TensorId;
 struct Value {
   TensorType type;
   Tensor constant;  ///< Set for constants.
+  /// A constant whose readers are not folded, because what they make of it follows a ranged dimension.
+  bool is_pinned = false;
 };
 
 /// A node of the source model.
@@ -58,6 +60,8 @@ struct Graph {
   std::deque<Node> nodes;
   std::vector<Port> inputs, outputs;
   std::vector<State> states;
+  /// The nodes that a Builder has turned into constants, in order. remove_dead_nodes() forgets them.
+  std::vector<Node> folded_nodes;
 
   const TensorType& type(ValueId id) const { return values[id].type; }
   const Shape& shape(ValueId id) const { return values[id].type.shape; }

@@ -123,7 +123,7 @@ std::vector<StatePair> match_states(const std::vector<std::string>& inputs, cons
   return pairs;
 }
 
-void tie_states(Graph& graph, const std::vector<StatePattern>& patterns) {
+void tie_states(Graph& graph, const std::vector<StatePattern>& patterns, StateShapes shapes) {
   if (patterns.empty()) return;
   std::set<std::string> tied_inputs;
   std::set<std::string> tied_outputs;
@@ -131,9 +131,11 @@ void tie_states(Graph& graph, const std::vector<StatePattern>& patterns) {
     const Port& input = graph.inputs[pair.input];
     const Port& output = graph.outputs[pair.output];
     const TensorType type = graph.type(input.tensor);
-    require(graph.type(output.tensor) == type && output.row_count == kAbsent, "--state feeds '", output.name,
-            "', which is ", output.row_count == kAbsent ? "" : "at most ", to_string(graph.type(output.tensor)),
-            ", back to '", input.name, "', which is ", to_string(type),
+    const TensorType& next = graph.type(output.tensor);
+    const bool grows = shapes == StateShapes::kMayGrow && next.rank() == type.rank() && next.dtype == type.dtype;
+    require((next == type || grows) && output.row_count == kAbsent, "--state feeds '", output.name, "', which is ",
+            output.row_count == kAbsent ? "" : "at most ", to_string(graph.type(output.tensor)), ", back to '",
+            input.name, "', which is ", to_string(type),
             "; they need one type, or a range from --dim for an axis that grows");
     graph.states.push_back({.name = input.name,
                             .input = input.tensor,

@@ -26,8 +26,10 @@ struct StatePair {
 std::vector<StatePair> match_states(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs,
                                     const std::vector<StatePattern>& patterns);
 
+enum class StateShapes : uint8_t { kFixed, kMayGrow };
+
 /// Turns the ports that the patterns name into states, which start from zeros.
-void tie_states(Graph& graph, const std::vector<StatePattern>& patterns);
+void tie_states(Graph& graph, const std::vector<StatePattern>& patterns, StateShapes shapes = StateShapes::kFixed);
 
 /// Patterns for the ports whose names and types plainly pair up, such as h0 and hn.
 std::vector<StatePattern> likely_states(const Graph& graph);

@@ -29,6 +29,12 @@ int64_t prepared_bytes_of(const Program& program, const Operation& operation, si
   return is_transformed ? winograd_weight_bytes(type.decoded().bytes()) : type.decoded().bytes();
 }
 
+/// A program with ranges keeps all its stored constants, so a plain table needs no second place.
+bool is_read_in_place(const Program& program, const Operation& operation, size_t operand) {
+  return !program.ranges.empty() && operand_role(operation.op, operand) != OperandRole::kPackedConstant &&
+         program.type(operation.inputs[operand]).encoding.plain();
+}
+
 HeldConstants held_constants(const std::vector<Program>& programs) {
   HeldConstants constants;
   for (const Program& program : programs) {
@@ -41,7 +47,7 @@ HeldConstants held_constants(const std::vector<Program>& programs) {
         held.stored_bytes = std::max(held.stored_bytes, type.bytes());
         if (reads_packed(operation.op, operand, type)) {
           held.is_read_packed = true;
-        } else {
+        } else if (!is_read_in_place(program, operation, operand)) {
           held.prepared_bytes = std::max(held.prepared_bytes, prepared_bytes_of(program, operation, operand));
         }
       }
@@ -75,20 +81,27 @@ void copy_packed_weights(std::vector<Program>& programs) {
 
 }  // namespace
 
-Executable::Executable(Program program, const LoadOptions& options) : program_(std::move(program)) {
+Executable::Executable(Program program, const LoadOptions& options)
+    : program_(std::move(program)), simd_(options.simd != nullptr ? *options.simd : simd::preferred()) {
   WeightCache own_cache;
-  const CompileContext context{program_, options.simd != nullptr ? *options.simd : simd::preferred(),
-                               options.weights != nullptr ? *options.weights : own_cache};
+  if (!program_.ranges.empty()) lasting_weights_ = std::make_unique<WeightCache>(WeightCache::Keeps::kAll);
+  WeightCache* weights = lasting_weights_ != nullptr ? lasting_weights_.get() : options.weights;
+  const CompileContext context{program_, simd_, weights != nullptr ? *weights : own_cache};
   const Backend& npu = options.npu != nullptr ? *options.npu : find_backend("simulated-npu");
   keep_constants_read_at_run_time();
   for (const Partition& partition : program_.partitions) {
     const Backend& backend = partition.device == Device::kNpu ? npu : find_backend("cpu");
-    if (backend.runs_on_host()) {
+    if (!program_.ranges.empty()) {
+      // A stage for each operation, so that a session can replace just those that a length changes.
+      for (uint32_t index = 0; index < partition.count; ++index)
+        add_stage({Device::kCpu, partition.first + index, 1}, backend, context);
+    } else if (backend.runs_on_host()) {
       add_stage(partition, backend, context);
     } else {
       add_device_stages(partition, backend, context);
     }
   }
+  if (!program_.ranges.empty()) return;  // Kernels for other lengths are prepared from the constants.
   for (TensorSlot& slot : program_.tensors) {
     if (slot.constant) slot = {slot.type};
   }
@@ -182,7 +195,8 @@ std::vector<std::unique_ptr<Executable>> load_programs(std::vector<Program> prog
 
 int64_t loaded_weight_bytes(const Model& model) {
   const HeldConstants constants = held_constants(model.programs);
-  const bool keeps_segment = keeps_weights_segment(constants);
+  // Kernels for other lengths are prepared from the stored constants.
+  const bool keeps_segment = keeps_weights_segment(constants) || !model.programs.front().ranges.empty();
   int64_t total = 0;
   for (const auto& [address, held] : constants) {
     total += held.prepared_bytes + (keeps_segment || held.is_read_packed ? held.stored_bytes : 0);

@@ -21,13 +21,14 @@ class Executable {
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
-  /// Its constants have been released.
+  /// Its constants have been released, unless it has ranges.
   const Program& program() const { return program_; }
   /// Why an operation of an NPU partition runs on the CPU, or null if it does not.
   const char* fallback_reason(size_t operation) const;
 
  private:
   friend class Session;
+  friend class SizedProgram;
 
   /// Consecutive operations that run together.
   struct Stage {
@@ -44,6 +45,8 @@ class Executable {
   void keep_constants_read_at_run_time();
 
   Program program_;
+  const simd::Routines& simd_;
+  std::unique_ptr<WeightCache> lasting_weights_;  ///< For a program with ranges, whose sessions prepare kernels too.
   std::deque<Stage> stages_;
   std::vector<Tensor> constants_;  ///< Per tensor, those that a run reads.
   int64_t scratch_bytes_ = 0;

@@ -135,6 +135,32 @@ void check_image_input(const Preprocessing& steps, const TensorType& input) {
           steps.short_side, " is smaller than the input it is cropped to");
 }
 
+Lengths lengths_for_picture(const Preprocessing& steps, const Ranges& ranges, const TensorType& input, int64_t width,
+                            int64_t height) {
+  Lengths lengths = lowest_lengths(ranges);
+  const TensorType smallest = input_type_at(ranges, 0, input, lengths);
+  check_image_input(steps, smallest);
+  const Size most = input_size(steps, input);
+  const Size least = input_size(steps, smallest);
+  const double to_width = static_cast<double>(most.width) / static_cast<double>(width);
+  const double to_height = static_cast<double>(most.height) / static_cast<double>(height);
+  double scale = std::min({1.0, to_width, to_height});
+  if (least.width == most.width) scale = to_width;
+  if (least.height == most.height) scale = to_height;
+
+  const size_t rows = input.shape.size() - (steps.layout == Layout::kNchw ? 2 : 3);
+  for (const Binding& axis : ranges.input_axes) {
+    const std::optional<size_t> index = dimension_of(axis);
+    if (axis.owner != 0 || !index || (axis.position != rows && axis.position != rows + 1)) continue;
+    const Dimension& range = ranges.dimensions[*index];
+    const double ideal = scale * static_cast<double>(axis.position == rows ? height : width);
+    const double above_low = ideal - static_cast<double>(axis.formula.constant + range.low);
+    const int64_t nearest = std::llround(above_low / static_cast<double>(range.step));
+    lengths[*index] = range.low + range.step * std::clamp<int64_t>(nearest, 0, range.count() - 1);
+  }
+  return lengths;
+}
+
 ImagePlacement place_image(const Preprocessing& steps, const TensorType& input, int64_t width, int64_t height) {
   const Size size = input_size(steps, input);
   if (steps.fit == Fit::kStretch) return {0, 0, size.width, size.height};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "format/lengths.h"
 #include "format/program.h"
 #include "format/tensor.h"
 
@@ -33,6 +34,11 @@ struct ImagePlacement {
 
 /// Throws unless pictures can become an input of this type under `steps`.
 void check_image_input(const Preprocessing& steps, const TensorType& input);
+
+/// For a model's one input with `ranges`, whose type at their top is `input`: the lengths that suit a picture. If one
+/// side has a range, it follows the picture's proportions. If both have, the picture keeps its size as far as it fits.
+Lengths lengths_for_picture(const Preprocessing& steps, const Ranges& ranges, const TensorType& input, int64_t width,
+                            int64_t height);
 
 ImagePlacement place_image(const Preprocessing& steps, const TensorType& input, int64_t width, int64_t height);
 

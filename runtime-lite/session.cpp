@@ -28,13 +28,53 @@ void Session::StageInstance::run(const Workspace& workspace, const Observer& obs
 
 Session::Session(const Executable& executable, int threads)
     : executable_(executable),
+      lengths_(highest_lengths(executable.program().ranges)),
       pool_(threads),
       scratch_stride_(scratch_stride(executable)),
       arena_(Bytes::allocate(program().arena_bytes)),
       scratch_(Bytes::allocate(scratch_stride_ * pool_.size())),
       state_(program(), executable.constants_) {
   for (size_t id = 0; id < program().tensors.size(); ++id) addresses_.push_back(own_address(static_cast<TensorId>(id)));
-  for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage);
+  if (lengths_.empty()) {
+    for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage);
+    return;
+  }
+  sized_ = std::make_unique<SizedProgram>(executable);
+  prepare();
+}
+
+const Lengths& Session::lengths() {
+  for (size_t index = 0; index < program().states.size(); ++index) {
+    const Shape& shape = state_.shape(index);
+    read_lengths(program().ranges, program().inputs.size() + index, shape.size(), shape, lengths_);
+  }
+  return lengths_;
+}
+
+void Session::set_lengths(const Lengths& chosen) {
+  lengths_ = chosen;
+  try {
+    prepare();
+  } catch (...) {
+    lengths_ = sized_->lengths();
+    throw;
+  }
+}
+
+void Session::prepare() {
+  if (sized_ == nullptr) return;
+  const Lengths& next = lengths();
+  for (size_t index = 0; index < next.size(); ++index) {
+    const Dimension& dimension = program().ranges.dimensions[index];
+    if (next[index] <= dimension.high || !is_carried(program(), index)) continue;
+    fail("the state is full: dimension '", dimension.name, "' has grown to ", next[index], ", beyond its range ",
+         range_text(dimension), "; reset the state");
+  }
+  sized_->resize(next);
+  const int64_t stride = round_up(sized_->scratch_bytes() + kSlackBytes, kAlignment);
+  if (stride <= scratch_stride_) return;
+  scratch_ = Bytes::allocate(stride * pool_.size());
+  scratch_stride_ = stride;
 }
 
 uint8_t* Session::own_address(TensorId id) const {
@@ -60,13 +100,22 @@ void Session::use_own_memory() {
 }
 
 void Session::set_inputs(const std::vector<Tensor>& inputs) {
-  set_next_inputs(inputs);
   reset_state();
+  set_next_inputs(inputs);
 }
 
 void Session::set_next_inputs(const std::vector<Tensor>& inputs) {
   const std::vector<Port>& ports = program().inputs;
   require(inputs.size() == ports.size(), "the model has ", ports.size(), " inputs, not ", inputs.size());
+  if (sized_ != nullptr) {
+    Lengths shown = lengths_;
+    // Backwards, so that a message about inputs that disagree is about the later one.
+    for (size_t index = ports.size(); index-- > 0;) {
+      const size_t rank = program().type(ports[index].tensor).shape.size();
+      read_lengths(program().ranges, index, rank, inputs[index].shape(), shown);
+    }
+    set_lengths(shown);
+  }
   for (size_t index = 0; index < ports.size(); ++index) {
     const TensorType& type = program().type(ports[index].tensor);
     if (inputs[index].type() != type) {
@@ -78,13 +127,15 @@ void Session::set_next_inputs(const std::vector<Tensor>& inputs) {
 
 void Session::run(const Observer& observer) {
   try_out(observer);
-  state_.advance(addresses_);
+  state_.advance(addresses_, program());
 }
 
 void Session::try_out(const Observer& observer) {
+  prepare();
   state_.attach(addresses_);
   const FlushSubnormals flush;
   const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_};
+  if (sized_ != nullptr) return sized_->run(workspace, observer);
   for (StageInstance& stage : stages_) stage.run(workspace, observer);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime-lite/executable.h"
+#include "runtime-lite/sized_program.h"
 #include "runtime-lite/state_buffers.h"
 
 namespace omf {
@@ -16,12 +17,21 @@ class Session {
            threads * scratch_stride(executable);
   }
 
-  const Program& program() const { return executable_.program(); }
+  /// With ranges, it has the shapes of the last prepare().
+  const Program& program() const { return sized_ != nullptr ? sized_->program() : executable_.program(); }
+
+  /// For a program with ranges, the lengths of the next run. Those that the caller chooses start at the top.
+  const Lengths& lengths();
+  /// Chooses those that no state carries, and prepares. If that throws, they are those of program().
+  void set_lengths(const Lengths& chosen);
+  /// Brings the program to lengths(), and throws if the state has outgrown its range. Setting inputs and running do it
+  /// too. It allocates only for lengths that have changed, and that SizedProgram has not prepared ahead.
+  void prepare();
 
   /// Where to write an input. A run reuses that memory, so each run needs its inputs written anew.
   uint8_t* input(size_t index) { return addresses_[program().inputs[index].tensor]; }
-  /// Begins a sample that stands alone: copies all the inputs in, and resets the state. Throws if their number or types
-  /// are not the program's.
+  /// Begins a sample that stands alone: copies all the inputs in, and resets the state. Their shapes choose the
+  /// lengths. Throws if their number or types are not the program's.
   void set_inputs(const std::vector<Tensor>& inputs);
   /// The same for the next step of a sequence, which keeps the state.
   void set_next_inputs(const std::vector<Tensor>& inputs);
@@ -33,7 +43,7 @@ class Session {
   /// Undoes those.
   void use_own_memory();
 
-  /// Allocates nothing. If it succeeds, the next run starts from the state that this one ends in.
+  /// Allocates nothing once it is prepared. If it succeeds, the next run starts from the state that this one ends in.
   void run(const Observer& observer = {});
   /// The same, but the next run starts from the state that this one started from.
   void try_out(const Observer& observer = {});
@@ -73,6 +83,8 @@ class Session {
   uint8_t* own_address(TensorId id) const;
 
   const Executable& executable_;
+  std::unique_ptr<SizedProgram> sized_;  ///< Null unless the program has ranges. It then takes the place of `stages_`.
+  Lengths lengths_;
   ThreadPool pool_;
   int64_t scratch_stride_;
   std::shared_ptr<uint8_t> arena_, scratch_;

@@ -1,6 +1,7 @@
 #include "runtime-lite/state_buffers.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 namespace omf {
@@ -35,19 +36,20 @@ StateBuffers::StateBuffers(const Program& program, const std::vector<Tensor>& co
   for (const State& state : program.states) {
     Slot& slot = slots_.emplace_back();
     slot.output = state.output;
-    slot.bytes = program.type(state.input).bytes();
+    slot.largest = program.type(state.output);
+    slot.initial_shape = slot.shape = program.type(state.initial).shape;
     slot.read = tensors_held_by(state.input, holders);
     const TensorId holder = holders[state.output];
     if (can_move[holder]) slot.written = tensors_held_by(holder, holders);
     can_move[holder] = false;
     slot.initial = slot.current = constants[state.initial].data<uint8_t>();
-    slot.buffers = {Bytes::allocate(slot.bytes), Bytes::allocate(slot.bytes)};
+    slot.buffers = {Bytes::allocate(slot.largest.bytes()), Bytes::allocate(slot.largest.bytes())};
   }
 }
 
 int64_t StateBuffers::memory_bytes(const Program& program) {
   int64_t bytes = 0;
-  for (const State& state : program.states) bytes += 2 * program.type(state.input).bytes();
+  for (const State& state : program.states) bytes += 2 * program.type(state.output).bytes();
   return bytes;
 }
 
@@ -58,32 +60,57 @@ void StateBuffers::attach(std::vector<uint8_t*>& addresses) const {
   }
 }
 
-void StateBuffers::advance(const std::vector<uint8_t*>& addresses) {
+void StateBuffers::advance(const std::vector<uint8_t*>& addresses, const Program& program) {
   for (Slot& slot : slots_) {
-    if (slot.written.empty()) std::copy_n(addresses[slot.output], slot.bytes, slot.spare());
+    slot.shape = program.type(slot.output).shape;
+    if (slot.written.empty()) std::copy_n(addresses[slot.output], slot.bytes(), slot.spare());
     slot.current = slot.spare();
   }
 }
 
 void StateBuffers::reset() {
-  for (Slot& slot : slots_) slot.current = slot.initial;
+  for (Slot& slot : slots_) {
+    slot.current = slot.initial;
+    slot.shape = slot.initial_shape;
+  }
 }
 
 int64_t StateBuffers::saved_bytes() const {
   int64_t bytes = 0;
-  for (const Slot& slot : slots_) bytes += slot.bytes;
+  for (const Slot& slot : slots_) bytes += slot.saved_bytes();
   return bytes;
 }
 
 void StateBuffers::save(uint8_t* saved) const {
-  for (const Slot& slot : slots_) saved = std::copy_n(slot.current, slot.bytes, saved);
+  for (const Slot& slot : slots_) {
+    uint8_t* const end = saved + slot.saved_bytes();
+    saved =
+        std::copy_n(reinterpret_cast<const uint8_t*>(slot.shape.data()), slot.saved_axes() * sizeof(int64_t), saved);
+    std::fill(std::copy_n(slot.current, slot.bytes(), saved), end, 0);
+    saved = end;
+  }
 }
 
 void StateBuffers::restore(const uint8_t* saved) {
+  const auto length_at = [](const uint8_t* shape, size_t axis) {
+    int64_t length = 0;
+    std::memcpy(&length, shape + axis * sizeof(length), sizeof(length));
+    return length;
+  };
+  const uint8_t* checked = saved;
+  for (const Slot& slot : slots_) {
+    for (size_t axis = 0; axis < slot.saved_axes(); ++axis) {
+      const int64_t length = length_at(checked, axis);
+      require(length >= slot.initial_shape[axis] && length <= slot.largest.shape[axis],
+              "the saved state is damaged, or is another model's");
+    }
+    checked += slot.saved_bytes();
+  }
   for (Slot& slot : slots_) {
-    std::copy_n(saved, slot.bytes, slot.spare());
+    for (size_t axis = 0; axis < slot.saved_axes(); ++axis) slot.shape[axis] = length_at(saved, axis);
+    std::copy_n(saved + slot.saved_axes() * sizeof(int64_t), slot.largest.bytes(), slot.spare());
     slot.current = slot.spare();
-    saved += slot.bytes;
+    saved += slot.saved_bytes();
   }
 }
 

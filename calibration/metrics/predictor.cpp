@@ -78,7 +78,12 @@ std::vector<Tensor> read_saved_outputs(const std::string& stem, const Program& p
     for (const Port& port : program.outputs) {
       const auto array = single && arrays.size() == 1 ? arrays.begin() : arrays.find(port.name);
       require(array != arrays.end(), "it has no array named '", port.name, "'");
-      outputs.push_back(saved_output(array->second, port, value_type(port, program.type(port.tensor)), step));
+      TensorType type = value_type(port, program.type(port.tensor));
+      // With ranges, the file tells the lengths. If they are not the container's, the metrics say so.
+      const Shape& stored = array->second.shape;
+      const size_t axes = std::min(stored.size() - (step && !stored.empty() ? 1 : 0), type.shape.size());
+      if (!program.ranges.empty()) std::copy_n(stored.rbegin(), axes, type.shape.rbegin());
+      outputs.push_back(saved_output(array->second, port, type, step));
     }
     return outputs;
   });
@@ -87,8 +92,8 @@ std::vector<Tensor> read_saved_outputs(const std::string& stem, const Program& p
 }  // namespace
 
 void set_sample(Session& session, const Sample& sample) {
-  session.set_next_inputs(encode_inputs(session.program(), sample.inputs));
   if (!sample.continues) session.reset_state();
+  session.set_next_inputs(encode_inputs(session.program(), sample.inputs));
 }
 
 Predictor graph_predictor(Graph graph, int threads, std::vector<Partition> partitions) {

@@ -42,6 +42,21 @@ std::vector<StoredArray> read_arrays(const SampleFile& file, const Signature& si
   return {file.kind == FileKind::kNpy ? parse_npy(bytes) : raw_array(bytes, raw_type(signature).dtype)};
 }
 
+/// The signature at the lengths that a file's arrays have. A raw file has no shape, so it is taken to be at the top.
+Signature sized_for(const std::vector<StoredArray>& arrays, const SampleFile& file, const Signature& signature) {
+  if (file.kind == FileKind::kRaw) return signature;
+  std::vector<Shape> shapes(arrays.size());
+  std::ranges::transform(arrays, shapes.begin(), &StoredArray::shape);
+  return signature.at(signature.lengths_of(shapes));
+}
+
+/// The one input's type at the lengths that suit a picture.
+TensorType input_for(const Image& image, const Signature& signature, const Preprocessing& steps) {
+  const TensorType& top = signature.types[0];
+  if (signature.ranges.empty()) return top;
+  return signature.at(lengths_for_picture(steps, signature.ranges, top, image.width, image.height)).types[0];
+}
+
 /// Throws if the file does not fit the signature.
 int64_t count_samples_in(const SampleFile& file, const Signature& signature,
                          const std::optional<Preprocessing>& preprocessing) {
@@ -54,7 +69,10 @@ int64_t count_samples_in(const SampleFile& file, const Signature& signature,
     check_image_input(*preprocessing, signature.types[0]);
     return 1;
   }
-  if (file.kind != FileKind::kRaw) return count_samples(read_arrays(file, signature, true), signature);
+  if (file.kind != FileKind::kRaw) {
+    const std::vector<StoredArray> arrays = read_arrays(file, signature, true);
+    return count_samples(arrays, sized_for(arrays, file, signature));
+  }
   const auto size = static_cast<int64_t>(read_file(file.path).size());
   const int64_t sample_bytes = raw_type(signature).bytes();
   require(size > 0 && sample_bytes > 0 && size % sample_bytes == 0, "it has ", size, " bytes, but input '", names[0],
@@ -86,10 +104,14 @@ class FileSource final : public SampleSource {
 
   std::vector<Tensor> load(size_t index) const override {
     const FileEntry& entry = entries_[index];
-    if (entry.is_picture()) return {to_model_input(read_picture(entry), *preprocessing_, signature_.types[0])};
+    if (entry.is_picture()) {
+      const Image image = read_picture(entry);
+      return {to_model_input(image, *preprocessing_, input_for(image, signature_, *preprocessing_))};
+    }
     return with_context(entry.file.path + entry.subscript(), [&] {
       const std::vector<StoredArray> arrays = arrays_of(entry);
-      std::vector<Tensor> tensors = extract_sample(arrays, signature_, entry.position, entry.samples_in_file);
+      const Signature sized = sized_for(arrays, entry.file, signature_);
+      std::vector<Tensor> tensors = extract_sample(arrays, sized, entry.position, entry.samples_in_file);
       if (are_raw_pixels(arrays)) tensors[0] = normalize_pixels(tensors[0], *preprocessing_);
       return tensors;
     });
@@ -98,7 +120,8 @@ class FileSource final : public SampleSource {
   std::optional<PlacedPicture> picture(size_t index) const override {
     if (!is_picture(index)) return std::nullopt;
     Image image = read_picture(entries_[index]);
-    const ImagePlacement placement = place_image(*preprocessing_, signature_.types[0], image.width, image.height);
+    const TensorType input = input_for(image, signature_, *preprocessing_);
+    const ImagePlacement placement = place_image(*preprocessing_, input, image.width, image.height);
     return PlacedPicture{.image = std::move(image), .placement = placement};
   }
 

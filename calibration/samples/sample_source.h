@@ -9,6 +9,7 @@
 
 #include "calibration/samples/image.h"
 #include "format/crypto.h"
+#include "format/lengths.h"
 #include "format/ports.h"
 
 namespace omf {
@@ -21,9 +22,20 @@ struct Signature {
   std::map<std::string, Levels> source_levels;
   /// Whether the model carries state from run to run. A stack of arrays is then one sequence.
   bool has_state = false;
+  /// For inputs that may be shorter than `types`: the dimensions, and the axes that follow them.
+  Ranges ranges;
 
   bool operator==(const Signature& other) const { return names == other.names && types == other.types; }
 
+  /// The same inputs at other lengths, which are then fixed.
+  Signature at(const Lengths& lengths) const;
+  /// The lengths that these shapes of the inputs show, or the lowest for a dimension that they do not. Throws, with the
+  /// names of the input and the dimension, if one is outside its range.
+  Lengths lengths_of(const std::vector<Shape>& shapes) const;
+  Lengths lengths_of(const std::vector<Tensor>& sample) const;
+
+  /// With the program's ranges, unless only its states follow them.
+  static Signature of_inputs(const Program& program);
   /// Works on a Program or a Graph. A quantized port counts as the floats that it stands for.
   template <class Owner>
   static Signature of(const Owner& owner, const std::vector<Port>& ports) {

@@ -7,6 +7,7 @@
 
 #include "calibration/samples/file_source.h"
 #include "calibration/samples/sound_source.h"
+#include "calibration/samples/stretched_source.h"
 #include "format/error.h"
 #include "support/cache.h"
 
@@ -27,7 +28,7 @@ std::vector<SampleSet> SampleSet::open(const std::string& path, const std::vecto
     // Any shape would fit any file, so a result is that of the first.
     for (const Signature& inputs : signatures) {
       const bool is_served = sets.empty() || pictures == Pictures::kToAll;
-      sets.push_back(is_served ? SampleSet(open_sound_source(found, *sound, inputs.types.front())) : SampleSet());
+      sets.push_back(is_served ? SampleSet(open_sound_source(found, *sound, inputs)) : SampleSet());
     }
     return sets;
   }
@@ -75,6 +76,13 @@ SampleSet SampleSet::with_preprocessing(const Preprocessing& steps) const {
   SampleSet changed = *this;
   if (auto source = source_ ? source_->with_preprocessing(steps) : nullptr) changed.source_ = std::move(source);
   return changed;
+}
+
+SampleSet SampleSet::stretched_to(const Types& types) const {
+  SampleSet stretched = *this;
+  stretched.labels_ = nullptr;
+  if (source_) stretched.source_ = stretched_source(source_, types);
+  return stretched;
 }
 
 SampleSet SampleSet::with_labels(std::vector<Label> labels) const {

@@ -66,6 +66,10 @@ class SampleSet {
   /// The same samples, with their pictures and pixel arrays prepared in another way.
   SampleSet with_preprocessing(const Preprocessing& steps) const;
 
+  /// The same samples, each repeated or cut to those shapes, for a graph that has only one length. Their labels
+  /// no longer hold, and are dropped.
+  SampleSet stretched_to(const Types& types) const;
+
   /// The same samples with one label each. Selections keep them.
   SampleSet with_labels(std::vector<Label> labels) const;
   /// The same samples with the labels, if there are any, of a set that has as many.

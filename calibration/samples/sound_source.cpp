@@ -87,10 +87,11 @@ struct FileTally {
 
 class SoundSource final : public SampleSource {
  public:
-  SoundSource(const SampleFiles& found, SoundInput sound, TensorType input)
+  SoundSource(const SampleFiles& found, SoundInput sound, const Signature& inputs)
       : files_(found.files),
         sound_(std::move(sound)),
-        input_(std::move(input)),
+        input_(inputs.types.front()),
+        ranges_(inputs.ranges),
         window_(sound_.window(input_)),
         recent_(sound_.sample_rate) {
     FileTally slower;
@@ -139,13 +140,16 @@ class SoundSource final : public SampleSource {
   std::vector<SampleNote> notes() const override { return notes_; }
 
   std::vector<Tensor> load(size_t index) const override {
-    std::vector<float> values = window_at(index);
+    const Lengths lengths = sound_.lengths_for_clip(ranges_, input_, lengths_[file_of(index)]);
+    const TensorType input = input_type_at(ranges_, 0, input_, lengths);
+    sound_.validate(input);
+    std::vector<float> values = window_at(index, sound_.window(input));
     if (sound_.features) {
-      FeatureExtractor extractor(sound_, input_);
+      FeatureExtractor extractor(sound_, input);
       const float* features = extractor.extract(values.data(), /*follows_last=*/false);
-      values.assign(features, features + input_.elements());
+      values.assign(features, features + input.elements());
     }
-    return {encode_for_port(Tensor::of_floats(input_.shape, values), {}, input_.dtype)};
+    return {encode_for_port(Tensor::of_floats(input.shape, values), {}, input.dtype)};
   }
 
  private:
@@ -154,13 +158,13 @@ class SoundSource final : public SampleSource {
   size_t position_of(size_t index) const { return index - starts_[file_of(index)]; }
 
   /// With silence wherever it reaches beyond the file.
-  std::vector<float> window_at(size_t index) const {
+  std::vector<float> window_at(size_t index, int64_t length) const {
     const size_t file = file_of(index);
     const std::string& path = files_[file].path;
-    const int64_t end = has_hop() ? static_cast<int64_t>(position_of(index) + 1) * sound_.hop : window_;
-    const int64_t begin = end - window_;
+    const int64_t end = has_hop() ? static_cast<int64_t>(position_of(index) + 1) * sound_.hop : length;
+    const int64_t begin = end - length;
     const int64_t last = std::min(end, lengths_[file]);
-    std::vector<float> window(window_);
+    std::vector<float> window(length);
     for (int64_t at = std::max<int64_t>(begin, 0); at < last;) {
       const RecentBlocks::Samples block = with_context(path, [&] { return recent_.get(path, at / kSoundBlock); });
       const int64_t first = at % kSoundBlock;
@@ -174,7 +178,8 @@ class SoundSource final : public SampleSource {
 
   std::vector<SampleFile> files_;
   SoundInput sound_;
-  TensorType input_;
+  TensorType input_;  ///< At the top of `ranges_`, as is `window_`.
+  Ranges ranges_;
   int64_t window_;
   std::vector<int64_t> lengths_;
   std::vector<size_t> starts_{0};  ///< Each file's first sample, and then the number of all.
@@ -185,8 +190,8 @@ class SoundSource final : public SampleSource {
 }  // namespace
 
 std::shared_ptr<const SampleSource> open_sound_source(const SampleFiles& found, const SoundInput& sound,
-                                                      const TensorType& input) {
-  return std::make_shared<SoundSource>(found, sound, input);
+                                                      const Signature& inputs) {
+  return std::make_shared<SoundSource>(found, sound, inputs);
 }
 
 }  // namespace omf

@@ -9,6 +9,6 @@ namespace omf {
 /// The windows of sound files, as a device would make them of the same PCM: one sequence per file, or without a hop one
 /// sample. `input` is the model's one input. Every file is read here, so that a damaged one is refused at once.
 std::shared_ptr<const SampleSource> open_sound_source(const SampleFiles& found, const SoundInput& sound,
-                                                      const TensorType& input);
+                                                      const Signature& inputs);
 
 }  // namespace omf

@@ -80,7 +80,7 @@ const char* needs_of(TaskKind kind) {
     case TaskKind::kDetect:
       return "'boxes' [n, 4] and 'scores' [n]; for a detector's raw outputs, give --postprocess";
     case TaskKind::kKeypoints:
-      return "points [1, n, 2 or 3] or [1, 2n], or heatmaps [1, n, height, width]";
+      return "points [1, n, 2 or 3] or [1, 2n], or heatmaps [1, n, height, width], and an input of one size";
     case TaskKind::kSegment:
       return "a mask with a height and a width";
     case TaskKind::kEmbed:
@@ -121,6 +121,7 @@ std::vector<AnswerOutputs> find_answer_outputs(TaskKind kind, const ModelInterfa
   if (kind == TaskKind::kDetect) return find_detection_outputs(model.outputs);
   if (kind == TaskKind::kClassify) return find_class_outputs(types);
   std::vector<AnswerOutputs> found;
+  if (kind == TaskKind::kKeypoints && !model.inputs.ranges.empty()) return found;  // They are scaled to one size.
   for (size_t index = 0; index < types.size(); ++index) {
     if (fits_task(kind, types[index], model.picture_size())) found.push_back({.main = index});
   }

@@ -20,6 +20,8 @@ std::string profile_row(const Benchmark::Operation& operation) {
 std::string benchmark_text(const Benchmark& result) {
   std::string text = fmt::format("{} with {}, {}\n", result.cpu.empty() ? "This CPU" : printable_name(result.cpu),
                                  result.simd, counted(result.threads, "thread"));
+  for (const auto& [name, length] : result.lengths)
+    text += fmt::format("  Dimension    {} {}\n", printable_name(name), length);
   text += fmt::format("  Load         {:.2f} ms\n", result.load_ms);
   text += fmt::format("  First run    {:.2f} ms\n", result.first_run_ms);
   text += fmt::format("  Latency      p50 {:.3f} ms, p95 {:.3f} ms over {} runs\n", result.latency.p50,

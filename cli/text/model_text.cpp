@@ -7,6 +7,7 @@
 #include "cli/text/text.h"
 #include "converter/report/phrases.h"
 #include "converter/sound/sound_options.h"
+#include "format/lengths.h"
 #include "support/text.h"
 
 namespace omf {
@@ -28,8 +29,14 @@ std::string protection_text(const ContainerInfo& file) {
              file.is_encrypted ? ", encrypted" : ", not encrypted");
 }
 
-std::string port_text(const Program& program, const Port& port) {
-  std::string text = cat(port.name, " ", to_string(program.type(port.tensor)));
+/// "float32[1,64]", or with the bottom and the top of an axis that has a range: "float32[1,1..256]".
+std::string type_text(const TensorType& top, const TensorType& bottom) {
+  const std::string text = to_string(top);
+  return top == bottom ? text : text.substr(0, text.find('[')) + shape_name(top.shape, bottom.shape);
+}
+
+std::string port_text(const Program& program, const Program& shortest, const Port& port) {
+  std::string text = cat(port.name, " ", type_text(program.type(port.tensor), shortest.type(port.tensor)));
   if (port.row_count != kAbsent) text += " at most";
   if (port.scale != 0) text += fmt::format(", scale {}, zero point {}", port.scale, port.zero_point);
   return text;
@@ -54,10 +61,14 @@ std::string model_text(const Model& model, const std::optional<Estimate>& estima
   const ShapeFacts& shape = facts.first_shape();
   std::string text = row("Target", cat(model.soc, ", quantization ", model.quantization));
   for (const Program& program : model.programs) {
-    for (const Port& port : program.inputs) text += row("Input", port_text(program, port));
-    for (const Port& port : program.outputs) text += row("Output", port_text(program, port));
+    Program shortest = program;
+    apply_lengths(shortest, lowest_lengths(program.ranges));
+    for (const Dimension& range : program.ranges.dimensions)
+      text += row("Dimension", cat(range.name, " ", range_text(range)));
+    for (const Port& port : program.inputs) text += row("Input", port_text(program, shortest, port));
+    for (const Port& port : program.outputs) text += row("Output", port_text(program, shortest, port));
     for (const State& state : program.states) {
-      text += row("State", cat(state.name, " ", to_string(program.type(state.input)),
+      text += row("State", cat(state.name, " ", type_text(program.type(state.input), shortest.type(state.input)),
                                state.output_name.empty() ? "" : ", from " + state.output_name));
     }
     if (model.sound) text += row("Sound", describe_sound(*model.sound, program.type(program.inputs[0].tensor)));

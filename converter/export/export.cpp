@@ -8,6 +8,7 @@
 #include "converter/export/formats.h"
 #include "format/container.h"
 #include "format/file.h"
+#include "format/lengths.h"
 #include "optimizer/soc.h"
 #include "quantizer/weights.h"
 #include "support/file_guard.h"
@@ -54,6 +55,18 @@ std::set<int32_t> unpack_weights(Program& program) {
   return widths;
 }
 
+/// The exports have fixed shapes.
+void fix_lengths(Program& program, const NamedLengths& named) {
+  const Lengths lengths = lengths_or_top(program.ranges, named);
+  for (const Dimension& range : program.ranges.dimensions) {
+    if (named.contains(range.name)) continue;
+    unsupported("an export has fixed shapes, but '", printable_name(range.name), "' has the range ", range_text(range),
+                "; choose a length with --dim");
+  }
+  apply_lengths(program, lengths);
+  program.ranges = {};
+}
+
 /// No export carries state by itself, so each state becomes one more input and one more output. Gives their number.
 size_t turn_states_into_ports(Program& program) {
   const std::vector<State> states = std::exchange(program.states, {});
@@ -95,6 +108,7 @@ Exported export_container(const ExportOptions& options) {
   const size_t shapes = model.programs.size();
   require(options.shape < shapes, "--shape counts from 0, and the container has ", shapes);
   Program program = model.programs[options.shape];
+  fix_lengths(program, options.lengths);
   const std::set<int32_t> packed_widths = unpack_weights(program);
   const size_t states = turn_states_into_ports(program);
   const std::string file = encode_as(options.format, program);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "converter/choices.h"
+#include "converter/frontend/dimensions.h"
 #include "format/keys.h"
 
 namespace omf {
@@ -23,7 +24,8 @@ constexpr NameTable<ExportFormat, 4> kExportFormats{{{"onnx", ExportFormat::kOnn
 struct ExportOptions {
   std::string container, output;
   ExportFormat format = ExportFormat::kOnnx;
-  size_t shape = 0;  ///< Which of the container's input shapes.
+  size_t shape = 0;      ///< Which of the container's input shapes.
+  NamedLengths lengths;  ///< For a container with ranges.
   OpenKeys keys;
 };
 

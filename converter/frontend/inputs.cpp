@@ -1,17 +1,17 @@
 #include "converter/frontend/inputs.h"
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include "calibration/samples/npy.h"
 #include "format/error.h"
 #include "format/file.h"
+#include "optimizer/builder.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
-
-/// The lengths of named dimensions.
-using Symbols = std::map<std::string, int64_t>;
 
 /// The name under which a dimension shares its length with others, or nothing. A batch size that was written as 0 has
 /// lost its name, but is the same for all inputs.
@@ -20,22 +20,44 @@ std::string symbol_of(const DeclaredDimension& dimension, size_t axis) {
 }
 
 /// Checks a given shape against the declaration, and notes the lengths that it gives to symbols.
-void bind_given_shape(const DeclaredInput& input, const Shape& shape, Symbols& symbols) {
+void bind_given_shape(const DeclaredInput& input, const Shape& shape, const NamedLengths& named,
+                      NamedLengths& symbols) {
   require(input.accepts(shape), "--input-shape gives '", input.name, "' the shape ", to_string(shape),
           ", but the model declares [", input.dimensions_text(), "]; only open dimensions can be chosen");
   if (!input.dimensions) return;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const std::string symbol = symbol_of((*input.dimensions)[axis], axis);
+    const int64_t wanted = length_of_symbol(symbol, named).value_or(shape[axis]);
+    require(wanted == shape[axis], "--dim makes '", symbol, "' ", wanted, ", but input '", input.name,
+            "' is given the shape ", to_string(shape), "; leave one of them out");
     if (!symbol.empty()) symbols.emplace(symbol, shape[axis]);
   }
 }
 
-[[noreturn]] void ask_for_shape(const DeclaredInput& input) {
-  fail("input '", input.name, "' has open dimensions; give numbers for them with --input-shape \"", input.name, ":",
-       input.dimensions_text(), "\"");
+void check_dimension_names(const std::vector<DeclaredInput>& inputs, const NamedLengths& named) {
+  std::set<std::string> whole_names;
+  std::set<std::string> parts;
+  for (const DeclaredInput& input : inputs) {
+    for (const DeclaredDimension& dimension : input.dimensions.value_or(std::vector<DeclaredDimension>())) {
+      if (dimension.length || dimension.symbol.empty()) continue;
+      whole_names.insert(dimension.symbol);
+      std::ranges::copy(split(dimension.symbol, '+'), std::inserter(parts, parts.end()));
+    }
+  }
+  const std::vector<std::string> names(whole_names.begin(), whole_names.end());
+  for (const auto& [name, length] : named) {
+    require(!names.empty(), "--dim names '", name, "', but no input has a named dimension; use --input-shape");
+    require(whole_names.contains(name) || parts.contains(name), "--dim names '", name,
+            "', but the model's dimensions are: ", join(names), suggestion(name, names));
+  }
 }
 
-Shape default_shape(const DeclaredInput& input, const Symbols& symbols, std::vector<std::string>& notices) {
+[[noreturn]] void ask_for_shape(const DeclaredInput& input, const std::string& symbol = "") {
+  fail("input '", input.name, "' has open dimensions; give numbers for them with --input-shape \"", input.name, ":",
+       input.dimensions_text(), "\"", symbol.empty() ? "" : cat(", or with --dim '", symbol, "=N' (or LOW..HIGH)"));
+}
+
+Shape default_shape(const DeclaredInput& input, const NamedLengths& symbols, std::vector<std::string>& notices) {
   if (!input.dimensions) ask_for_shape(input);
   Shape shape;
   for (const DeclaredDimension& dimension : *input.dimensions) {
@@ -43,8 +65,8 @@ Shape default_shape(const DeclaredInput& input, const Symbols& symbols, std::vec
     const std::string symbol = symbol_of(dimension, shape.size());
     // A vector of length 0 is how exporters pass an operand that is left out, so it has no batch size.
     const bool is_left_out = dimension.length == 0 && input.has_rank(1);
-    if (symbols.contains(symbol) && !is_left_out) {
-      shape.push_back(symbols.at(symbol));
+    if (const auto length = length_of_symbol(symbol, symbols); length && !is_left_out) {
+      shape.push_back(*length);
     } else if (dimension.length) {
       shape.push_back(*dimension.length);
     } else if (is_batch) {
@@ -52,10 +74,11 @@ Shape default_shape(const DeclaredInput& input, const Symbols& symbols, std::vec
           cat("input '", input.name, "' has an open batch dimension; using 1 (change it with --input-shape)"));
       shape.push_back(1);
     } else {
-      ask_for_shape(input);
+      ask_for_shape(input, symbol);
     }
   }
-  if (std::ranges::count(shape, 0) > 0) {
+  const auto is_declared_empty = [&](size_t axis) { return shape[axis] == 0 && (*input.dimensions)[axis].length; };
+  if (std::ranges::any_of(iota(std::ssize(shape)), is_declared_empty)) {
     notices.push_back(cat("input '", input.name, "' is declared as ", to_string(shape),
                           ", which is empty; if 0 stands for an open dimension, give its length with --input-shape"));
   }
@@ -100,7 +123,7 @@ std::string DeclaredInput::dimensions_text() const {
   return join(parts, ",");
 }
 
-InputShapes parse_input_shapes(const std::string& text) {
+InputShapes parse_input_shapes(const std::string& text, std::vector<RangedAxis>* ranged) {
   const auto check = [&](bool valid) {
     if (!valid) {
       fail_as(ErrorKind::kUsage, "--input-shape '", text,
@@ -109,12 +132,15 @@ InputShapes parse_input_shapes(const std::string& text) {
   };
   InputShapes shapes;
   for (const std::string& entry : split(text, ';')) {
-    const size_t colon = entry.rfind(':');
+    // A colon behind a range's two dots leads its step.
+    const size_t colon = entry.rfind(':', entry.find("..", entry.find(':')));
     const std::string name = entry.substr(0, colon);
     check(colon != std::string::npos && !shapes.contains(name));
     Shape& shape = shapes[name];
     for (const std::string& number : split(entry.substr(colon + 1), ',')) {
-      shape.push_back(parse_integer(number).value_or(0));
+      const std::optional<Dimension> range = ranged != nullptr ? parse_range(number) : std::nullopt;
+      if (range) ranged->push_back({.input = name, .axis = shape.size(), .range = *range});
+      shape.push_back(range ? range->high : parse_integer(number).value_or(0));
       check(shape.back() > 0);
     }
   }
@@ -122,12 +148,13 @@ InputShapes parse_input_shapes(const std::string& text) {
 }
 
 std::vector<Shape> bind_shapes(const std::vector<DeclaredInput>& inputs, const InputShapes& given,
-                               std::vector<std::string>& notices) {
+                               const NamedLengths& named, std::vector<std::string>& notices) {
+  check_dimension_names(inputs, named);
   std::vector<std::string> names;
-  Symbols symbols;
+  NamedLengths symbols = named;
   for (const DeclaredInput& input : inputs) {
     names.push_back(input.name);
-    if (given.contains(input.name)) bind_given_shape(input, given.at(input.name), symbols);
+    if (given.contains(input.name)) bind_given_shape(input, given.at(input.name), named, symbols);
   }
   for (const auto& [name, shape] : given) {
     require(std::ranges::count(names, name) > 0, "--input-shape names '", name,

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "converter/frontend/dimensions.h"
 #include "format/tensor.h"
 
 namespace omf {
@@ -30,14 +31,15 @@ struct DeclaredInput {
 /// Shapes for a model's inputs, by name.
 using InputShapes = std::map<std::string, Shape>;
 
-/// Reads "a:1,3,224,224;b:1,4". Names may contain colons.
-InputShapes parse_input_shapes(const std::string& text);
+/// Reads "a:1,3,224,224;b:1,4". Names may contain colons. If `ranged` is given, an axis may have a range such as
+/// "1..256": the shape gets its top, and `ranged` the range.
+InputShapes parse_input_shapes(const std::string& text, std::vector<RangedAxis>* ranged = nullptr);
 
 /// The shape of each input: the one in `given`, or else the declared one. An open dimension takes the length that
-/// `given` has for its symbol. An open batch dimension that is still unknown becomes 1, with a notice. A dimension of
-/// 0 that `given` does not replace stays 0, with a notice too.
+/// `named` or `given` has for its symbol. An open batch dimension that is still unknown becomes 1, with a notice. A
+/// dimension of 0 that `given` does not replace stays 0, with a notice too.
 std::vector<Shape> bind_shapes(const std::vector<DeclaredInput>& inputs, const InputShapes& given,
-                               std::vector<std::string>& notices);
+                               const NamedLengths& named, std::vector<std::string>& notices);
 
 /// Values for some of a model's inputs, by name. Each is a list of numbers, or the path of a .npy file.
 using FixedInputs = std::map<std::string, std::string>;

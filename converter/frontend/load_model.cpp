@@ -34,7 +34,7 @@ ImportedModel import_file(const std::string& path, const ImportOptions& options)
 
 ImportedModel load_model(const std::string& path, const ImportOptions& options) {
   ImportedModel model = import_file(path, options);
-  model.graph.remove_dead_nodes();
+  if (!options.keeps_folded_nodes) model.graph.remove_dead_nodes();
   ensure_passes(cat("the graph imported from ", path), [&] { model.graph.verify(); });
   return model;
 }

@@ -17,6 +17,8 @@ struct ImportOptions {
   InputShapes shapes;                ///< For inputs whose dimensions the model leaves open.
   std::vector<std::string> outputs;  ///< Tensors to cut the graph at, in place of its own outputs.
   FixedInputs fixed_inputs;          ///< Inputs that become constants.
+  NamedLengths dimensions;           ///< For open dimensions, wherever they occur.
+  bool keeps_folded_nodes = false;   ///< Leaves Graph::folded_nodes, and all dead nodes and constants, in the graph.
 };
 
 /// (pixel - mean) / deviation, as in Preprocessing.

@@ -24,6 +24,7 @@ std::string to_json(const Benchmark& result) {
             {"latency_ms", json_of(result.latency)},
             {"peak_memory_bytes", result.peak_memory_bytes},
             {"arena_bytes", result.arena_bytes}};
+  if (!result.lengths.empty()) root["lengths"] = result.lengths;
   if (const auto& sound = result.sound) {
     root["sound"] = {
         {"step_ms", sound->step_ms}, {"prepare_ms", sound->prepare_ms}, {"real_time_factor", sound->real_time_factor}};

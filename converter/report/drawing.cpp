@@ -232,7 +232,8 @@ std::optional<PlacedPicture> picture_of_input(const Tensor& input, const ModelIn
 std::string draw_answer(const PlacedPicture& picture, const Task& task, const Answer& answer, int64_t longest_side) {
   const auto* mask = std::get_if<ClassMask>(&answer);
   const std::optional<PictureSize> input = task.model().picture_size();
-  Canvas canvas(mask != nullptr && input ? tinted_by_mask(picture, *mask, *input) : picture.image, longest_side);
+  const bool has_one_size = input && task.model().inputs.ranges.empty();
+  Canvas canvas(mask != nullptr && has_one_size ? tinted_by_mask(picture, *mask, *input) : picture.image, longest_side);
 
   Answer placed = in_picture_pixels(answer, picture);
   if (const auto* detections = std::get_if<Detections>(&placed)) {

@@ -5,6 +5,7 @@
 
 #include "converter/frontend/load_model.h"
 #include "converter/report/phrases.h"
+#include "format/lengths.h"
 #include "optimizer/memory_plan.h"
 #include "runtime-lite/executable.h"
 #include "support/text.h"
@@ -65,10 +66,20 @@ SourceFacts SourceFacts::of(const std::string& path, const ImportedModel& import
           .operator_counts = imported.operator_counts};
 }
 
+std::string shape_name(const Shape& top, const Shape& bottom) {
+  std::vector<std::string> axes(top.size());
+  for (size_t axis = 0; axis < top.size(); ++axis)
+    axes[axis] = bottom[axis] == top[axis] ? cat(top[axis]) : cat(bottom[axis], "..", top[axis]);
+  return cat("[", join(axes, ","), "]");
+}
+
 std::string shape_name(const Program& program) {
-  std::vector<std::string> shapes;
-  shapes.reserve(program.inputs.size());
-  for (const Port& port : program.inputs) shapes.push_back(to_string(program.type(port.tensor).shape));
+  const Lengths lowest = lowest_lengths(program.ranges);
+  std::vector<std::string> shapes(program.inputs.size());
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    const TensorType& top = program.type(program.inputs[input].tensor);
+    shapes[input] = shape_name(top.shape, input_type_at(program.ranges, input, top, lowest).shape);
+  }
   return join(shapes, " ");
 }
 

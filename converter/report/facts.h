@@ -49,6 +49,8 @@ struct ShapeFacts {
   std::map<std::string, std::vector<std::string>> cpu_fallbacks() const;
 };
 
+/// A shape as it is at the two ends of some ranges: "[1,1..256]".
+std::string shape_name(const Shape& top, const Shape& bottom);
 /// The shapes of a program's inputs: "[1,3,224,224]".
 std::string shape_name(const Program& program);
 

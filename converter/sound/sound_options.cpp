@@ -38,6 +38,10 @@ std::optional<SoundInput> SoundOptions::resolve(const std::vector<Signature>& sh
               "--features with one of ", join(FeatureRecipe::names()));
     }
     sound.validate(type);
+    if (inputs.ranges.empty()) continue;
+    require(hop == 0, "--hop needs windows of one length, but '", inputs.names.front(), "' has a range; leave one out");
+    const TensorType shortest = inputs.at(lowest_lengths(inputs.ranges)).types.front();
+    with_context("at the bottom of the range", [&] { sound.validate(shortest); });
   }
   return sound;
 }

@@ -1,6 +1,7 @@
 #include "converter/stages/assemble.h"
 
 #include "converter/stages/ports.h"
+#include "converter/stages/ranges.h"
 #include "optimizer/lower.h"
 #include "optimizer/partition.h"
 #include "quantizer/equalize.h"
@@ -40,11 +41,19 @@ AssembledModel assemble_model(const PlacedModel& placed, const QuantScheme& sche
   const PortRanges ranges{
       .graph = placed.calibrated().graph, .statistics = placed.calibrated().statistics, .plan = plan};
   for (const PlacedShape& shape : placed.shapes) {
-    const QuantPlan own = plan_for_shape(plan, placed.calibrated().graph, shape.graph, soc);
-    Graph graph = apply_scheme(equalize(shape.graph, own.gains), scheme, own);
-    close_states(graph, shape.states);
-    return_illegal_nodes_to_cpu(graph, soc);
-    change_port_types(graph, ports, soc, ranges);
+    const auto quantized = [&](const Graph& in_float) {
+      const QuantPlan own = plan_for_shape(plan, placed.calibrated().graph, in_float, soc);
+      Graph graph = apply_scheme(equalize(in_float, own.gains), scheme, own);
+      close_states(graph, shape.states);
+      return_illegal_nodes_to_cpu(graph, soc);
+      change_port_types(graph, ports, soc, ranges);
+      return graph;
+    };
+    if (shape.ranged) {
+      assembled.model.programs.push_back(assemble_ranged_program(*shape.ranged, quantized));
+      continue;
+    }
+    Graph graph = quantized(shape.graph);
     std::vector<Partition> partitions = partition(graph, soc);
     if (shape.head) {
       add_head(graph, partitions, shape.head->graph, soc);

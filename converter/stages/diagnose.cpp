@@ -32,8 +32,8 @@ void suggest_preprocessing(const LoadedContainer& container, const std::vector<S
   Graph model = check.float_model;
   optimize(model);
   const TellingOutputs outputs = telling_outputs(container, check.float_model);
-  const Predictor float_model =
-      container.followed_by_head(graph_predictor(std::move(model), workers.threads), shape, workers.threads);
+  Predictor raw = check.at_own_lengths ? check.at_own_lengths : graph_predictor(std::move(model), workers.threads);
+  const Predictor float_model = container.followed_by_head(std::move(raw), shape, workers.threads);
   const auto better = find_better_preprocessing(check.task, outputs, float_model, check.samples, workers);
   if (!better) return;
   warnings.add(fmt::format(

@@ -55,8 +55,7 @@ LoadedContainer::LoadedContainer(Model model) : model_(std::move(model)), shapes
 std::vector<Signature> LoadedContainer::input_signatures() const {
   std::vector<Signature> signatures;
   signatures.reserve(shape_count());
-  for (size_t shape = 0; shape < shape_count(); ++shape)
-    signatures.push_back(Signature::of(program(shape), program(shape).inputs));
+  for (size_t shape = 0; shape < shape_count(); ++shape) signatures.push_back(Signature::of_inputs(program(shape)));
   return signatures;
 }
 
@@ -64,7 +63,7 @@ std::vector<ModelInterface> LoadedContainer::interfaces() const {
   std::vector<ModelInterface> found;
   for (const LoadedShape& shape : shapes_) {
     const Program& whole = shape.executable->program();
-    found.push_back({.inputs = Signature::of(whole, whole.inputs),
+    found.push_back({.inputs = Signature::of_inputs(whole),
                      .outputs = Signature::of(whole, whole.outputs),
                      .preprocessing = model_.preprocessing,
                      .class_names = model_.class_names});

@@ -133,8 +133,8 @@ void warn_of_hidden_errors(const AccuracyReport& report, Warnings& warnings) {
 }  // namespace
 
 Predictor reference_for(const LoadedContainer& container, size_t shape, const ShapeCheck& check, int threads) {
-  Predictor raw = check.expected.empty() ? graph_predictor(check.float_model, threads)
-                                         : container.saved_raw_outputs(check.expected, shape);
+  Predictor raw = check.at_own_lengths ? check.at_own_lengths : graph_predictor(check.float_model, threads);
+  if (!check.expected.empty()) raw = container.saved_raw_outputs(check.expected, shape);
   return container.followed_by_head(std::move(raw), shape, threads);
 }
 

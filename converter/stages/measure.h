@@ -13,6 +13,8 @@ struct ShapeCheck {
   SampleSet samples;     ///< With their labels, if there are any. Empty if none fits the shape.
   Graph float_model;     ///< As imported, and without a head.
   std::string expected;  ///< A folder of saved raw outputs, which take the place of the float model's. Or empty.
+  /// Runs the float model if the program has ranges. `float_model` is then only that at their top.
+  Predictor at_own_lengths;
 };
 
 /// Gives the outputs that are right, in the order of LoadedContainer::predictor().

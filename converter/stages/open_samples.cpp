@@ -5,6 +5,7 @@
 
 #include "calibration/labels/read_labels.h"
 #include "calibration/recorded_state.h"
+#include "converter/stages/ranges.h"
 #include "converter/stages/task.h"
 #include "runtime-lite/preprocess.h"
 #include "support/cache.h"
@@ -58,6 +59,7 @@ SampleSet reported_samples(SampleOrigin origin, const ShapeSamples& samples, con
 void record_states(ShapeSamples& samples, SampleOrigin origin, const PreparedShape& shape, const Host& host,
                    Warnings& warnings) {
   const auto record = [&](const SampleSet& sequences) {
+    if (shape.ranged) return with_recorded_state(sequences, shape.ranged->model.program, shape.states, host.workers);
     return with_recorded_state(sequences, shape.graph, shape.states, host.workers);
   };
   if (!shape.states.empty() && !samples.calibration.empty() && !samples.calibration.has_sequences()) {
@@ -135,7 +137,13 @@ void pass_on_notes(const std::vector<SampleSet>& sets, const Host& host, Warning
 }
 
 SampleSet with_labels_if_given(const std::string& path, const SampleSet& samples, const Task& task) {
-  return path.empty() || samples.empty() ? samples : with_labels_from(path, samples, task);
+  if (path.empty() || samples.empty()) return samples;
+  const bool labels_each_element =
+      task.kind() == TaskKind::kSegment || ((task.kind() == TaskKind::kRegress || task.kind() == TaskKind::kDecide) &&
+                                            task.model().outputs.types[task.output_index(0)].elements() > 1);
+  if (labels_each_element && !task.model().inputs.ranges.empty())
+    unsupported("--labels for --task=", name_of(task.kind()), " need inputs of one size; give --dim no range");
+  return with_labels_from(path, samples, task);
 }
 
 size_t OpenedSamples::calibrated_shape() const {

@@ -15,17 +15,22 @@ SampleSet samples_for_ranges(const ShapeSamples& samples, const PreparedShape& s
   return with_recorded_state(stand_in_samples(shape.inputs), shape.graph, shape.states, host.workers);
 }
 
+PlacedShape placed_by_rules(const PreparedShape& prepared, const Soc& soc, const std::vector<std::string>& cpu_nodes) {
+  PlacedShape shape{
+      .graph = prepared.graph, .head = prepared.head, .states = prepared.states, .ranged = prepared.ranged};
+  if (!shape.ranged) place_by_rules(shape.graph, soc, cpu_nodes);  // With ranges, all is on the CPU already.
+  return shape;
+}
+
 }  // namespace
 
 PlacedModel place_model(const PreparedModel& model, const OpenedSamples& samples, const Soc& soc,
                         const std::vector<std::string>& cpu_nodes, bool needs_ranges, const Host& host) {
   PlacedModel placed{.calibrated_index = samples.calibrated_shape()};
   for (size_t index = 0; index < model.shapes.size(); ++index) {
-    PlacedShape shape{
-        .graph = model.shapes[index].graph, .head = model.shapes[index].head, .states = model.shapes[index].states};
-    place_by_rules(shape.graph, soc, cpu_nodes);
+    PlacedShape shape = placed_by_rules(model.shapes[index], soc, cpu_nodes);
     const bool is_calibrated = needs_ranges && index == placed.calibrated_index;
-    if (is_calibrated || soc.half_precision) {
+    if (is_calibrated || (soc.half_precision && !shape.ranged)) {
       const SampleSet inputs = samples_for_ranges(samples.shapes[index], model.shapes[index], host);
       const bool has_separate_samples =
           samples.origin == SampleOrigin::kEvaluation && !samples.shapes[index].calibration.empty();
@@ -42,8 +47,7 @@ PlacedModel place_without_samples(const PreparedModel& model, const Soc& soc,
                                   const std::vector<std::string>& cpu_nodes) {
   PlacedModel placed;
   for (const PreparedShape& prepared : model.shapes) {
-    PlacedShape shape{.graph = prepared.graph, .states = prepared.states};
-    place_by_rules(shape.graph, soc, cpu_nodes);
+    PlacedShape shape = placed_by_rules(prepared, soc, cpu_nodes);
     keep_off_fp16(shape.graph, soc, {});
     placed.shapes.push_back(std::move(shape));
   }

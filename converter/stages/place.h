@@ -11,6 +11,7 @@ struct PlacedShape {
   Graph graph;
   std::optional<Head> head;
   std::vector<OpenState> states;
+  std::shared_ptr<const RangedShape> ranged;
   Statistics statistics;  ///< Of its float tensors. Empty unless placement or quantization needs them.
 };
 

@@ -2,6 +2,7 @@
 
 #include "converter/frontend/load_model.h"
 #include "converter/stages/ports.h"
+#include "converter/stages/ranges.h"
 #include "optimizer/legalize.h"
 #include "optimizer/optimize.h"
 #include "optimizer/placement.h"
@@ -62,6 +63,51 @@ PreparedShape prepare_shape(Graph imported, const ConvertOptions& options, const
   return shape;
 }
 
+/// One for each --input-shape, and each combination of the sizes of --dim.
+std::vector<ImportOptions> requested_imports(const ConvertOptions& options) {
+  std::vector<InputShapes> shapes = options.input_shapes;
+  if (shapes.empty()) shapes.emplace_back();  // The shapes that the model declares.
+  std::vector<ImportOptions> requests;
+  for (const InputShapes& given : shapes) {
+    for (const NamedLengths& lengths : options.dimensions.combinations()) {
+      requests.push_back(
+          {.shapes = given, .outputs = options.outputs, .fixed_inputs = options.fixed_inputs, .dimensions = lengths});
+    }
+  }
+  return requests;
+}
+
+/// All that is the same for every shape.
+PreparedModel without_shapes(const ImportedModel& imported, const ConvertOptions& options, const Host& host) {
+  std::ranges::for_each(imported.notices, host.notice);
+  if (options.states.empty()) suggest_states(imported.graph, host);
+  return {.source = SourceFacts::of(options.model, imported),
+          .normalization = imported.normalization,
+          .class_names = imported.class_names};
+}
+
+PreparedModel prepare_fixed_shapes(const ConvertOptions& options, const Soc& soc, const Host& host) {
+  PreparedModel prepared;
+  for (const ImportOptions& request : requested_imports(options)) {
+    ImportedModel imported = load_model(options.model, request);
+    if (prepared.shapes.empty()) prepared = without_shapes(imported, options, host);
+    PreparedShape shape = prepare_shape(std::move(imported.graph), options, soc, host);
+    const auto has_same_inputs = [&](const PreparedShape& other) { return other.inputs.types == shape.inputs.types; };
+    require(std::ranges::none_of(prepared.shapes, has_same_inputs),
+            "--input-shape gives the same shapes twice; join the inputs of one shape with ';'");
+    prepared.shapes.push_back(std::move(shape));
+  }
+  return prepared;
+}
+
+PreparedModel prepare_ranges(const ConvertOptions& options, const Soc& soc, const Host& host, Warnings& warnings) {
+  ImportedModel top;
+  PreparedShape shape = prepare_ranged_shape(options, soc, top, warnings);
+  PreparedModel prepared = without_shapes(top, options, host);
+  prepared.shapes.push_back(std::move(shape));
+  return prepared;
+}
+
 }  // namespace
 
 std::vector<Signature> PreparedModel::input_signatures() const {
@@ -72,26 +118,8 @@ std::vector<Signature> PreparedModel::input_signatures() const {
 }
 
 PreparedModel prepare_model(const ConvertOptions& options, const Soc& soc, const Host& host, Warnings& warnings) {
-  std::vector<InputShapes> requested = options.input_shapes;
-  if (requested.empty()) requested.emplace_back();  // The shapes that the model declares.
-
-  PreparedModel prepared;
-  for (const InputShapes& shapes : requested) {
-    ImportedModel imported =
-        load_model(options.model, {.shapes = shapes, .outputs = options.outputs, .fixed_inputs = options.fixed_inputs});
-    if (prepared.shapes.empty()) {
-      std::ranges::for_each(imported.notices, host.notice);
-      if (options.states.empty()) suggest_states(imported.graph, host);
-      prepared.source = SourceFacts::of(options.model, imported);
-      prepared.normalization = imported.normalization;
-      prepared.class_names = imported.class_names;
-    }
-    PreparedShape shape = prepare_shape(std::move(imported.graph), options, soc, host);
-    const auto has_same_inputs = [&](const PreparedShape& other) { return other.inputs.types == shape.inputs.types; };
-    require(std::ranges::none_of(prepared.shapes, has_same_inputs),
-            "--input-shape gives the same shapes twice; join the inputs of one shape with ';'");
-    prepared.shapes.push_back(std::move(shape));
-  }
+  PreparedModel prepared = options.dimensions.has_ranges() ? prepare_ranges(options, soc, host, warnings)
+                                                           : prepare_fixed_shapes(options, soc, host);
   warn_of_idle_patterns("--cpu-nodes", options.cpu_nodes, prepared.shapes.front().graph, warnings);
   warn_of_idle_patterns("--keep-float", options.keep_float, prepared.shapes.front().graph, warnings);
   return prepared;

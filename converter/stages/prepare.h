@@ -9,12 +9,16 @@
 /// Stage 1: the source model is imported at each input shape, optimized, and rewritten in the SoC's operators.
 namespace omf {
 
+struct RangedShape;
+
 struct PreparedShape {
   Signature inputs;
   Graph imported;  ///< Before any pass. As the reference of the report, it lets omforge's own faults show too.
   Graph graph;     ///< Ready to be placed. It is float, unless the source model came quantized.
   std::optional<Head> head;
   std::vector<OpenState> states;  ///< They are the last ports of `graph`. `imported` carries them itself.
+  /// Set if dimensions have ranges. `inputs` and `imported` are then at their top, and `graph` is that of one probe.
+  std::shared_ptr<const RangedShape> ranged;
 };
 
 struct PreparedModel {

@@ -53,6 +53,7 @@ PrunedModel prune_model(const ConvertOptions& options, const PreparedModel& mode
 
   const Graph& graph = model.shapes[samples.calibrated_shape()].graph;
   const SampleSet& calibration = samples.shapes[samples.calibrated_shape()].calibration;
+  require(!model.shapes.front().ranged, "a pruned model cannot have a range of lengths; list sizes: --dim NAME=A,B,C");
   require(!is_quantized(graph), "--prune needs a float model, and this one is already quantized");
   require(!calibration.empty(), "the layers of a pruned model are fitted to samples; give --calib");
   Pruner pruner(graph, calibration, host.workers);

@@ -56,6 +56,36 @@ State read_state(const schema::State* table) {
   return {text_of(found.name()), found.input(), found.output(), found.initial(), text_of(found.output_name())};
 }
 
+Dimension read_dimension(const schema::Dimension* table) {
+  const schema::Dimension& found = with_known_fields(table);
+  return {text_of(found.name()), found.low(), found.high(), found.step()};
+}
+
+Extent read_extent(const schema::Extent* table) {
+  const schema::Extent& found = with_known_fields(table);
+  return {found.tensor(), found.axis()};
+}
+
+ExtentProduct read_product(const schema::ExtentProduct* table) {
+  const schema::ExtentProduct& found = with_known_fields(table);
+  return {found.factor(), list_of(found.extents(), read_extent)};
+}
+
+Binding read_binding(const schema::Binding* table) {
+  const schema::Binding& found = with_known_fields(table);
+  const schema::LengthFormula& formula = with_known_fields(found.formula());
+  return {found.owner(),
+          found.position(),
+          {list_of(formula.terms(), read_product), formula.constant(), formula.modulus(), formula.offset(),
+           formula.divisor()}};
+}
+
+Ranges read_ranges(const schema::Ranges* table) {
+  const schema::Ranges& found = with_known_fields(table);
+  return {list_of(found.dimensions(), read_dimension), list_of(found.input_axes(), read_binding),
+          list_of(found.attributes(), read_binding)};
+}
+
 Program read_program(const schema::Program* table, const Bytes& weights) {
   const schema::Program& found = with_known_fields(table);
   Program program;
@@ -67,6 +97,7 @@ Program read_program(const schema::Program* table, const Bytes& weights) {
   program.outputs = list_of(found.outputs(), read_port);
   program.arena_bytes = static_cast<int64_t>(found.arena_bytes());
   program.states = list_of(found.states(), read_state);
+  if (found.ranges() != nullptr) program.ranges = read_ranges(found.ranges());
   return program;
 }
 

@@ -96,6 +96,30 @@ class ModelWriter {
     return schema::CreateState(out_, name, state.input, state.output, state.initial, output_name);
   }
 
+  Offset<schema::Dimension> write(const Dimension& dimension) {
+    return schema::CreateDimension(out_, write(dimension.name), dimension.low, dimension.high, dimension.step);
+  }
+
+  Offset<schema::Extent> write(const Extent& extent) { return schema::CreateExtent(out_, extent.tensor, extent.axis); }
+
+  Offset<schema::ExtentProduct> write(const ExtentProduct& term) {
+    return schema::CreateExtentProduct(out_, term.factor, list<schema::Extent>(term.extents));
+  }
+
+  Offset<schema::Binding> write(const Binding& binding) {
+    const auto& [terms, constant, modulus, offset, divisor] = binding.formula;
+    const auto formula =
+        schema::CreateLengthFormula(out_, list<schema::ExtentProduct>(terms), constant, modulus, offset, divisor);
+    return schema::CreateBinding(out_, binding.owner, binding.position, formula);
+  }
+
+  Offset<schema::Ranges> write(const Ranges& ranges) {
+    const auto dimensions = list<schema::Dimension>(ranges.dimensions);
+    const auto input_axes = list<schema::Binding>(ranges.input_axes);
+    const auto attributes = list<schema::Binding>(ranges.attributes);
+    return schema::CreateRanges(out_, dimensions, input_axes, attributes);
+  }
+
   Offset<schema::Program> write(const Program& program) {
     const auto tensors = list<schema::Tensor>(program.tensors);
     const auto operations = list<schema::Operation>(program.operations);
@@ -103,7 +127,8 @@ class ModelWriter {
     const auto inputs = list<schema::Port>(program.inputs);
     const auto outputs = list<schema::Port>(program.outputs);
     const auto states = program.states.empty() ? 0 : list<schema::State>(program.states);
-    return CreateProgram(out_, tensors, operations, partitions, inputs, outputs, program.arena_bytes, states);
+    const auto ranges = program.ranges.empty() ? 0 : write(program.ranges);
+    return CreateProgram(out_, tensors, operations, partitions, inputs, outputs, program.arena_bytes, states, ranges);
   }
 
   Offset<schema::Preprocessing> write(const Preprocessing& steps) {

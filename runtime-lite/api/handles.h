@@ -17,6 +17,7 @@ struct LoadedShape {
   std::vector<omf_tensor_info> inputs, outputs;
   std::vector<omf_operation_info> operations;
   std::optional<omf_sound_info> sound;
+  std::vector<omf_dimension_info> dimensions;
 };
 
 struct LoadedModel {

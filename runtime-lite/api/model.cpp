@@ -1,4 +1,5 @@
 #include "format/file.h"
+#include "format/lengths.h"
 #include "runtime-lite/api/handles.h"
 
 namespace omf::api {
@@ -22,6 +23,10 @@ LoadedShape describe(std::unique_ptr<Executable> executable, const std::optional
   LoadedShape shape{std::move(executable), describe(program, program.inputs), describe(program, program.outputs)};
   for (const Operation& operation : program.operations)
     shape.operations.push_back({operation.name.c_str(), name_of(operation.op)});
+  for (const Dimension& range : program.ranges.dimensions) {
+    const bool follows_state = is_carried(program, shape.dimensions.size());
+    shape.dimensions.push_back({range.name.c_str(), range.low, range.high, range.step, follows_state ? 1 : 0});
+  }
   if (sound) {
     const auto window = static_cast<size_t>(sound->window(program.type(program.inputs[0].tensor)));
     shape.sound = {sound->sample_rate, window, sound->hop > 0 ? static_cast<size_t>(sound->hop) : window};
@@ -126,6 +131,10 @@ const omf_tensor_info* omf_model_output(const omf_model* model, size_t shape, si
 
 const omf_operation_info* omf_model_operation(const omf_model* model, size_t shape, size_t index) {
   return item_of(model, shape, &LoadedShape::operations, index);
+}
+
+const omf_dimension_info* omf_model_dimension(const omf_model* model, size_t shape, size_t index) {
+  return item_of(model, shape, &LoadedShape::dimensions, index);
 }
 
 const char* omf_model_class_name(const omf_model* model, size_t index) {

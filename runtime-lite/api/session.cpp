@@ -26,7 +26,7 @@ struct omf_session {
         inputs_(shape_.inputs.size()),
         outputs_(shape_.outputs.size()),
         times_(options.profile != 0 ? shape_.operations.size() : 0) {
-    if (shape_.sound) sound_.emplace(*model_->model.sound, sound_input(session_.program()));
+    if (shape_.sound) sound_.emplace(*model_->model.sound, sound_input(at_top()));
   }
 
   /// What the constructor allocates.
@@ -37,9 +37,37 @@ struct omf_session {
            (sound ? SoundStream::memory_bytes(*sound, sound_input(executable.program())) : 0);
   }
 
+  void set_length(const char* name, int64_t length) {
+    const size_t dimension = find_dimension(at_top().ranges, name);
+    check_argument(!is_carried(at_top(), dimension), "dimension '", name, "' follows the state, and cannot be set");
+    if (session_.lengths()[dimension] == length) return;
+    check_length(at_top().ranges.dimensions[dimension], length);
+    Lengths lengths = session_.lengths();
+    lengths[dimension] = length;
+    set_lengths(lengths);
+  }
+
+  int64_t length(const char* name) { return session_.lengths()[find_dimension(at_top().ranges, name)]; }
+
+  void input_dims(size_t index, int64_t* dims, size_t rank) const {
+    check_dims(at(shape_.inputs, index), dims, rank);
+    std::copy_n(input_type(index).shape.begin(), rank, dims);
+  }
+
+  void output_dims(size_t index, int64_t* dims, size_t rank) const {
+    check_dims(at(shape_.outputs, index), dims, rank);
+    check_argument(has_results_, "there is no result; call omf_session_run first");
+    std::copy_n(output_type(index).shape.begin(), rank, dims);
+    if (rank > 0) dims[0] = session_.output_rows(index);
+  }
+
   void set_input(size_t index, const void* data, size_t bytes) {
     const omf_tensor_info& info = at(shape_.inputs, index);
-    check_argument(bytes == info.bytes, "input '", info.name, "' takes ", info.bytes, " bytes, not ", bytes);
+    if (const int64_t wanted = input_type(index).bytes(); bytes != static_cast<size_t>(wanted)) {
+      const std::string lengths = lengths_text(at_top().ranges, session_.lengths());
+      fail_as(ErrorKind::kUsage, "input '", info.name, "' takes ", wanted, " bytes, not ", bytes,
+              lengths.empty() ? "" : cat(", at ", lengths, "; set other lengths first"));
+    }
     if (bytes > 0) required(data, "data");
     fill_input(index, [&](uint8_t* input) { std::memmove(input, bytes > 0 ? data : input, bytes); });
   }
@@ -48,7 +76,9 @@ struct omf_session {
     const std::optional<Preprocessing>& steps = model_->model.preprocessing;
     check_argument(steps && inputs_.size() == 1,
                    "the model has no image preprocessing; convert it with --mean and --std");
-    const Port& port = session_.program().inputs[0];
+    const Port& port = at_top().inputs[0];
+    if (has_ranged_input())
+      set_lengths(lengths_for_picture(*steps, at_top().ranges, at_top().type(port.tensor), image.width, image.height));
     ImagePlacement placement{};
     fill_input(0, [&](uint8_t* input) {
       placement = preprocess(image, *steps, session_.program().type(port.tensor), port, input);
@@ -64,10 +94,22 @@ struct omf_session {
   /// Does nothing, and gives false, until the window is full.
   bool set_input_from_sound() {
     if (!sound().is_full()) return false;
-    const TensorType& type = sound_input(session_.program());
-    fill_input(0, [&](uint8_t* input) {
-      encode_for_port(sound_->values(), type.elements(), session_.program().inputs[0], type.dtype, input);
-    });
+    const auto fill_with = [&](const float* values) {
+      fill_input(0, [&](uint8_t* input) {
+        encode_for_port(values, input_type(0).elements(), at_top().inputs[0], input_type(0).dtype, input);
+      });
+    };
+    if (has_ranged_input()) {
+      const SoundInput& steps = *model_->model.sound;
+      set_lengths(
+          steps.lengths_for_clip(at_top().ranges, sound_input(at_top()), static_cast<int64_t>(sound_->heard())));
+      steps.validate(input_type(0));
+      std::optional<FeatureExtractor> extractor;
+      if (steps.features) extractor.emplace(steps, input_type(0));
+      fill_with(extractor ? extractor->extract(sound_->samples(), /*follows_last=*/false) : sound_->samples());
+    } else {
+      fill_with(sound_->values());
+    }
     inputs_[0].is_from_sound = true;
     return true;
   }
@@ -99,7 +141,7 @@ struct omf_session {
     // An output that is a constant, an input or another output could not be written in place.
     for (size_t index = 0; index < outputs_.size(); ++index) {
       if (outputs_[index] != nullptr && outputs_[index] != result(index))
-        std::memcpy(outputs_[index], result(index), shape_.outputs[index].bytes);
+        std::memcpy(outputs_[index], result(index), output_type(index).bytes());
     }
     has_results_ = true;
   }
@@ -108,7 +150,7 @@ struct omf_session {
     cancelled_ = false;
     session_.use_own_memory();
     for (size_t index = 0; index < inputs_.size(); ++index)
-      std::memset(session_.input(index), 0, shape_.inputs[index].bytes);
+      std::memset(session_.input(index), 0, input_type(index).bytes());
     execute(&Session::try_out, 0);
   }
 
@@ -149,9 +191,10 @@ struct omf_session {
   void cancel() { cancelled_ = true; }
 
   std::pair<const void*, size_t> output(size_t index) const {
-    const omf_tensor_info& info = at(shape_.outputs, index);
+    at(shape_.outputs, index);
     check_argument(has_results_, "there is no result; call omf_session_run first");
-    const size_t row_bytes = info.rank == 0 || info.dims[0] == 0 ? info.bytes : info.bytes / info.dims[0];
+    const TensorType& type = output_type(index);
+    const size_t row_bytes = type.rank() == 0 || type.shape[0] == 0 ? type.bytes() : type.bytes() / type.shape[0];
     return {outputs_[index] != nullptr ? outputs_[index] : result(index), row_bytes * session_.output_rows(index)};
   }
 
@@ -167,6 +210,27 @@ struct omf_session {
     bool is_set = false;
     bool is_from_sound = false;
   };
+
+  const Program& at_top() const { return shape_.executable->program(); }
+  const TensorType& input_type(size_t index) const { return session_.program().type(at_top().inputs[index].tensor); }
+  const TensorType& output_type(size_t index) const { return session_.program().type(at_top().outputs[index].tensor); }
+
+  /// For a model with one input.
+  bool has_ranged_input() const {
+    const std::vector<Binding>& axes = at_top().ranges.input_axes;
+    return std::any_of(axes.begin(), axes.end(), [](const Binding& axis) { return axis.owner == 0; });
+  }
+
+  void set_lengths(const Lengths& lengths) {
+    has_results_ = false;
+    for (Input& input : inputs_) input.is_set = input.is_from_sound = false;
+    session_.set_lengths(lengths);
+  }
+
+  static void check_dims(const omf_tensor_info& info, const int64_t* dims, size_t rank) {
+    check_argument(rank == info.rank, "'", info.name, "' has rank ", info.rank, ", not ", rank);
+    if (rank > 0) required(dims, "dims");
+  }
 
   static const TensorType& sound_input(const Program& program) { return program.type(program.inputs[0].tensor); }
 
@@ -201,6 +265,7 @@ struct omf_session {
                    "' is bound; write to its buffer, or bind null");
     has_results_ = inputs_[index].is_set = inputs_[index].is_from_sound = false;
     session_.use_own_memory();
+    session_.prepare();  // For a state that has grown, so that the run need not.
     fill(session_.input(index));
     inputs_[index].is_set = true;
   }
@@ -265,6 +330,23 @@ omf_status omf_session_create(const omf_model* model, const omf_session_options*
 }
 
 void omf_session_release(omf_session* session) { delete session; }
+
+omf_status omf_session_set_length(omf_session* session, const char* dimension, int64_t length) {
+  return with_session(session, [&] { session->set_length(required(dimension, "dimension"), length); });
+}
+
+omf_status omf_session_length(omf_session* session, const char* dimension, int64_t* length) {
+  return with_session(session,
+                      [&] { *required(length, "length") = session->length(required(dimension, "dimension")); });
+}
+
+omf_status omf_session_input_dims(const omf_session* session, size_t index, int64_t* dims, size_t rank) {
+  return with_session(session, [&] { session->input_dims(index, dims, rank); });
+}
+
+omf_status omf_session_output_dims(const omf_session* session, size_t index, int64_t* dims, size_t rank) {
+  return with_session(session, [&] { session->output_dims(index, dims, rank); });
+}
 
 omf_status omf_session_set_input(omf_session* session, size_t index, const void* data, size_t bytes) {
   return with_session(session, [&] { session->set_input(index, data, bytes); });

@@ -40,6 +40,16 @@ export interface TensorInfo {
   zeroPoint: number;
 }
 
+/** A dimension that was given a range. The model's TensorInfo are those at the top of every range. */
+export interface Dimension {
+  name: string;
+  low: number;
+  high: number;
+  step: number;
+  /** It is the length of a cache, which starts at `low` and grows with each run. */
+  followsState: boolean;
+}
+
 export interface Frame {
   pixels: ArrayBuffer | Uint8Array;
   format: 'rgb' | 'bgr' | 'rgba' | 'nv21' | 'nv12' | 'gray';
@@ -54,6 +64,8 @@ export interface Frame {
 export interface RunOptions {
   /** Counted from when the run starts. */
   timeoutMs?: number;
+  /** For `run`, by dimension. Default: the top of each range. A frame or a clip of sound chooses its own. */
+  lengths?: Record<string, number>;
   /**
    * Starts a new stream: a model with state, such as an LSTM's memory, forgets the earlier runs before this one.
    * Await each run of a stream before starting the next, since runs that wait have no fixed order.
@@ -85,6 +97,8 @@ export interface Mapping {
 
 export interface Result {
   outputs: Elements[];
+  /** The actual shape of each output. */
+  dims: number[][];
   /** Only from runFrame. */
   mapping?: Mapping;
 }
@@ -98,6 +112,7 @@ export interface Fallback {
 export interface Model {
   readonly inputs: TensorInfo[];
   readonly outputs: TensorInfo[];
+  readonly dimensions: Dimension[];
   readonly classNames: string[];
   readonly version: number;
   readonly sound?: SoundInfo;

@@ -103,18 +103,32 @@ Work in_turn(const Handle& loaded, Work work) {
 }
 
 /// The outputs of one run, copied out of the session.
-using Outputs = std::vector<std::pair<ElementType, std::string>>;
+struct Output {
+  ElementType type;
+  std::string bytes;
+  std::vector<int64_t> dims;
+};
+using Outputs = std::vector<Output>;
+
+napi_value make_dims(const Maker& make, const int64_t* dims, size_t rank) {
+  std::vector<napi_value> numbers(rank);
+  for (size_t axis = 0; axis < rank; ++axis) numbers[axis] = make.number(static_cast<double>(dims[axis]));
+  return make.array(numbers);
+}
 
 napi_value make_result(const Maker& make, const Outputs& outputs, const omf_mapping* mapping) {
   std::vector<napi_value> arrays;
-  arrays.reserve(outputs.size());
-  for (const auto& [type, bytes] : outputs) arrays.push_back(make.typed_array(type.array, type.bytes, bytes));
+  std::vector<napi_value> shapes;
+  for (const auto& [type, bytes, dims] : outputs) {
+    arrays.push_back(make.typed_array(type.array, type.bytes, bytes));
+    shapes.push_back(make_dims(make, dims.data(), dims.size()));
+  }
   napi_value place = mapping == nullptr ? make.make(napi_get_undefined)
                                         : make.object({{"left", make.number(mapping->left)},
                                                        {"top", make.number(mapping->top)},
                                                        {"width", make.number(mapping->width)},
                                                        {"height", make.number(mapping->height)}});
-  return make.object({{"outputs", make.array(arrays)}, {"mapping", place}});
+  return make.object({{"outputs", make.array(arrays)}, {"dims", make.array(shapes)}, {"mapping", place}});
 }
 
 /// One call's use of the session, with the options of that call.
@@ -142,7 +156,9 @@ class Turn {
       const void* data = nullptr;
       size_t bytes = 0;
       check(omf_session_output(session(), outputs.size(), &data, &bytes));
-      outputs.emplace_back(kTypes.at(info->type), std::string(static_cast<const char*>(data), bytes));
+      std::vector<int64_t> dims(info->rank);
+      check(omf_session_output_dims(session(), outputs.size(), dims.data(), dims.size()));
+      outputs.push_back({kTypes.at(info->type), std::string(static_cast<const char*>(data), bytes), dims});
     }
     return outputs;
   }
@@ -170,6 +186,17 @@ Work run_after(const Call& call, std::function<bool(omf_session*, omf_mapping*)>
   });
 }
 
+/// For each dimension that a caller chooses: its name, which the model keeps, and the given length or else the top.
+std::vector<std::pair<const char*, int64_t>> chosen_lengths(const Loaded& loaded, const Value& given) {
+  std::vector<std::pair<const char*, int64_t>> lengths;
+  for (size_t index = 0; const auto* info = omf_model_dimension(loaded.model, loaded.shape, index); ++index) {
+    const Value length = given[info->name];
+    if (length.given() || info->follows_state == 0)
+      lengths.emplace_back(info->name, length.given() ? length.int32() : info->high);
+  }
+  return lengths;
+}
+
 napi_value run(const Call& call) {
   return promise(call.env, [&] {
     const Handle loaded = call.loaded();
@@ -182,11 +209,14 @@ napi_value run(const Call& call) {
     }
     call.argument(0, "inputs")
         .expect(omf_model_input(loaded->model, loaded->shape, inputs.size()) == nullptr, "one for each of the model's");
-    return run_after(call, [copies = std::move(inputs)](omf_session* session, omf_mapping*) {
-      for (size_t index = 0; index < copies.size(); ++index)
-        check(omf_session_set_input(session, index, copies[index].data(), copies[index].size()));
-      return false;
-    });
+    return run_after(
+        call, [copies = std::move(inputs), lengths = chosen_lengths(*loaded, call.argument(1, "options")["lengths"])](
+                  omf_session* session, omf_mapping*) {
+          for (const auto& [name, length] : lengths) check(omf_session_set_length(session, name, length));
+          for (size_t index = 0; index < copies.size(); ++index)
+            check(omf_session_set_input(session, index, copies[index].data(), copies[index].size()));
+          return false;
+        });
   });
 }
 
@@ -322,15 +352,25 @@ napi_value close(const Call& call) {
 napi_value describe_ports(const Maker& make, const Loaded& loaded, decltype(omf_model_input) port_at) {
   std::vector<napi_value> ports;
   while (const omf_tensor_info* info = port_at(loaded.model, loaded.shape, ports.size())) {
-    std::vector<napi_value> dims(info->rank);
-    for (size_t axis = 0; axis < info->rank; ++axis) dims[axis] = make.number(static_cast<double>(info->dims[axis]));
     ports.push_back(make.object({{"name", make.text(info->name)},
                                  {"type", make.text(kTypes.at(info->type).name)},
-                                 {"dims", make.array(dims)},
+                                 {"dims", make_dims(make, info->dims, info->rank)},
                                  {"scale", make.number(info->scale)},
                                  {"zeroPoint", make.number(info->zero_point)}}));
   }
   return make.array(ports);
+}
+
+napi_value describe_dimensions(const Maker& make, const Loaded& loaded) {
+  std::vector<napi_value> dimensions;
+  while (const omf_dimension_info* info = omf_model_dimension(loaded.model, loaded.shape, dimensions.size())) {
+    dimensions.push_back(make.object({{"name", make.text(info->name)},
+                                      {"low", make.number(static_cast<double>(info->low))},
+                                      {"high", make.number(static_cast<double>(info->high))},
+                                      {"step", make.number(static_cast<double>(info->step))},
+                                      {"followsState", make.make(napi_get_boolean, info->follows_state != 0)}}));
+  }
+  return make.array(dimensions);
 }
 
 napi_value describe_sound(const Maker& make, const omf_sound_info* sound) {
@@ -345,6 +385,7 @@ napi_value wrap(const Maker& make, const Handle& loaded) {
   while (const char* name = omf_model_class_name(loaded->model, names.size())) names.push_back(make.text(name));
   napi_value model = make.object({{"inputs", describe_ports(make, *loaded, omf_model_input)},
                                   {"outputs", describe_ports(make, *loaded, omf_model_output)},
+                                  {"dimensions", describe_dimensions(make, *loaded)},
                                   {"classNames", make.array(names)},
                                   {"version", make.number(static_cast<double>(omf_model_version(loaded->model)))},
                                   {"sound", describe_sound(make, omf_model_sound(loaded->model, loaded->shape))},

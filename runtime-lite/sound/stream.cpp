@@ -34,7 +34,8 @@ size_t SoundStream::feed(const int16_t* samples, size_t count) {
 }
 
 void SoundStream::fill_up() {
-  if (filled_ == overlap_) return;
+  if (filled_ == overlap_ || is_full()) return;
+  silence_ = samples_.size() - filled_;
   std::fill(samples_.data() + filled_, samples_.data() + samples_.size(), 0.0F);
   filled_ = samples_.size();
 }
@@ -48,6 +49,7 @@ const float* SoundStream::values() {
 void SoundStream::advance() {
   std::copy(samples_.data() + samples_.size() - overlap_, samples_.data() + samples_.size(), samples_.data());
   filled_ = overlap_;
+  silence_ = 0;
   follows_extracted_ = features_ != nullptr;
   features_ = nullptr;
 }
@@ -55,6 +57,7 @@ void SoundStream::advance() {
 void SoundStream::reset() {
   std::fill(samples_.begin(), samples_.end(), 0.0F);
   filled_ = overlap_;
+  silence_ = 0;
   follows_extracted_ = false;
   features_ = nullptr;
 }

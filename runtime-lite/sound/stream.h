@@ -20,9 +20,12 @@ class SoundStream {
   void fill_up();
   bool is_full() const { return filled_ == samples_.size(); }
 
-  // These two need a full window.
+  // These need a full window.
   /// The values of the model's input.
   const float* values();
+  /// The window's samples, and how many of them were fed before it was filled up.
+  const float* samples() const { return samples_.data(); }
+  size_t heard() const { return samples_.size() - silence_; }
   /// Moves on by one hop.
   void advance();
 
@@ -39,6 +42,7 @@ class SoundStream {
   std::vector<float> samples_;
   size_t overlap_;  ///< The samples that a window shares with the one before it.
   size_t filled_ = 0;
+  size_t silence_ = 0;  ///< What fill_up() has added.
   std::optional<FeatureExtractor> extractor_;
   const float* features_ = nullptr;  ///< Of this window, once they are known.
   bool follows_extracted_ = false;   ///< Whether the extractor saw the window before this one.

@@ -97,6 +97,29 @@ TEST_CASE("Open dimensions are bound at conversion", "[import]") {
   CHECK_CONTAINS(import_model(onnx_model("(float[N] x) => (float[] y) { y = Neg(x) }")).notices.at(0), "using 1");
 }
 
+TEST_CASE("A dimension is bound by its name wherever it occurs, in sums too", "[import]") {
+  onnx::ModelProto model =
+      onnx_model("(float[N,past] a, float[N,sum] b) => (float[] y) { y = Concat<axis = 1>(a, b) }");
+  auto& declared = *model.mutable_graph()->mutable_input(1)->mutable_type()->mutable_tensor_type()->mutable_shape();
+  declared.mutable_dim(1)->set_dim_param("past + 1");
+  const Graph graph = import_model(model, {.dimensions = {{"N", 2}, {"past", 5}}}).graph;
+  CHECK(graph.shape(graph.outputs[0].tensor) == Shape{2, 11});
+  CHECK_REFUSED(import_model(model), "--dim 'past=N'");
+  CHECK_REFUSED(import_model(model, {.dimensions = {{"pats", 5}}}), "the model's dimensions are: N, past, past + 1");
+  CHECK_REFUSED(import_model(model, {.shapes = {{"a", {1, 3}}}, .dimensions = {{"past", 5}}}), "--dim makes 'past' 5");
+}
+
+TEST_CASE("Sizes and ranges of dimensions are read", "[import]") {
+  DimensionChoices choices;
+  for (const char* text : {"a=1,2", "b=3,4", "c=0..7"}) parse_dimension(text, choices);
+  CHECK(parse_input_shapes("in:0:1,32..64:8", &choices.ranged_axes) == InputShapes{{"in:0", {1, 64}}});
+  CHECK(choices.as_text() == std::vector<std::string>{"a=[1,2]", "b=[3,4]", "c=0..7", "in:0:1:32..64:8"});
+  CHECK(choices.combinations().size() == 4);
+  CHECK_REFUSED(parse_dimension("c=1", choices), "twice");
+  for (const char* text : {"d", "=1", "d=", "d=-1", "d=2,2", "d=4..4", "d=1..", "d=1..8:2", "d=1..8:0"})
+    CHECK_REFUSED(parse_dimension(text, choices), "is not valid");
+}
+
 TEST_CASE("A dimension that an old exporter wrote as 0 can be given", "[import]") {
   const onnx::ModelProto model =
       onnx_model("(float[0,2] a, float[0,0] b) => (float[] y) { y = Concat<axis = 1>(a, b) }");

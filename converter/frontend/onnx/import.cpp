@@ -129,7 +129,7 @@ class Importer {
         inputs.push_back(&input);
       }
     }
-    const Types types = bind_inputs(inputs, options.shapes, options.fixed_inputs, model_.notices);
+    const Types types = bind_inputs(inputs, options.shapes, options.dimensions, options.fixed_inputs, model_.notices);
     for (size_t index = 0; index < inputs.size(); ++index) {
       const std::string& name = inputs[index]->name();
       require(!scope.values.contains(name), "input '", name, "' is listed twice");

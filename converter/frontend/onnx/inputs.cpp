@@ -48,13 +48,14 @@ std::optional<TensorType> declared_type(const onnx::ValueInfoProto& info) {
 }
 
 std::vector<TensorType> bind_inputs(const std::vector<const onnx::ValueInfoProto*>& inputs, const InputShapes& given,
-                                    const FixedInputs& fixed, std::vector<std::string>& notices) {
+                                    const NamedLengths& named, const FixedInputs& fixed,
+                                    std::vector<std::string>& notices) {
   std::vector<DeclaredInput> declared;
   for (const auto* input : inputs) {
     if (!input->type().has_tensor_type()) unsupported("input '", input->name(), "' is not a plain tensor");
     declared.push_back(input_of(*input));
   }
-  const std::vector<Shape> shapes = bind_shapes(declared, with_fixed_shapes(declared, given, fixed), notices);
+  const std::vector<Shape> shapes = bind_shapes(declared, with_fixed_shapes(declared, given, fixed), named, notices);
   std::vector<TensorType> types;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const onnx::ValueInfoProto& input = *inputs[index];

@@ -15,6 +15,7 @@ std::optional<TensorType> declared_type(const onnx::ValueInfoProto& info);
 
 /// The type of each input, with its shape from bind_shapes().
 std::vector<TensorType> bind_inputs(const std::vector<const onnx::ValueInfoProto*>& inputs, const InputShapes& given,
-                                    const FixedInputs& fixed, std::vector<std::string>& notices);
+                                    const NamedLengths& named, const FixedInputs& fixed,
+                                    std::vector<std::string>& notices);
 
 }  // namespace omf

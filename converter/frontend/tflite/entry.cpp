@@ -50,7 +50,7 @@ TensorsByName output_names(const Subgraph& graph, const Entry& entry) {
 
 /// Nothing if the entry lacks one of the outputs. Unknown inputs are left for bind_shapes() to explain.
 std::optional<Selection> resolve_names(const Subgraph& graph, const Entry& entry, const ImportOptions& options) {
-  Selection selection{.entry = entry};
+  Selection selection{.entry = entry, .dimensions = options.dimensions};
   const TensorsByName outputs = output_names(graph, entry);
   for (const std::string& name : options.outputs) {
     if (!outputs.contains(name)) return std::nullopt;

@@ -21,6 +21,7 @@ struct Selection {
   Shape outputs;  ///< Indices of tensors.
   InputShapes shapes;
   FixedInputs fixed_inputs;
+  NamedLengths dimensions;
 };
 
 /// The first entry that has every name in `options`. An output may also be a signature's key, for all of its outputs.

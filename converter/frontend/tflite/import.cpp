@@ -69,7 +69,7 @@ class Importer {
       }
     }
     const InputShapes given = with_fixed_shapes(declared, selection_.shapes, selection_.fixed_inputs);
-    const std::vector<Shape> shapes = bind_shapes(declared, given, model_.notices);
+    const std::vector<Shape> shapes = bind_shapes(declared, given, selection_.dimensions, model_.notices);
     std::map<int64_t, Operand> operands;
     for (size_t index = 0; index < inputs.size(); ++index) {
       operands[inputs[index]].value = with_context(cat("input '", declared[index].name, "'"),

@@ -49,8 +49,12 @@ EpiloguePlan::EpiloguePlan(int64_t channels)
   epilogue_.shortcut = simd::Shortcut::kClampFloats;
 }
 
-EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup) : EpiloguePlan(setup.result().channels()) {
-  const int64_t channels = setup.result().channels();
+// It goes through all the weights, which a program with ranges should not do again at each length.
+EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup)
+    : EpiloguePlan(setup.weights.once(setup.operation.outputs[0],
+                                      [&] { return EpiloguePlan(layer, setup, setup.result().channels()); })) {}
+
+EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup, int64_t channels) : EpiloguePlan(channels) {
   const auto load = [&](Layer::Operand operand, Array which) {
     if (setup.has(operand)) std::copy_n(setup.constant(operand).to_floats().begin(), channels, array(which));
   };

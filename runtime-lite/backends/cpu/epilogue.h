@@ -17,6 +17,8 @@ class EpiloguePlan {
   const simd::Epilogue& get() const { return epilogue_; }
 
  private:
+  EpiloguePlan(const Layer& layer, const KernelSetup& setup, int64_t channels);
+
   enum Array : uint8_t { kScale, kResidualScale, kLowest, kHighest, kSlope, kGain, kShift, kArrayCount };
   float* array(Array which) { return values_->data() + which * stride_; }
   const float* array(Array which) const { return values_->data() + which * stride_; }

@@ -118,6 +118,17 @@ OMF_API const char* omf_model_class_name(const omf_model* model, size_t index);
 OMF_API omf_status omf_model_find_input(const omf_model* model, const char* name, size_t* index);
 OMF_API omf_status omf_model_find_output(const omf_model* model, const char* name, size_t* index);
 
+/* A dimension that was given a range. It can be `low`, `low + step` and so on up to `high`. The model's
+ * omf_tensor_info are those at the top of every range. */
+typedef struct omf_dimension_info {
+  const char* name;
+  int64_t low, high, step;
+  int follows_state; /* Nonzero for the length of a cache, which starts at `low` and grows with each run. */
+} omf_dimension_info;
+
+/* Null past the last index. */
+OMF_API const omf_dimension_info* omf_model_dimension(const omf_model* model, size_t shape, size_t index);
+
 /* What a model that was converted with --sample-rate hears: mono PCM at that rate. */
 typedef struct omf_sound_info {
   int32_t sample_rate;
@@ -147,6 +158,16 @@ typedef struct omf_session_options {
 OMF_API omf_status omf_session_create(const omf_model* model, const omf_session_options* options,
                                       omf_session** session);
 OMF_API void omf_session_release(omf_session* session);
+
+/* Chooses a dimension's length for the runs that follow; a new session has the top of each range. A change prepares
+ * the kernels for that length, which allocates, and the inputs have to be set afterwards. A frame or a clip of sound
+ * chooses the lengths by itself. */
+OMF_API omf_status omf_session_set_length(omf_session* session, const char* dimension, int64_t length);
+/* The length that the next run has. For a dimension that follows the state, that is how far it has grown. */
+OMF_API omf_status omf_session_length(omf_session* session, const char* dimension, int64_t* length);
+/* The actual shape of an input of the next run, or of an output of the last. `rank` is that of its omf_tensor_info. */
+OMF_API omf_status omf_session_input_dims(const omf_session* session, size_t index, int64_t* dims, size_t rank);
+OMF_API omf_status omf_session_output_dims(const omf_session* session, size_t index, int64_t* dims, size_t rank);
 
 /* Copies an input in. A run reuses that memory, so each run needs it set anew. */
 OMF_API omf_status omf_session_set_input(omf_session* session, size_t index, const void* data, size_t bytes);
