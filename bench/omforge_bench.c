@@ -103,6 +103,15 @@ static void time_runs(const omf_model* model, omf_session* session, size_t runs,
   free(operation_ns);
 }
 
+static void print_first_fallback(const omf_model* model) {
+  for (size_t index = 0; omf_model_operation(model, 0, index) != NULL; ++index) {
+    const char* reason = omf_model_fallback_reason(model, 0, index);
+    if (reason == NULL) continue;
+    printf("First fallback, at %s: %s\n", omf_model_operation(model, 0, index)->name, reason);
+    return;
+  }
+}
+
 int main(int argc, char** argv) {
   omf_session_options options = OMF_INIT(omf_session_options);
   size_t runs = kDefaultRuns;
@@ -141,6 +150,7 @@ int main(int argc, char** argv) {
   check(omf_model_load(argv[optind], &on_cpu, &model));
   check(omf_session_create(model, &options, &session));
   printf("omforge %s loaded %s in %.1f ms\n", omf_version(), argv[optind], now_ms() - start);
+  print_first_fallback(model);
   time_runs(model, session, runs, options.profile);
   omf_session_release(session);
   omf_model_release(model);

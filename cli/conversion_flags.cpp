@@ -69,6 +69,7 @@ Target prune_target(PruneOptions& prune) {
 Flags quantization_flags(ConvertOptions& options) {
   return {
       {"--quant", "MODE", choice(options.quant, kQuantModes), "none (default), fp16, int8, weight-int8 or weight-int4"},
+      {"--fp16-arithmetic", "", into(options.fp16_arithmetic), "With --quant=fp16, also multiply in FP16 on ARMv8.2"},
       {"--prune", "X", prune_target(options.prune),
        "Remove that share of the compute, or with auto as much as the gates allow"},
       {"--calib", "PATH", path_to_read(options.calib), "Calibration samples: pictures, sound, .npy, .npz or .bin"},

@@ -8,6 +8,7 @@
 #include "converter/report/benchmark_json.h"
 #include "format/container.h"
 #include "format/file.h"
+#include "runtime-lite/half_arithmetic.h"
 #include "runtime-lite/session.h"
 #include "runtime-lite/sound/stream.h"
 #include "support/file_guard.h"
@@ -147,6 +148,8 @@ Benchmark benchmark(const BenchOptions& options) {
   result.peak_memory_bytes = peak_resident_bytes();
   result.arena_bytes = program.arena_bytes;
   result.npu_simulated = std::ranges::count(program.partitions, Device::kNpu, &Partition::device) > 0;
+  result.fp16_imitated =
+      simd::preferred().multiply_halves == nullptr && std::ranges::any_of(program.partitions, asks_for_half_arithmetic);
 
   if (!options.profile && options.trace.empty()) return result;
   const Timeline timeline = record_timeline(session, inputs, options.runs);

@@ -43,7 +43,8 @@ struct Benchmark {
   std::string cpu, simd;
   int threads = 0, runs = 0;
   bool npu_simulated = false;
-  NamedLengths lengths;  ///< Of every dimension that has a range.
+  bool fp16_imitated = false;  ///< The container asks for FP16 arithmetic, which this CPU lacks.
+  NamedLengths lengths;        ///< Of every dimension that has a range.
   double load_ms = 0, first_run_ms = 0;
   Timing latency;
   std::optional<Sound> sound;

@@ -154,6 +154,10 @@ bool passes_accuracy_gates(const Groundwork& groundwork, const PrunedModel& prun
 Report convert(const ConvertOptions& options, const Host& host, const ProductWatch& watch) {
   const Soc soc = load_soc(options.soc);
   check_options(options);
+  if (options.fp16_arithmetic && soc.has_npu) {
+    fail_as(ErrorKind::kUsage, "--fp16-arithmetic is for a target without an NPU, since beside one the CPU gets what ",
+            "FP16 would spoil; use --soc=cpu");
+  }
   check_destinations(options);
   Warnings warnings(host);
 

@@ -90,6 +90,7 @@ void check_options(const ConvertOptions& options) {
   check_usage(!options.postprocess || options.ports.output_type.value_or(DType::kFloat32) == DType::kFloat32,
               "the outputs of --postprocess keep their types; leave --output-type out");
   check_compression(options);
+  check_usage(!options.fp16_arithmetic || options.quant == QuantMode::kFp16, "--fp16-arithmetic needs --quant=fp16");
   const SoundOptions& sound = options.sound;
   check_usage(sound.sample_rate > 0 || (sound.hop == 0 && !sound.features), "--hop and --features need --sample-rate");
   check_usage(sound.sample_rate == 0 || !(options.image.any() || options.ports.input_layout),
@@ -114,9 +115,9 @@ Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
   [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, states, dimensions, soc, cpu_nodes, ports,
-                                postprocess, quant, calib_method, keep_float, max_float_share, quant_params, prune,
-                                calib, eval, labels, class_names, image, sound, check, output, save_quant_params,
-                                reports, model_version, keys, compress] = options;
+                                postprocess, quant, fp16_arithmetic, calib_method, keep_float, max_float_share,
+                                quant_params, prune, calib, eval, labels, class_names, image, sound, check, output,
+                                save_quant_params, reports, model_version, keys, compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
@@ -132,6 +133,7 @@ nlohmann::json settings_of(const ConvertOptions& options) {
           {"dimensions", dimensions.as_text()},
           {"ports", json::array({or_null(input_type), or_null(output_type), or_null(input_layout)})},
           {"quantization", json::array({quant, or_null(calib_method), keep_float, or_null(max_float_share)})},
+          {"arithmetic", fp16_arithmetic},
           {"pruning", json::array({prune.share, prune.as_far_as_gates_allow})},
           {"image", json::array({mean, deviation, or_null(color), or_null(layout)})},
           {"streams", json::array({state_texts, sample_rate, hop, features ? features->text : ""})},

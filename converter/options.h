@@ -94,6 +94,7 @@ struct ConvertOptions {
 
   // Quantization.
   QuantMode quant = QuantMode::kNone;
+  bool fp16_arithmetic = false;
   std::optional<RangeRule> calib_method;  ///< Unset for the whole recipe, which flags call "auto".
   std::vector<std::string> keep_float;    ///< Globs.
   std::optional<double> max_float_share;  ///< See RecipeBudget.

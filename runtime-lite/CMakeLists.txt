@@ -4,7 +4,7 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 omforge_component(omforge_runtime_core STANDARD 17
   PUBLIC_HEADERS
   backend.h executable.h patches.h preprocess.h session.h simd/routines.h slot_store.h strided.h thread_pool.h unfuse.h
-  sized_program.h weight_cache.h
+  half_arithmetic.h sized_program.h weight_cache.h
   sound/features.h sound/fft.h sound/stream.h state_buffers.h
   SOURCES
   device_trial.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp

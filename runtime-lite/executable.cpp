@@ -5,6 +5,7 @@
 
 #include "format/packed_operands.h"
 #include "runtime-lite/backends/cpu/winograd.h"
+#include "runtime-lite/half_arithmetic.h"
 
 namespace omf {
 namespace {
@@ -95,6 +96,12 @@ Executable::Executable(Program program, const LoadOptions& options)
       // A stage for each operation, so that a session can replace just those that a length changes.
       for (uint32_t index = 0; index < partition.count; ++index)
         add_stage({Device::kCpu, partition.first + index, 1}, backend, context);
+    } else if (asks_for_half_arithmetic(partition)) {
+      // Whoever has the NPU simulated wants the device's results, so FP16 is imitated too if this CPU has none.
+      const bool imitates = &npu == &find_backend("simulated-npu");
+      Stage& stage = add_stage(partition, imitates ? npu : backend, context);
+      if (!imitates && context.simd.multiply_halves == nullptr)
+        stage.refusal = "this CPU has no FP16 arithmetic, so the layer multiplies in FP32";
     } else if (backend.runs_on_host()) {
       add_stage(partition, backend, context);
     } else {
@@ -152,6 +159,8 @@ const char* Executable::fallback_reason(size_t operation) const {
   const auto before = [&](const Stage& stage) { return stage.range.first + stage.range.count <= operation; };
   const Stage& stage = *std::partition_point(stages_.begin(), stages_.end(), before);
   if (const char* failure = stage.failure) return failure;
+  if (asks_for_half_arithmetic(stage.range) && !suits_half_arithmetic(program_, program_.operations[operation]))
+    return nullptr;
   return stage.refusal.empty() ? nullptr : stage.refusal.c_str();
 }
 

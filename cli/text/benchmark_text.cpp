@@ -34,6 +34,8 @@ std::string benchmark_text(const Benchmark& result) {
                       readable_bytes(result.arena_bytes));
   if (result.npu_simulated)
     text += "  NPU partitions were simulated on this CPU: these times say nothing about an NPU.\n";
+  if (result.fp16_imitated)
+    text += "  FP16 arithmetic was imitated on this CPU, which is slow: these times say nothing about a device.\n";
   if (!result.operations.empty()) text += "\n   mean ms  deviation    p95 ms   GMAC/s  operator                name\n";
   for (const Benchmark::Operation& operation : result.operations) text += profile_row(operation);
   return text;

@@ -19,6 +19,7 @@ std::string to_json(const Benchmark& result) {
             {"threads", result.threads},
             {"runs", result.runs},
             {"npu_simulated", result.npu_simulated},
+            {"fp16_imitated", result.fp16_imitated},
             {"load_ms", result.load_ms},
             {"first_run_ms", result.first_run_ms},
             {"latency_ms", json_of(result.latency)},

@@ -8,6 +8,7 @@
 #include "format/lengths.h"
 #include "optimizer/memory_plan.h"
 #include "runtime-lite/executable.h"
+#include "runtime-lite/half_arithmetic.h"
 #include "support/text.h"
 
 namespace omf {
@@ -18,6 +19,7 @@ DType precision_of(const Program& program, const Operation& operation, const Par
   const bool stays_quantized = input.is_quantized() && program.type(operation.outputs[0]).is_quantized();
   if (program.is_integer_layer(operation) || stays_quantized) return DType::kInt8;
   if (!input.is_real()) return input.dtype;
+  if (asks_for_half_arithmetic(partition) && !suits_half_arithmetic(program, operation)) return DType::kFloat32;
   return partition.half_precision ? DType::kFloat16 : DType::kFloat32;
 }
 

@@ -50,6 +50,7 @@ AssembledModel assemble_model(const PlacedModel& placed, const QuantScheme& sche
       return graph;
     };
     if (shape.ranged) {
+      if (scheme.fp16_arithmetic) unsupported("--fp16-arithmetic needs fixed shapes; give each dimension one length");
       assembled.model.programs.push_back(assemble_ranged_program(*shape.ranged, quantized));
       continue;
     }
@@ -62,6 +63,9 @@ AssembledModel assemble_model(const PlacedModel& placed, const QuantScheme& sche
     }
     if (assembled.model.programs.empty()) assembled.estimate = estimate(graph, partitions, soc);
     assembled.model.programs.push_back(lower(graph, std::move(partitions)).program);
+    if (scheme.fp16_arithmetic) {
+      for (Partition& partition : assembled.model.programs.back().partitions) partition.half_precision = true;
+    }
   }
   return assembled;
 }

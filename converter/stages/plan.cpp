@@ -34,6 +34,7 @@ QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& mo
         "no calibration data, so only the weights are INT8; give --calib with about 100 real samples for full INT8");
     scheme.mode = QuantMode::kWeightInt8;
   }
+  scheme.fp16_arithmetic = options.fp16_arithmetic && scheme.mode == QuantMode::kFp16;
   const bool uses_parameter_files = !options.quant_params.empty() || !options.save_quant_params.empty();
   const bool is_as_asked = !scheme.comes_with_model && scheme.mode == options.quant;
   require(is_as_asked || !uses_parameter_files, "quantization parameters need a float model, and --calib to make them");

@@ -14,6 +14,7 @@ struct QuantScheme {
   QuantMode mode = QuantMode::kNone;
   bool comes_with_model = false;        ///< The source model has scales of its own, and nothing more is quantized.
   std::vector<std::string> keep_float;  ///< Globs.
+  bool fp16_arithmetic = false;
 
   /// As containers and reports spell it.
   std::string name() const;

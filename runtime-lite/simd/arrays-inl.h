@@ -123,17 +123,6 @@ inline void look_up(const uint8_t* table, const uint8_t* in, uint8_t* out, int64
 #endif
 }
 
-inline void round_to_half(float* values, int64_t count) {
-#if HWY_TARGET == HWY_SCALAR || OMF_NEON32
-  for (int64_t i = 0; i < count; ++i) values[i] = half_to_float(float_to_half(values[i]));
-#else
-  constexpr hn::Rebind<hwy::float16_t, decltype(kF32)> kHalves;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    store(hn::PromoteTo(kF32, hn::DemoteTo(kHalves, load(values + i))), values + i, count - i);
-  }
-#endif
-}
-
 template <class T>
 void interleave3_of(const T* planes, T* pixels, int64_t count) {
   constexpr hn::ScalableTag<T> kTag;

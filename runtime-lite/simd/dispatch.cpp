@@ -9,6 +9,7 @@
 namespace omf::simd {
 
 extern const Routines portable, avx2, avx512, neon;
+extern const Multiply neon_fp16;
 
 namespace integer {
 extern const IntegerRoutines avx512_vnni, neon_dot, neon_i8mm;
@@ -16,8 +17,10 @@ extern const IntegerRoutines avx512_vnni, neon_dot, neon_i8mm;
 
 namespace {
 
-/// A path that has only its INT8 routines to itself.
-[[maybe_unused]] Routines extend(Routines base, const char* name, const IntegerRoutines& integer) {
+/// A path that has only its INT8 routines to itself, and perhaps FP16 products.
+[[maybe_unused]] Routines extend(Routines base, const char* name, const IntegerRoutines& integer,
+                                 Multiply halves = nullptr) {
+  base.multiply_halves = halves;
   base.name = name;
   base.integer = &integer;
   return base;
@@ -35,11 +38,12 @@ std::vector<const Routines*> detect() {
   if (has_avx512) paths.push_back(&avx512);
   if (has_avx2) paths.push_back(&avx2);
 #elif defined(__aarch64__)
-  // HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack.
+  // HWCAP_ASIMDHP, HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack.
+  const Multiply halves = (getauxval(AT_HWCAP) & (1UL << 10)) != 0 ? neon_fp16 : nullptr;
   const bool has_dot_product = (getauxval(AT_HWCAP) & (1UL << 20)) != 0;
   const bool has_i8mm = has_dot_product && (getauxval(AT_HWCAP2) & (1UL << 13)) != 0;
-  static const Routines neon_i8mm = extend(neon, "neon_i8mm", integer::neon_i8mm);
-  static const Routines neon_dot = extend(neon, "neon_dot", integer::neon_dot);
+  static const Routines neon_i8mm = extend(neon, "neon_i8mm", integer::neon_i8mm, halves);
+  static const Routines neon_dot = extend(neon, "neon_dot", integer::neon_dot, halves);
   if (has_i8mm) paths.push_back(&neon_i8mm);
   if (has_dot_product) paths.push_back(&neon_dot);
   paths.push_back(&neon);

@@ -6,11 +6,16 @@
 #include "runtime-lite/simd/arrays-inl.h"
 #include "runtime-lite/simd/depthwise-inl.h"
 #include "runtime-lite/simd/grouped-inl.h"
+#include "runtime-lite/simd/half-inl.h"
 #include "runtime-lite/simd/image-inl.h"
 #include "runtime-lite/simd/multiply-inl.h"
 #include "runtime-lite/simd/reductions-inl.h"
 #include "runtime-lite/simd/transpose-inl.h"
 #include "runtime-lite/simd/winograd-inl.h"
+
+#if OMF_NEON
+#include "runtime-lite/simd/arm/half_products-inl.h"
+#endif
 
 #define OMF_STRINGIZE(name) #name
 #define OMF_NAME_OF(path) OMF_STRINGIZE(path)
@@ -23,6 +28,7 @@ extern const IntegerRoutines OMF_SIMD_PATH;
 
 #if OMF_NEON
 using FloatProducts = ProductsByLane<FloatLanes>;
+extern const Multiply neon_fp16 = multiply<HalfProducts>;
 #else
 using FloatProducts = BroadcastProducts<FloatLanes>;
 #endif
@@ -34,6 +40,8 @@ extern const Routines OMF_SIMD_PATH{
     kPanelVectors,
     multiply<FloatProducts>,
     depthwise_routine<FloatEntries>(),
+    nullptr,
+    imitate_halves,
     winograd_input,
     winograd_output<>,
     unary,
@@ -45,6 +53,7 @@ extern const Routines OMF_SIMD_PATH{
     to_signed,
     look_up,
     round_to_half,
+    to_halves,
     interleave3,
     transpose32,
     sum,

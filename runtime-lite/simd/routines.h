@@ -17,7 +17,7 @@ constexpr float kMostSteps = 32000;
 
 /// The epilogues that most layers have. Each has a faster routine, which gives the same values as the general one.
 ///
-/// All but the first and the last take integer sums to uint8.
+/// They take integer sums to uint8. The last three also, or only, take floats to floats, where the scales are 1.
 enum class Shortcut : uint8_t {
   kNone,
   kScale,       ///< Linear, with no residual, a zero point of 0, and no bounds but 0 and 255: what follows a Relu.
@@ -25,7 +25,7 @@ enum class Shortcut : uint8_t {
   kResidual,    ///< Linear, with a uint8 residual.
   kHardSwish,   ///< No residual.
   kLeakyRelu,   ///< No residual.
-  kClampFloats  ///< Linear, from float to float, with scales of 1 and no residual but a float one.
+  kClampFloats  ///< Linear, from float to float, with no residual but a float one.
 };
 
 /// What turns the sums of a layer into its result. The arrays are indexed by output channel.
@@ -59,7 +59,12 @@ enum class Packing : uint8_t {
   kPairs,     ///< Two int16, against two int16.
   kOctets,    ///< Eight int8, against eight bytes: for Arm's matrix instructions.
   kShuffled,  ///< Eight int8, against eight bytes: for plain NEON, in the order that kShuffles describes.
+  kHalf,      ///< One FP16, against one FP16.
 };
+
+/// In Packing::kHalf, each run of this many steps is summed in FP16, in order and from zero, by fused multiply-adds.
+/// The runs are added to the bias in FP32, so that a deep layer rounds no worse than a shallow one.
+constexpr int64_t kHalfRun = 128;
 
 /// In Packing::kShuffled, two steps of four channels make four vectors. In vector t, either half belongs to one step,
 /// and its pair of bytes j holds pair `j ^ kShuffles[t]` of channel j. A panel is [steps / 2][t][vectors].
@@ -170,7 +175,7 @@ struct Filter {
   const int32_t* weights;  ///< Followed by zeros, up to a multiple of kFilterStep.
 };
 
-/// Writes epilogue(a * panel + bias). `bias` is indexed by channel, and is float for Packing::kFloat.
+/// Writes epilogue(a * panel + bias). `bias` is indexed by channel, and is float for kFloat and kHalf.
 using Multiply = void (*)(const Matrix& a, const Panel& panel, const int32_t* bias, const Epilogue&,
                           const Destination&);
 
@@ -194,6 +199,8 @@ struct Routines {
   /// For Packing::kFloat.
   Multiply multiply;
   DepthwiseRoutine depthwise;
+  /// For Packing::kHalf. The first is null without FP16 arithmetic. The second gives the same bits on any CPU, slowly.
+  Multiply multiply_halves, imitate_halves;
   /// Transforms the 4x4 pixels of one tile. It writes whole vectors of channels, `point_stride` floats apart.
   void (*winograd_input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
   /// Writes epilogue(transformed products + bias), for the panel's channels.
@@ -213,6 +220,8 @@ struct Routines {
   /// out = table[in], with a table of 256 bytes.
   void (*look_up)(const uint8_t* table, const uint8_t* in, uint8_t* out, int64_t count);
   void (*round_to_half)(float* values, int64_t count);
+  /// Gives the bits of FP16. May work in place.
+  void (*to_halves)(const float* in, uint16_t* out, int64_t count);
   /// Three planes of `count` elements, of 1 or 4 bytes, become `count` pixels.
   void (*interleave3)(const uint8_t* planes, int64_t element_bytes, uint8_t* pixels, int64_t count);
   /// A [cols, rows] matrix becomes [rows, cols]. Both are at least kTransposeBlock.

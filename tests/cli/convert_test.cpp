@@ -54,6 +54,19 @@ TEST_CASE_METHOD(ConvertFixture, "The sample converts to INT8, keeps its answers
   CHECK_CONTAINS(succeed({"run", output, "--data", sample("eval/bag/0018.png")}).out, ": bag ");
 }
 
+TEST_CASE_METHOD(ConvertFixture, "The report measures what FP16 arithmetic loses, on any host", "[cli]") {
+  const double with_half_weights = cosine(convert({"--soc=cpu", "--quant=fp16"}));
+  const json result = convert({"--soc=cpu", "--quant=fp16", "--fp16-arithmetic"});
+  CHECK(cosine(result) < with_half_weights);
+  CHECK(cosine(result) > 0.9999);
+  for (const json& operation : result["operations"]) {
+    if (operation["op"] == "FullyConnected") CHECK(operation["precision"] == "fp16");
+    if (!operation.contains("weights")) CHECK(operation["precision"] == "fp32");
+  }
+  CHECK_CONTAINS(omforge(command({"--fp16-arithmetic"})).err, "needs --quant=fp16");
+  CHECK_CONTAINS(omforge(command({"--soc=npu310", "--quant=fp16", "--fp16-arithmetic"})).err, "use --soc=cpu");
+}
+
 TEST_CASE_METHOD(ConvertFixture, "The reported cosine is the one measured from outside", "[cli]") {
   convert({});
   succeed({"run", output, "--data", sample("eval"), "--output-dir", folder / "float"});

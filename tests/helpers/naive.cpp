@@ -27,7 +27,25 @@ std::vector<float> bias_values(const std::vector<Tensor>& operands) {
   return values;
 }
 
+/// To 11 bits, or to a multiple of the smallest subnormal; ties to even.
+double nearest_half(double value) {
+  if (value == 0 || !std::isfinite(value)) return value;
+  const double unit = std::ldexp(1, std::max(std::ilogb(value), -14) - 10);
+  const double rounded = std::nearbyint(value / unit) * unit;
+  return std::fabs(rounded) > 65504 ? value * HUGE_VAL : rounded;
+}
+
 }  // namespace
+
+float half_product(const float* a, const float* b, int64_t depth, float bias) {
+  constexpr int64_t kRun = 128;
+  for (int64_t first = 0; first < depth; first += kRun) {
+    double sum = 0;
+    for (int64_t k = first; k < std::min(depth, first + kRun); ++k) sum = nearest_half(sum + nearest_half(a[k]) * b[k]);
+    bias += static_cast<float>(sum);
+  }
+  return bias;
+}
 
 double activate(const Activation& function, double x) {
   const double alpha = function.alpha;

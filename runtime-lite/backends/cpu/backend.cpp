@@ -1,6 +1,7 @@
 #include "format/limits.h"
 #include "runtime-lite/backends/cpu/kernel.h"
 #include "runtime-lite/backends/registry.h"
+#include "runtime-lite/half_arithmetic.h"
 
 namespace omf {
 namespace {
@@ -14,14 +15,26 @@ Kernel prepare(const KernelSetup& setup) {
   return kernel;
 }
 
+/// What multiplies an operation in FP16, or null if it stays in FP32.
+simd::Multiply half_multiply(const Partition& partition, const Operation& operation, const CompileContext& context,
+                             bool imitates_device) {
+  if (!asks_for_half_arithmetic(partition) || !suits_half_arithmetic(context.program, operation)) return nullptr;
+  if (context.simd.multiply_halves != nullptr) return context.simd.multiply_halves;
+  return imitates_device ? context.simd.imitate_halves : nullptr;
+}
+
 class HostPartition final : public CompiledPartition {
  public:
-  HostPartition(const Partition& partition, const CompileContext& context, bool rounds_to_half)
-      : program_(context.program), simd_(context.simd), first_(partition.first), rounds_to_half_(rounds_to_half) {
+  HostPartition(const Partition& partition, const CompileContext& context, bool imitates_device)
+      : program_(context.program),
+        simd_(context.simd),
+        first_(partition.first),
+        rounds_to_half_(imitates_device && partition.device == Device::kNpu && partition.half_precision) {
     for (size_t index = first_; index < first_ + partition.count; ++index) {
       const Operation& operation = program_.operations[index];
       kernels_.push_back(with_context(operation.name, [&] {
-        return prepare({program_, operation, simd_, context.weights});
+        return prepare({program_, operation, simd_, context.weights,
+                        half_multiply(partition, operation, context, imitates_device)});
       }));
     }
   }
@@ -85,7 +98,7 @@ class HostBackend final : public Backend {
     return std::vector<std::string>(partition.count);
   }
   std::unique_ptr<CompiledPartition> compile(const Partition& partition, const CompileContext& context) const override {
-    return std::make_unique<HostPartition>(partition, context, imitates_device_ && partition.half_precision);
+    return std::make_unique<HostPartition>(partition, context, imitates_device_);
   }
 
  private:

@@ -1,4 +1,4 @@
-// Dense layers, float and INT8. Output pixels are taken a block at a time: their input patches are gathered into
+// Dense layers, float, FP16 and INT8. Output pixels are taken a block at a time: their input patches are gathered into
 // scratch memory that stays in cache (a pointwise layer reads its input in place) and multiplied by packed weights.
 
 #include "format/packed_operands.h"
@@ -35,12 +35,13 @@ class Phase {
     const TensorType input = setup.input(Layer::kInput);
     const Tensor& weights = setup.constant(Layer::kWeights);
     element_bytes_ = input.element_bytes();
-    multiply_ = input.is_quantized() ? simd_->integer->multiply : simd_->multiply;
+    narrows_ = setup.multiply_halves != nullptr;
+    multiply_ = input.is_quantized() ? simd_->integer->multiply : narrows_ ? setup.multiply_halves : simd_->multiply;
     pad_ = input.encoding.zero_point;
-    const std::string variant =
-        cat(simd_->name, to_string({element_bytes_, g_.groups}), to_string(patches_.window_taps()));
+    const std::string variant = cat(simd_->name, narrows_ ? " half" : "", to_string({element_bytes_, g_.groups}),
+                                    to_string(patches_.window_taps()));
     matrix_ = setup.weights.get(weights, variant, [&] {
-      const Tensor values = input.is_quantized() ? weights : weights.decoded();
+      const Tensor values = input.is_quantized() || narrows_ ? weights : weights.decoded();
       return std::make_shared<PackedMatrix>(phase_weights(values, g_, patches_), g_.groups, *simd_);
     });
     widens_ = matrix_->packing() == simd::Packing::kPairs;
@@ -48,7 +49,7 @@ class Phase {
     const int32_t input_zero = pad_ - (converts_sign_ ? simd::kSignedOffset : 0);
     bias_ = initial_sums(setup.constant(Layer::kBias), input_zero, matrix_->weight_sums());
     // A conversion takes whole rows, so it would take those of every group each time.
-    in_place_ = in_place_ && !((widens_ || converts_sign_) && g_.groups > 1);
+    in_place_ = in_place_ && !((widens_ || converts_sign_ || narrows_) && g_.groups > 1);
     plan_blocks();
   }
 
@@ -122,7 +123,7 @@ class Phase {
   }
 
   int64_t gathered_bytes() const {
-    if (in_place_ && !converts_sign_) return 0;
+    if (in_place_ && !converts_sign_ && !narrows_) return 0;
     return round_up(block_pixels_ * patches_.depth() * element_bytes_ + kSlackBytes, kAlignment);
   }
 
@@ -138,6 +139,11 @@ class Phase {
       simd_->to_signed(rows.data, scratch, count * rows.row_bytes);
       rows.data = scratch;
     }
+    if (narrows_) {
+      const int64_t floats = count * patches_.depth();
+      simd_->to_halves(reinterpret_cast<const float*>(rows.data), reinterpret_cast<uint16_t*>(scratch), floats);
+      return {scratch, count, rows.row_bytes / 2};
+    }
     if (!widens_) return rows;
     uint8_t* wide = scratch + gathered_bytes();
     simd_->widen(rows.data, reinterpret_cast<int16_t*>(wide), count * rows.row_bytes);
@@ -148,7 +154,7 @@ class Phase {
   Patches patches_;
   const simd::Routines* simd_;
   simd::Multiply multiply_ = nullptr;
-  bool in_place_, widens_ = false, converts_sign_ = false;
+  bool in_place_, widens_ = false, converts_sign_ = false, narrows_ = false;
   int64_t element_bytes_ = 0;
   uint8_t pad_ = 0;
   WeightCache::Packed matrix_;
@@ -163,7 +169,9 @@ Kernel make_layer_kernel(const Layer& op, const KernelSetup& setup) {
     return make_grouped_layer_kernel(op, geometry, setup);
   }
   if (geometry.depthwise()) return make_depthwise_kernel(op, geometry, setup);
-  if (suits_winograd(geometry, setup.input(Layer::kInput))) return make_winograd_kernel(op, geometry, setup);
+  if (setup.multiply_halves == nullptr && suits_winograd(geometry, setup.input(Layer::kInput))) {
+    return make_winograd_kernel(op, geometry, setup);
+  }
   std::vector<Phase> phases;
   int64_t scratch_bytes = 0;
   for (Patches& patches : Patches::of(geometry)) {

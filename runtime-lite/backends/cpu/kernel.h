@@ -12,6 +12,7 @@ struct KernelSetup {
   const Operation& operation;
   const simd::Routines& simd;
   WeightCache& weights;
+  simd::Multiply multiply_halves = nullptr;  ///< Set for a layer that is to multiply in FP16.
 
   size_t input_count() const { return operation.inputs.size(); }
   bool has(size_t index) const { return index < input_count() && operation.inputs[index] != kAbsent; }

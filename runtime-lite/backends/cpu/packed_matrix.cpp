@@ -89,6 +89,19 @@ void shuffle_rows(const uint8_t* rows, int64_t row_bytes, int64_t channels, int6
   }
 }
 
+struct PanelLayout {
+  int64_t step_bytes;
+  int64_t padded_to;  ///< A channel's weights take a multiple of this many bytes.
+  decltype(&shuffle_rows) fill;
+};
+
+PanelLayout panel_layout(simd::Packing packing) {
+  if (packing == simd::Packing::kShuffled) return {8, 16, shuffle_rows};
+  if (packing == simd::Packing::kOctets) return {8, 8, interleave_rows<8>};
+  if (packing == simd::Packing::kHalf) return {2, 4, interleave_rows<2>};
+  return {4, 4, interleave_rows<4>};
+}
+
 }  // namespace
 
 std::vector<simd::Panel> plan_panels(int64_t channels, const simd::Routines& simd) {
@@ -118,16 +131,17 @@ PackedMatrix::PackedMatrix(const Tensor& weights, int64_t groups, const simd::Ro
   }
   if (weights.type().encoding.plain()) {
     pack(weights.data<uint8_t>(), weights.shape()[1] * 4, simd.lanes);
+  } else if (weights.type().encoding.is_half()) {
+    packing_ = simd::Packing::kHalf;
+    pack(weights.data<uint8_t>(), weights.shape()[1] * 2, simd.lanes);
   } else {
     pack_integers(weights, simd);
   }
 }
 
 void PackedMatrix::pack(const uint8_t* rows, int64_t row_bytes, int lanes) {
-  const bool shuffled = packing_ == simd::Packing::kShuffled;
-  const int64_t step_bytes = shuffled || packing_ == simd::Packing::kOctets ? 8 : 4;
-  const int64_t padded_bytes = round_up(row_bytes, shuffled ? 2 * step_bytes : step_bytes);
-  const auto interleave = shuffled ? shuffle_rows : step_bytes == 4 ? interleave_rows<4> : interleave_rows<8>;
+  const auto [step_bytes, padded_to, interleave] = panel_layout(packing_);
+  const int64_t padded_bytes = round_up(row_bytes, padded_to);
   int64_t total = 0;
   for (const simd::Panel& panel : panels_) total += padded_bytes * panel.vectors * lanes;
   storage_ = Bytes::allocate(total);

@@ -14,7 +14,7 @@ std::vector<simd::Panel> plan_panels(int64_t channels, const simd::Routines& sim
 /// A weight matrix, rearranged for simd::Multiply.
 class PackedMatrix {
  public:
-  /// `weights` is [channels, depth]: plain floats, or INT8 for integer arithmetic. No panel spans two groups.
+  /// `weights` is [channels, depth]: plain floats, or FP16 or INT8 for such arithmetic. No panel spans two groups.
   PackedMatrix(const Tensor& weights, int64_t groups, const simd::Routines& simd);
   PackedMatrix(const PackedMatrix&) = delete;
   PackedMatrix& operator=(const PackedMatrix&) = delete;

@@ -139,7 +139,8 @@ typedef struct omf_sound_info {
 /* Null for any other model. */
 OMF_API const omf_sound_info* omf_model_sound(const omf_model* model, size_t shape);
 
-/* Why an operation that was meant for the NPU runs on the CPU, or null if it does not. A failed run can change this. */
+/* Why an operation that was meant for the NPU runs on the CPU, or one that was meant for FP16 arithmetic runs in FP32.
+ * Null if it runs as it was meant to. A failed run can change this. */
 OMF_API const char* omf_model_fallback_reason(const omf_model* model, size_t shape, size_t operation);
 
 /* ---- Sessions ---- */
