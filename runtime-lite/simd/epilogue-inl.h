@@ -67,29 +67,30 @@ HWY_NOINLINE HWY_FLATTEN void finish_linear(const Column<Sum>& column, const Epi
   with_scaled_sums(column, epilogue, to, [&](auto scaled) { store_rows(column, epilogue, to, scaled); });
 }
 
+/// Takes a column of scaled sums, which it overwrites, through the rest of an epilogue that is not linear.
+inline HWY_NOINLINE HWY_FLATTEN void activate_and_store(const Column<float>& scaled, const Epilogue& epilogue,
+                                                        const Destination& to) {
+  float* values = scaled.sums;
+  if (epilogue.slope != nullptr) {
+    const Floats slope = load(epilogue.slope + scaled.channel);
+    fill_array<1>(kF32, values, scaled.rows * kLanes, [=](int64_t i) { return leaky_relu(load(values + i), slope); });
+  } else {
+    epilogue.unary(epilogue.activation, values, values, scaled.rows * kLanes);
+  }
+  const Floats gain = load(epilogue.gain + scaled.channel);
+  const Floats shift = load(epilogue.shift + scaled.channel);
+  store_rows(scaled, epilogue, to,
+             [=](int64_t row) { return hn::Add(hn::Mul(load(values + row * kLanes), gain), shift); });
+}
+
 template <class Sum>
 HWY_NOINLINE HWY_FLATTEN void finish_activated(const Column<Sum>& column, const Epilogue& epilogue,
                                                const Destination& to) {
-  const Floats gain = load(epilogue.gain + column.channel);
-  const Floats shift = load(epilogue.shift + column.channel);
-  const auto store_activated = [&](auto activated) {
-    store_rows(column, epilogue, to, [=](int64_t row) { return hn::Add(hn::Mul(activated(row), gain), shift); });
-  };
   HWY_ALIGN float staged[kFinishRows * kLanes];
   with_scaled_sums(column, epilogue, to, [&](auto scaled) {
-    if (epilogue.activation.kind == UnaryKind::kHardSwish) {
-      return store_activated([=](int64_t row) { return hard_swish(scaled(row)); });
-    }
     for (int64_t row = 0; row < column.rows; ++row) store(scaled(row), staged + row * kLanes);
   });
-  if (epilogue.activation.kind == UnaryKind::kHardSwish) return;
-  const float* values = staged;
-  if (epilogue.slope != nullptr) {
-    const Floats slope = load(epilogue.slope + column.channel);
-    return store_activated([=](int64_t row) { return leaky_relu(load(values + row * kLanes), slope); });
-  }
-  epilogue.unary(epilogue.activation, staged, staged, column.rows * kLanes);
-  store_activated([=](int64_t row) { return load(values + row * kLanes); });
+  activate_and_store({staged, column.rows, kLanes, column.channel, column.channels}, epilogue, to);
 }
 
 /// Applies the epilogue to a column of sums and stores the results.

@@ -58,7 +58,8 @@ HWY_INLINE void store_steps(const Floats (&steps)[kRows][kVectors], const Epilog
     OMF_UNROLL for (Levels& row : levels) row.raw = in_order(hn::Max(row, lowest).raw);
     OMF_UNROLL for (Levels& row : levels) row.raw = in_order(hn::Min(row, highest).raw);
   }
-  if (HWY_LIKELY(rows.channels >= int64_t{kVectors} * kLanes)) {
+  // AVX-512 has masks, with which a part of a row is stored as fast as a whole one.
+  if (!OMF_AVX512 && HWY_LIKELY(rows.channels >= int64_t{kVectors} * kLanes)) {
     rows.each<kRows>([&](int r, int64_t at) OMF_INLINE { store_levels<kVectors>(levels[r], result + at); });
   } else {
     rows.each<kRows>([&](int r, int64_t at) OMF_INLINE { store_levels(levels[r], result + at, rows.channels); });
@@ -121,6 +122,45 @@ HWY_NOINLINE void requantize_waiting(const Column<int32_t> waiting, const Epilog
 
 #endif  // OMF_PACKS_LEVELS
 
+/// Shortcut::kHardSwish and kLeakyRelu, from float to float. Requires whole vectors of channels.
+template <int kVectors>
+HWY_INLINE void activate_waiting(const Column<float> waiting, const Epilogue& epilogue, const Destination to) {
+  const PerChannel<kVectors> gain(epilogue.gain + waiting.channel);
+  const PerChannel<kVectors> shift(epilogue.shift + waiting.channel);
+  const auto finish_rows = [&](auto activate) OMF_INLINE {
+    float* result = static_cast<float*>(to.result) + to.first + waiting.channel;
+    const float* next = waiting.sums;
+    for (int64_t left = waiting.rows; left > 0; --left, next += waiting.stride, result += to.stride) {
+      Floats row[kVectors];
+      OMF_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = activate(load(next + ptrdiff_t{v} * kLanes), v);
+      OMF_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = hn::Add(hn::Mul(row[v], gain[v]), shift[v]);
+      OMF_UNROLL for (int v = 0; v < kVectors; ++v) store(row[v], result + ptrdiff_t{v} * kLanes);
+    }
+  };
+  if (epilogue.shortcut == Shortcut::kHardSwish) {
+    return finish_rows([](Floats x, int) OMF_INLINE { return hard_swish(x); });
+  }
+  const PerChannel<kVectors> slope(epilogue.slope + waiting.channel);
+  finish_rows([&](Floats x, int v) OMF_INLINE { return leaky_relu(x, slope[v]); });
+}
+
+/// Takes sums that wait in memory, kVectors to a row, through any epilogue.
+template <class Sum, int kVectors>
+HWY_NOINLINE void finish_waiting(Column<Sum> waiting, const Epilogue& epilogue, const Destination to) {
+#if OMF_PACKS_LEVELS
+  if constexpr (std::is_same_v<Sum, int32_t>) {
+    if (epilogue.shortcut != Shortcut::kNone) return requantize_waiting<kVectors>(waiting, epilogue, to);
+  }
+#endif
+  if constexpr (std::is_same_v<Sum, float>) {
+    const bool activates = epilogue.shortcut == Shortcut::kHardSwish || epilogue.shortcut == Shortcut::kLeakyRelu;
+    if (activates && waiting.channels == waiting.stride) return activate_waiting<kVectors>(waiting, epilogue, to);
+  }
+  for (; waiting.channels > 0; waiting.sums += kLanes, waiting.channel += kLanes, waiting.channels -= kLanes) {
+    finish(waiting, epilogue, to);
+  }
+}
+
 /// Writes consecutive rows of a result, for kVectors adjacent vectors of channels, a tile at a time. The simplest
 /// epilogues go straight from the registers. For the others, sums wait in a buffer until there are enough of them.
 template <class Sum, int kVectors>
@@ -163,7 +203,7 @@ class TileWriter {
   /// Must follow the last tile.
   HWY_INLINE void flush() {
     if (waiting_ == 0) return;
-    finish_waiting({buffer_, waiting_, kWidth, channel_, channels_}, epilogue_, to_);
+    finish_waiting<Sum, kVectors>({buffer_, waiting_, kWidth, channel_, channels_}, epilogue_, to_);
     to_.first += waiting_ * to_.stride;
     waiting_ = 0;
   }
@@ -203,17 +243,6 @@ class TileWriter {
       OMF_UNROLL for (int v = 0; v < kVectors; ++v) store(sums[r][v], result + at + ptrdiff_t{v} * kLanes);
     });
     return true;
-  }
-
-  static HWY_NOINLINE void finish_waiting(Column<Sum> waiting, const Epilogue& epilogue, const Destination to) {
-#if OMF_PACKS_LEVELS
-    if constexpr (std::is_same_v<Sum, int32_t>) {
-      if (epilogue.shortcut != Shortcut::kNone) return requantize_waiting<kVectors>(waiting, epilogue, to);
-    }
-#endif
-    for (; waiting.channels > 0; waiting.sums += kLanes, waiting.channel += kLanes, waiting.channels -= kLanes) {
-      finish(waiting, epilogue, to);
-    }
   }
 
   const Epilogue& epilogue_;

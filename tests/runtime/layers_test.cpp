@@ -121,30 +121,35 @@ TEST_CASE("The memory of a loaded model counts Winograd's larger weights", "[ker
   CHECK(loaded_weight_bytes(model) == 4 * (16 * 16 * floats_per_window + 16));
 }
 
-TEST_CASE("Every shortcut of the INT8 epilogue matches the naive loop, in tiles of every shape", "[kernels]") {
+TEST_CASE("Every shortcut of the epilogue matches the naive loop, in tiles of every shape", "[kernels]") {
   enum Ending : uint8_t { kRelu, kClip, kResidual, kHardSwish, kPRelu, kEndings };
   const int ending = GENERATE(range(0, int{kEndings}));
   const bool depthwise = GENERATE(false, true);
+  const bool integer = GENERATE(false, true);
   Random random(ending);
   for (const int64_t channels : {3, 4, 8, 12, 16, 23, 32, 48, 64, 77}) {
     const Window window = depthwise ? Window{3, random.between(1, 2), 1, 1, 1} : Window{};
     Conv2d op{{{}, window, window, depthwise ? channels : 1}};
     const int64_t inputs = depthwise ? channels : random.between(1, 40);
     std::vector<Tensor> operands = random_operands(random, {1, 5, random.between(5, 9), inputs},
-                                                   {channels, window.size, window.size, inputs / op.groups}, true);
+                                                   {channels, window.size, window.size, inputs / op.groups}, integer);
     const Shape result = single_op_program(op, operands, {}, 1).tensors.back().type.shape;
     operands.resize(Layer::kOperandCount);
     if (ending == kRelu) op.activation = Activation::relu();
     if (ending == kClip) op.activation = Activation::clip(-0.5F, 1);
-    if (ending == kResidual) operands[Layer::kResidual] = random.bytes(result, random_encoding(random));
+    if (ending == kResidual) {
+      operands[Layer::kResidual] = integer ? random.bytes(result, random_encoding(random)) : random.floats(result);
+    }
     if (ending == kHardSwish) op.activation = {UnaryKind::kHardSwish};
     if (ending == kPRelu) {
       op.activation = {UnaryKind::kLeakyRelu};
-      operands[Layer::kSlope] = random.floats({channels});
+      for (const auto operand : {Layer::kSlope, Layer::kGain, Layer::kShift}) {
+        operands[operand] = random.floats({channels});
+      }
     }
     INFO(channels << " channels from " << inputs);
     const Encoding encoding = ending == kRelu ? Encoding::uint8(0.01F, 0) : random_encoding(random);
-    CHECK_CLOSE(run_op(op, operands, encoding), naive::layer(op, operands), 1e-4);
+    CHECK_CLOSE(run_op(op, operands, integer ? encoding : Encoding{}), naive::layer(op, operands), 1e-4);
   }
 }
 

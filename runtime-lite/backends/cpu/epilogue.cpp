@@ -94,7 +94,7 @@ EpiloguePlan::EpiloguePlan(const Layer& layer, const KernelSetup& setup, int64_t
   }
   if (result.quantized()) quantize_bounds(channels);
   epilogue_.bounded = input.quantized() && result.quantized() && stays_within_most_steps(setup);
-  epilogue_.shortcut = input.quantized() ? integer_shortcut(setup) : float_shortcut(channels);
+  epilogue_.shortcut = input.quantized() ? integer_shortcut(setup) : float_shortcut(setup);
 }
 
 void EpiloguePlan::quantize_bounds(int64_t channels) {
@@ -109,10 +109,17 @@ void EpiloguePlan::quantize_bounds(int64_t channels) {
   epilogue_.highest_level = quantized(kHighest, levels_->data() + stride);
 }
 
-simd::Shortcut EpiloguePlan::float_shortcut(int64_t channels) const {
-  const bool unscaled = all_equal(array(kScale), channels, 1.0F);
+simd::Shortcut EpiloguePlan::float_shortcut(const KernelSetup& setup) const {
+  const bool unscaled = all_equal(array(kScale), setup.result().channels(), 1.0F);
   const bool all_float = !epilogue_.quantized_result && !epilogue_.quantized_residual;
-  return epilogue_.linear && unscaled && all_float ? simd::Shortcut::kClampFloats : simd::Shortcut::kNone;
+  if (!unscaled || !all_float) return simd::Shortcut::kNone;
+  if (epilogue_.linear) return simd::Shortcut::kClampFloats;
+  return setup.has(Layer::kResidual) ? simd::Shortcut::kNone : activation_shortcut();
+}
+
+simd::Shortcut EpiloguePlan::activation_shortcut() const {
+  if (epilogue_.activation.kind == UnaryKind::kHardSwish) return simd::Shortcut::kHardSwish;
+  return epilogue_.slope != nullptr ? simd::Shortcut::kLeakyRelu : simd::Shortcut::kNone;
 }
 
 bool EpiloguePlan::stays_within_most_steps(const KernelSetup& setup) const {
@@ -144,8 +151,7 @@ simd::Shortcut EpiloguePlan::integer_shortcut(const KernelSetup& setup) const {
                                 all_equal<uint8_t>(epilogue_.highest_level, channels, UINT8_MAX);
     return only_saturates ? Shortcut::kScale : Shortcut::kRequantize;
   }
-  if (epilogue_.activation.kind == UnaryKind::kHardSwish) return Shortcut::kHardSwish;
-  return epilogue_.slope != nullptr ? Shortcut::kLeakyRelu : Shortcut::kNone;
+  return activation_shortcut();
 }
 
 std::vector<int32_t> initial_sums(const Tensor& bias, int32_t input_zero, const std::vector<int32_t>& weight_sums) {

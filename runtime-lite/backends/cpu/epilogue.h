@@ -23,7 +23,8 @@ class EpiloguePlan {
   float* array(Array which) { return values_->data() + which * stride_; }
   const float* array(Array which) const { return values_->data() + which * stride_; }
 
-  simd::Shortcut float_shortcut(int64_t channels) const;
+  simd::Shortcut float_shortcut(const KernelSetup& setup) const;
+  simd::Shortcut activation_shortcut() const;
   simd::Shortcut integer_shortcut(const KernelSetup& setup) const;
   bool stays_within_most_steps(const KernelSetup& setup) const;
   void quantize_bounds(int64_t channels);
