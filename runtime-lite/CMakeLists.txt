@@ -63,9 +63,19 @@ target_include_directories(omforge_api PUBLIC include PRIVATE ${CMAKE_CURRENT_BI
 target_compile_definitions(omforge_api PRIVATE OMFORGE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(omforge_api PRIVATE omforge_runtime_core)
 
-# The library has to stay small, and its time goes to simd/. So the rest gets -O2, with loops still vectorized.
+# The library has to stay small, and its time goes to simd/. So other code that loops over tensors gets -O2, with loops
+# still vectorized, and what only loads, checks and calls is optimized for size.
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  set(for_speed -O2 -ftree-vectorize)
+  target_compile_options(omforge_format PRIVATE -Os)
+  set_property(SOURCE ../format/tensor.cpp TARGET_DIRECTORY omforge_format PROPERTY COMPILE_OPTIONS ${for_speed})
+  target_compile_options(omforge_api PRIVATE -Os)
+  target_compile_options(omforge_runtime_core PRIVATE ${for_speed})
+  get_target_property(cold_sources omforge_runtime_core SOURCES)
+  list(FILTER cold_sources INCLUDE REGEX "/(nnrt/[^/]+|device_trial|executable|slot_store|unfuse)\\.cpp$")
+  set_property(SOURCE ${cold_sources} PROPERTY COMPILE_OPTIONS -Os)
+endif()
 foreach(part format runtime_core api)
-  target_compile_options(omforge_${part} PRIVATE "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
   list(APPEND runtime_objects $<TARGET_OBJECTS:omforge_${part}>)
 endforeach()
 include(${PROJECT_SOURCE_DIR}/cmake/RuntimePackage.cmake)
