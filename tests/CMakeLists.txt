@@ -28,6 +28,7 @@ endfunction()
 # These need nothing but the runtime, so they are cross-compiled too.
 omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels session api slots SOURCES
   api/frame_test.cpp api/model_test.cpp api/session_test.cpp api/slots_test.cpp api/stream_test.cpp
+  api/lengths_test.cpp
   format/compatibility_test.cpp format/container_test.cpp format/file_test.cpp format/program_test.cpp
   runtime/elementwise_test.cpp runtime/layers_test.cpp runtime/movement_test.cpp runtime/reductions_test.cpp
   runtime/sampling_test.cpp runtime/session_test.cpp
@@ -45,7 +46,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/Onnx.cmake)
 find_package(nlohmann_json 3 REQUIRED)
 pkg_check_modules(SNDFILE REQUIRED IMPORTED_TARGET sndfile)
 omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer diagnosis import cli batch limits nnrt package
-  postprocess streams SOURCES
+  postprocess streams lengths SOURCES
   api/package_test.cpp nnrt/backend_test.cpp
   helpers/command.cpp helpers/graphs.cpp helpers/onnx_text.cpp helpers/random_graph.cpp)
 foreach(folder batch calibration cli converter frontend optimizer postprocess quantizer support)

@@ -65,6 +65,14 @@ test("sound comes in pieces of any size", async () => {
   await assert.rejects(model.runSound(new ArrayBuffer(4)), { code: "ARGUMENT" });
 });
 
+test("each run has its own lengths", async () => {
+  const model = await omforge.load(path("any_length.omf"));
+  assert.deepEqual(model.dimensions, [{ name: "n", low: 2, high: 6, step: 2, followsState: false }]);
+  const [short, top] = await Promise.all([model.run([Float32Array.of(1, 2)], { lengths: { n: 2 } }), model.run([new Float32Array(6)])]);
+  assert.deepEqual([short.outputs, short.dims, top.dims], [[Float32Array.of(-1, -2)], [[1, 2]], [[1, 6]]]);
+  await assert.rejects(model.run([new Float32Array(8)], { lengths: { n: 8 } }), /'n' is 8, outside its range/);
+});
+
 test("failures are rejections with a code", async () => {
   await assert.rejects(omforge.load(path("model.omf"), { decryptKey: new Uint8Array(32) }), { code: "VERIFICATION" });
   await assert.rejects(omforge.load(path("absent.omf")), { code: "INPUT" });

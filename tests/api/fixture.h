@@ -50,6 +50,20 @@ inline Model negated_sound(const Shape& input, const SoundInput& sound) {
   return model;
 }
 
+/// Lets one axis of an input, counting the states as further inputs, be a new dimension.
+inline void add_range(Program& program, uint32_t input, uint32_t axis, const Dimension& range) {
+  const Extent dimension{Extent::kOfDimension, static_cast<int32_t>(program.ranges.dimensions.size())};
+  program.ranges.input_axes.push_back({input, axis, {{{1, {dimension}}}}});
+  program.ranges.dimensions.push_back(range);
+}
+
+/// A model that gives the negative of what it reads. Its last axis is `n`, from 2 to that of `top` in steps of 2.
+inline Model negated_at_any_length(const Shape& top) {
+  Model model{{single_op_program(Unary{{UnaryKind::kNeg}}, {Tensor::zeros({DType::kFloat32, top})})}};
+  add_range(model.programs[0], 0, static_cast<uint32_t>(top.size() - 1), {"n", 2, top.back(), 2});
+  return model;
+}
+
 /// The signed and encrypted container of version 1, with its keys and its known answer.
 class ApiFixture {
  protected:

@@ -78,6 +78,7 @@ TEST_CASE_METHOD(PackageFixture, "The Node-API binding answers as `run` does", "
   REQUIRE(node != nullptr);
   folder.write("running_sum.omf", write_container(running_sum(), {}));
   folder.write("negated_sound.omf", write_container(negated_sound({4}, {8000, 3}), {}));
+  folder.write("any_length.omf", write_container(negated_at_any_length({1, 6}), {}));
   CHECK_CONTAINS(
       output_of({node, source_path("tests/api/binding_test.js"), libraries + "/omforge/omforge.node", folder.path()}),
       "fail 0");
