@@ -88,7 +88,8 @@ Timeline record_timeline(Session& session, const std::vector<Tensor>& inputs, in
 /// The operator, with what sets its speed apart: "Conv2d depthwise int8".
 std::string kernel_name(const Op& op, const Operands& operands) {
   const bool is_depthwise = as_layer(op) != nullptr && layer_geometry(op, operands).depthwise();
-  return cat(name_of(op), is_depthwise ? " depthwise" : "", operands[0].is_quantized() ? " int8" : "");
+  const bool is_int8 = operands[0].is_quantized() || has_int8_products(op, operands);
+  return cat(name_of(op), is_depthwise ? " depthwise" : "", is_int8 ? " int8" : "");
 }
 
 std::vector<Benchmark::Operation> time_per_operation(const Program& program, const Timeline& timeline) {

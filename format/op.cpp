@@ -25,9 +25,14 @@ void add_names(std::vector<std::string>& names) {
     names.emplace_back(name_of(static_cast<Kind>(kind)));
 }
 
-void check_layer_encodings(const Operands& in) {
+void check_layer_encodings(const Operands& in, const TensorType& result) {
   const bool integer = in[Layer::kInput].is_quantized();
   require(!integer || in[Layer::kWeights].encoding.is_int8(), "a quantized input needs INT8 weights");
+  if (Layer::is_dynamic(in)) {
+    const bool has_quantized_residual = in.has(Layer::kResidual) && in[Layer::kResidual].is_quantized();
+    require(!integer && !has_quantized_residual && !result.is_quantized() && in[Layer::kWeights].encoding.is_int8(),
+            "a dynamic layer has INT8 weights, and reads and writes floats");
+  }
   for (size_t index = Layer::kWeights; index < in.size(); ++index) {
     const bool is_constant = in.has(index) && Layer::kTraits.role(index) == OperandRole::kPackedConstant;
     require(!is_constant || !in[index].is_quantized(), "invalid weight storage");
@@ -61,6 +66,12 @@ QuantRule quant_rule(const Op& op) { return traits_of(op).quant; }
 OperandRole operand_role(const Op& op, size_t operand) { return traits_of(op).role(operand); }
 
 bool is_elementwise(const Op& op) { return traits_of(op).axes == AxisRule::kElementwise; }
+
+bool has_int8_products(const Op& op, const Operands& in) {
+  if (const auto* attention = std::get_if<Attention>(&op)) return attention->int8_products;
+  if (const auto* recurrent = std::get_if<Recurrent>(&op)) return recurrent->int8_products;
+  return as_layer(op) != nullptr && (in[Layer::kInput].is_quantized() || Layer::is_dynamic(in));
+}
 
 ValueRule value_rule(const Op& op, const Operands& in) {
   return std::visit([&](const auto& typed) { return typed.value_rule(in); }, op);
@@ -127,7 +138,7 @@ void check_types(const Op& op, const Operands& in, const Types& results) {
       fail("a result has type ", to_string(result), ", expected ", to_string(inferred[index]), " in a valid encoding");
     }
   }
-  if (rule == QuantRule::kLayer) check_layer_encodings(in);
+  if (rule == QuantRule::kLayer) check_layer_encodings(in, results[0]);
   if (rule != QuantRule::kNever) return;
   for (size_t index = 0; index < in.size(); ++index) {
     require(!in.has(index) || !in[index].is_quantized(), "the operator cannot read quantized input");

@@ -3,6 +3,7 @@
 #include <optional>
 #include <variant>
 
+#include "format/ops/attention.h"
 #include "format/ops/elementwise.h"
 #include "format/ops/indexing.h"
 #include "format/ops/layers.h"
@@ -17,7 +18,7 @@ namespace omf {
 using Op = std::variant<Conv2d, ConvTranspose2d, FullyConnected, MatMul, MaxPool2d, AveragePool2d, Resize, GridSample,
                         NonMaxSuppression, Unary, Binary, Where, Cast, Convert, Reshape, Broadcast, Transpose, Slice,
                         Pad, Concat, Gather, GatherElements, GatherND, ScatterElements, ScatterND, Reduce, Normalize,
-                        Softmax, CumSum, TopK, Recurrent, Reinterpret>;
+                        Softmax, CumSum, TopK, Recurrent, Reinterpret, Attention>;
 
 /// The operator's name or, for Unary, Binary and Reduce, that of its function.
 const char* name_of(const Op& op);
@@ -34,6 +35,8 @@ ValueRule value_rule(const Op& op, const Operands& in);
 PrecisionNeed precision_need(const Op& op, size_t operand);
 int64_t multiply_accumulates(const Op& op, const Operands& in);
 bool is_elementwise(const Op& op);
+/// Whether both factors of its multiply-accumulates have 8 bits, by fixed scales or by those found at run time.
+bool has_int8_products(const Op& op, const Operands& in);
 
 /// The axis of an operand that passes through to an axis of the first result: index i of the result reads index i of
 /// that axis, and no other. Nothing if the operator mixes, selects or repeats there, or the operand has no such axis.

@@ -14,7 +14,7 @@ double CostModel::work(std::span<const size_t> nodes, double int8_gmac_s, double
     int64_t bytes = graph_.type(node.output()).bytes();
     for (const ValueId id : node.inputs) bytes += id == kAbsent ? 0 : graph_.type(id).bytes();
     const double arithmetic = static_cast<double>(graph_.multiply_accumulates(node)) /
-                              (graph_.is_integer_layer(node) ? int8_gmac_s : float_gmac_s);
+                              (has_int8_products(node.op, graph_.operands(node.inputs)) ? int8_gmac_s : float_gmac_s);
     nanoseconds += std::max(arithmetic, static_cast<double>(bytes) / memory_gb_s);
   }
   return nanoseconds / 1000;

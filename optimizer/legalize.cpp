@@ -1,10 +1,12 @@
 #include "optimizer/legalize.h"
 
 #include <cmath>
+#include <set>
 
 #include "optimizer/gelu.h"
 #include "optimizer/optimize.h"
 #include "optimizer/rewriter.h"
+#include "optimizer/spelled_out.h"
 
 namespace omf {
 namespace {
@@ -132,7 +134,25 @@ ValueId as_convolution(Rewriter& rw, const Node& node, const Soc& soc) {
   return rw.reshape(rw.rebuild(node, pointwise, inputs), rw.shape(node.output()));
 }
 
+/// Attention in the NPU's own operators, if it has all that touch the queries, keys and values. What is done to the
+/// mask alone can run on the CPU ahead of it. Otherwise the CPU does better with attention in one piece.
+ValueId attention_in_steps(Rewriter& rw, const Node& node, const Soc& soc) {
+  const size_t first_step = rw.graph().nodes.size();
+  const ValueId result = spell_out_attention(rw, node);
+  std::set<ValueId> large(node.inputs.begin(), node.inputs.begin() + Attention::kMask);
+  for (size_t index = first_step; index < rw.graph().nodes.size(); ++index) {
+    const Node& step = rw.graph().nodes[index];
+    if (std::ranges::none_of(step.inputs, [&](ValueId id) { return large.contains(id); })) continue;
+    if (!soc.objections(rw.graph(), step).empty()) return kAbsent;
+    large.insert(step.output());
+  }
+  return result;
+}
+
 ValueId decompose_unsupported(Rewriter& rw, const Node& node, const Soc& soc) {
+  if (node.as<Attention>() != nullptr && !soc.operators.contains(Attention::kName)) {
+    return attention_in_steps(rw, node, soc);
+  }
   if (!soc.supports(node.fused_activation())) return split_activation(rw, node, soc);
   if (const auto* unary = node.as<Unary>(); unary != nullptr && !soc.supports(unary->function)) {
     return Decomposer(rw, soc).activation(unary->function, node.inputs[0]);

@@ -11,8 +11,8 @@ namespace {
 #define OMF_PASS(name) \
   Pass { #name, passes::name }
 // Activations and normalizations are recognized first, while they still have the exporter's form. Layout takes two
-// rounds, since merging equal transposes frees more of them to sink. Layers fuse last, once no transpose stands in the
-// way.
+// rounds, since merging equal transposes frees more of them to sink. Layers fuse once no transpose stands in the way,
+// and attention takes the factors that they have left.
 constexpr std::array kPasses{
     OMF_PASS(simplify),
     OMF_PASS(merge_duplicates),
@@ -26,6 +26,7 @@ constexpr std::array kPasses{
     OMF_PASS(simplify_after_layout),
     OMF_PASS(fuse_normalization_affine),
     OMF_PASS(fuse_layers),
+    OMF_PASS(fuse_attention),
     OMF_PASS(fuse_quantization),
 };
 #undef OMF_PASS

@@ -10,6 +10,8 @@
 namespace omf {
 namespace {
 
+constexpr const char* kTooLittleWork = "too little work between CPU nodes to be worth a transfer";
+
 /// The indices of the nodes that run together on one device.
 struct Run {
   Device device;
@@ -78,14 +80,33 @@ std::vector<Run> schedule(const Graph& graph) {
   return cpu_first.size() < npu_first.size() ? cpu_first : npu_first;
 }
 
+/// Light work on the inputs that leads to a CPU node, as that on a mask does, is done on the CPU as a whole. Otherwise
+/// the NPU would start on the first layers with it, and then have to stop and wait for that node.
+void return_preparations_to_cpu(Graph& graph) {
+  std::vector<bool> follows_products(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const auto follows = [&](ValueId id) { return id != kAbsent && follows_products[id]; };
+    const bool is_late = graph.multiply_accumulates(node) > 0 || std::ranges::any_of(node.inputs, follows);
+    for (const ValueId id : node.outputs) follows_products[id] = is_late;
+  }
+  std::vector<bool> is_awaited(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (follows_products[node->output()]) continue;
+    if (node->placement.on_npu() && is_awaited[node->output()])
+      node->placement = Placement::cpu_because(kTooLittleWork);
+    for (const ValueId id : node->inputs) {
+      if (id != kAbsent && !node->placement.on_npu()) is_awaited[id] = true;
+    }
+  }
+}
+
 /// An NPU run without a single layer or product costs more in transfers than it saves.
 void return_light_runs_to_cpu(Graph& graph, const std::vector<Run>& runs) {
   if (runs.size() == 1) return;
   for (const Run& run : runs) {
     const auto is_heavy = [&](size_t index) { return graph.multiply_accumulates(graph.nodes[index]) > 0; };
     if (run.device == Device::kCpu || std::ranges::any_of(run.nodes, is_heavy)) continue;
-    for (const size_t index : run.nodes)
-      graph.nodes[index].placement = Placement::cpu_because("too little work between CPU nodes to be worth a transfer");
+    for (const size_t index : run.nodes) graph.nodes[index].placement = Placement::cpu_because(kTooLittleWork);
   }
 }
 
@@ -159,6 +180,7 @@ class HalfPrecisionInputs {
 
 std::vector<Partition> partition(Graph& graph, const Soc& soc) {
   if (!soc.has_npu) return {};
+  return_preparations_to_cpu(graph);
   return_light_runs_to_cpu(graph, schedule(graph));
   if (soc.cost) return_unprofitable_runs_to_cpu(graph, schedule(graph), *soc.cost);
   std::vector<Partition> partitions;

@@ -124,6 +124,9 @@ std::vector<std::string> Soc::objections(const Graph& graph, const Node& node) c
     found.push_back(cat("the NPU does not compute on ", name_of(graph.type(id).dtype)));
     break;
   }
+  if (!graph.is_integer_layer(node) && has_int8_products(node.op, graph.operands(node.inputs))) {
+    found.emplace_back("the NPU has only scales that are fixed in advance");
+  }
   if (!operators.contains(name_of(node.op))) return found;
 
   const OperatorSupport& support = operators.at(name_of(node.op));

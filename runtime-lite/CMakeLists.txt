@@ -4,7 +4,7 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 omforge_component(omforge_runtime_core STANDARD 17
   PUBLIC_HEADERS
   backend.h executable.h patches.h preprocess.h session.h simd/routines.h slot_store.h strided.h thread_pool.h unfuse.h
-  half_arithmetic.h sized_program.h weight_cache.h
+  half_arithmetic.h sized_program.h spell_attention.h weight_cache.h
   sound/features.h sound/fft.h sound/stream.h state_buffers.h
   SOURCES
   device_trial.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
@@ -16,6 +16,8 @@ omforge_component(omforge_runtime_core STANDARD 17
   backends/cpu/indexing.cpp backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp
   backends/cpu/packed_matrix.cpp backends/cpu/pooling.cpp backends/cpu/recurrent.cpp backends/cpu/reductions.cpp
   backends/cpu/resampling.cpp backends/cpu/winograd.cpp
+  backends/cpu/attention.cpp backends/cpu/attention_products.cpp backends/cpu/dynamic_layer.cpp
+  backends/cpu/dynamic_matrix.cpp spell_attention.cpp
   backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
@@ -27,7 +29,7 @@ function(omforge_simd_path name)
   set(target omforge_simd_${name})
   add_library(${target} OBJECT simd/integer_routines.cpp)
   if(NOT ARG_INTEGER_ONLY)
-    target_sources(${target} PRIVATE simd/routines.cpp)
+    target_sources(${target} PRIVATE simd/routines.cpp simd/sequence_routines.cpp)
   endif()
   omforge_compile_options(${target} 17)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)

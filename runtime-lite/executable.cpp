@@ -23,7 +23,7 @@ using HeldConstants = std::map<const void*, HeldConstant>;
 /// The size of the copy that the CPU makes of an operand which it does not read packed.
 int64_t prepared_bytes_of(const Program& program, const Operation& operation, size_t operand) {
   const TensorType& type = program.type(operation.inputs[operand]);
-  if (program.is_integer_layer(operation)) return type.bytes();
+  if (has_int8_products(operation.op, program.operands(operation))) return type.bytes();
   const bool is_transformed = as_layer(operation.op) != nullptr && operand == Layer::kWeights &&
                               suits_winograd(layer_geometry(operation.op, program.operands(operation)),
                                              program.type(operation.inputs[Layer::kInput]));

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "runtime-lite/spell_attention.h"
+
 namespace omf {
 namespace {
 
@@ -39,6 +41,7 @@ class Unfuser {
     layer_ = fused_.op;
     activation_ = std::exchange(as_layer(layer_)->activation, {});
     operands_ = {fused_.inputs.begin(), fused_.inputs.begin() + Layer::kResidual};
+    if (has(Layer::kInputGain)) take_out_smoothing();
     const bool integer = sums == Sums::kInteger && tensors_[operands_[0]].type.is_quantized() &&
                          result_.is_quantized() && !has(Layer::kShift);
     const bool residual = has(Layer::kResidual);
@@ -79,6 +82,29 @@ class Unfuser {
   std::vector<Operation> finish() {
     steps_.back().outputs = fused_.outputs;
     return std::move(steps_);
+  }
+
+  /// A dynamic layer becomes one that computes in float from its INT8 weights. The gain is applied in front of it, and
+  /// what the shift adds to the sums goes into the bias, so that padding can stay zero.
+  void take_out_smoothing() {
+    const auto values = [&](Layer::Operand which) { return tensors_[fused_.inputs[which]].constant.to_floats(); };
+    const std::vector<float> weights = values(Layer::kWeights);
+    const std::vector<float> shift = values(Layer::kInputShift);
+    const std::vector<float> gain = values(Layer::kInputGain);
+    std::vector<float> bias = values(Layer::kBias);
+    const size_t depth = weights.size() / bias.size();
+    for (size_t channel = 0; channel < bias.size(); ++channel) {
+      double sum = bias[channel];
+      for (size_t tap = channel * depth; tap < (channel + 1) * depth; tap += gain.size()) {
+        for (size_t input = 0; input < gain.size(); ++input) sum += weights[tap + input] * shift[input] * gain[input];
+      }
+      bias[channel] = static_cast<float>(sum);
+    }
+    const Tensor shifted = Tensor::of_floats({result_.channels()}, bias);
+    operands_[Layer::kBias] = add_tensor({shifted.type(), shifted});
+    add(Binary{BinaryKind::kMul}, {operands_[Layer::kInput], fused_.inputs[Layer::kInputGain]});
+    tensors_[last()].type.shape = tensors_[operands_[Layer::kInput]].type.shape;
+    operands_[Layer::kInput] = last();
   }
 
   /// clip(x) * gain is x * gain, clipped between scaled bounds; and the weights' scales can carry that factor.
@@ -157,6 +183,7 @@ std::optional<FusedActivation> as_fused(const Activation& activation) {
 
 std::vector<Operation> unfuse(const Operation& operation, std::vector<TensorSlot>& tensors, Sums sums) {
   if (as_layer(operation.op) != nullptr) return Unfuser(operation, tensors).split_layer(sums);
+  if (std::holds_alternative<Attention>(operation.op)) return spell_attention(operation, tensors);
   const auto* binary = std::get_if<Binary>(&operation.op);
   if (binary == nullptr || binary->activation.is_identity()) return {operation};
   const bool fuses = takes_activation(binary->kind) && as_fused(binary->activation).has_value();

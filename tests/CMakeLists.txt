@@ -32,7 +32,7 @@ omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels ses
   format/compatibility_test.cpp format/container_test.cpp format/file_test.cpp format/program_test.cpp
   runtime/elementwise_test.cpp runtime/layers_test.cpp runtime/movement_test.cpp runtime/reductions_test.cpp
   runtime/sampling_test.cpp runtime/session_test.cpp
-  runtime/half_arithmetic_test.cpp runtime/packed_weights_test.cpp)
+  runtime/attention_test.cpp runtime/half_arithmetic_test.cpp runtime/packed_weights_test.cpp)
 
 target_include_directories(runtime_tests SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR})
 target_link_libraries(runtime_tests PRIVATE omforge_api)

@@ -81,6 +81,12 @@ size_t turn_states_into_ports(Program& program) {
   return states.size();
 }
 
+bool has_dynamic_products(const Program& program) {
+  return std::ranges::any_of(program.operations, [&](const Operation& operation) {
+    return has_int8_products(operation.op, program.operands(operation)) && !program.is_integer_layer(operation);
+  });
+}
+
 std::string encode_as(ExportFormat format, const Program& program) {
   switch (format) {
     case ExportFormat::kOnnx:
@@ -121,6 +127,11 @@ Exported export_container(const ExportOptions& options) {
   }
   if (packed_widths.contains(8)) {
     exported.notices.emplace_back("8-bit packed weights are rounded once more, to INT8 with one scale per channel");
+  }
+  if (has_dynamic_products(program)) {
+    exported.notices.emplace_back(
+        "products whose scales are found at run time are exported in float, with INT8 weights; for fixed scales, "
+        "convert for an NPU or with a named --calib-method");
   }
   if (shapes > 1) {
     exported.notices.push_back(cat("this is shape ", options.shape, " of ", shapes, "; choose another with --shape"));

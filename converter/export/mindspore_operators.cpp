@@ -95,6 +95,7 @@ struct OperatorWriter {
     unsupported(name_of(operation.op), detail, " has no mapping to MindSpore Lite");
   }
 
+  Id operator()(const Attention& /*op*/) const { internal_error("unfuse() leaves no Attention"); }
   Id operator()(const Broadcast& /*op*/) const { refuse(); }
   Id operator()(const CumSum& /*op*/) const { refuse(); }
   Id operator()(const GatherElements& /*op*/) const { refuse(); }

@@ -398,6 +398,8 @@ struct OperatorWriter {
     for (const size_t result : {0, 1}) values.write(out(result), results[result]);
   }
 
+  void operator()(const Attention& /*op*/) const { internal_error("unfuse() leaves no Attention"); }
+
   /// The input is projected already, so ONNX's input weights are the identity.
   void operator()(const Recurrent& op) const {
     const bool lstm = op.cell == Recurrent::Cell::kLstm;

@@ -81,6 +81,7 @@ Id write(const Step& step, const Conv2d& op);
 Id write(const Step& step, const ConvTranspose2d& op);
 Id write(const Step& step, const FullyConnected& op);
 Id write(const Step& step, const MatMul& op);
+inline Id write(const Step& /*step*/, const Attention& /*op*/) { internal_error("unfuse() leaves no Attention"); }
 Id write(const Step& step, const MaxPool2d& op);
 Id write(const Step& step, const AveragePool2d& op);
 Id write(const Step& step, const Resize& op);

@@ -58,7 +58,7 @@ class DotWriter {
   void add_operation(size_t index) {
     const Operation& operation = program_.operations[index];
     std::string label = name_of(operation.op);
-    if (program_.is_integer_layer(operation)) label += " int8";
+    if (has_int8_products(operation.op, program_.operands(operation))) label += " int8";
     label += "\\n" + dot_escaped(operation.name);
     if (!operation.cpu_reason.empty()) label += "\\n" + dot_escaped(operation.cpu_reason);
 

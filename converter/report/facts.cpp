@@ -17,7 +17,7 @@ namespace {
 DType precision_of(const Program& program, const Operation& operation, const Partition& partition) {
   const TensorType& input = program.type(operation.inputs[0]);
   const bool stays_quantized = input.is_quantized() && program.type(operation.outputs[0]).is_quantized();
-  if (program.is_integer_layer(operation) || stays_quantized) return DType::kInt8;
+  if (has_int8_products(operation.op, program.operands(operation)) || stays_quantized) return DType::kInt8;
   if (!input.is_real()) return input.dtype;
   if (asks_for_half_arithmetic(partition) && !suits_half_arithmetic(program, operation)) return DType::kFloat32;
   return partition.half_precision ? DType::kFloat16 : DType::kFloat32;
@@ -47,7 +47,7 @@ ShapeFacts shape_facts(const Program& program) {
       facts.operations.push_back(operation_facts(program, operation, partition));
       const int64_t work = facts.operations.back().multiply_accumulates;
       facts.multiply_accumulates += work;
-      if (program.is_integer_layer(operation)) in_int8 += work;
+      if (has_int8_products(operation.op, program.operands(operation))) in_int8 += work;
       if (partition.device == Device::kNpu) on_npu += work;
     }
   }

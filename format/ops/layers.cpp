@@ -19,7 +19,7 @@ LayerGeometry convolution_geometry(const Convolution& op, const Operands& in, bo
   return {x[0], x[1], x[2], x[3], height, width, w[0], op.groups, op.rows, op.cols, transposed};
 }
 
-Types layer_result(const Layer& layer, const Operands& in, const Shape& shape) {
+Types layer_result(const Layer& layer, const Operands& in, const LayerGeometry& g, const Shape& shape) {
   in.expect_at_most(Layer::kOperandCount);
   require(in.has(Layer::kBias), "the bias is missing");
   require(layer.activation.fusable(), "invalid activation");
@@ -28,10 +28,15 @@ Types layer_result(const Layer& layer, const Operands& in, const Shape& shape) {
     in.expect_optional(operand, {shape.back()});
   }
   in.expect_optional(Layer::kResidual, shape);
+  for (const size_t operand : {Layer::kInputShift, Layer::kInputGain}) in.expect_optional(operand, {g.in_channels});
+  require(in.has(Layer::kInputShift) == Layer::is_dynamic(in), "the input's shift and gain go together");
+  require(!Layer::is_dynamic(in) || g.can_be_dynamic(), "a layer of this form cannot be dynamic");
   return {{DType::kFloat32, shape}};
 }
 
-Shape output_shape(const LayerGeometry& g) { return {g.batch, g.out_height, g.out_width, g.out_channels}; }
+Types convolution_result(const Layer& layer, const Operands& in, const LayerGeometry& g) {
+  return layer_result(layer, in, g, {g.batch, g.out_height, g.out_width, g.out_channels});
+}
 
 }  // namespace
 
@@ -40,10 +45,10 @@ SourceAxis Convolution::source_axis(const Operands& /*in*/, size_t operand, int6
 }
 
 LayerGeometry Conv2d::geometry(const Operands& in) const { return convolution_geometry(*this, in, false); }
-Types Conv2d::infer(const Operands& in) const { return layer_result(*this, in, output_shape(geometry(in))); }
+Types Conv2d::infer(const Operands& in) const { return convolution_result(*this, in, geometry(in)); }
 
 LayerGeometry ConvTranspose2d::geometry(const Operands& in) const { return convolution_geometry(*this, in, true); }
-Types ConvTranspose2d::infer(const Operands& in) const { return layer_result(*this, in, output_shape(geometry(in))); }
+Types ConvTranspose2d::infer(const Operands& in) const { return convolution_result(*this, in, geometry(in)); }
 
 LayerGeometry FullyConnected::geometry(const Operands& in) {
   const TensorType& input = in.real(kInput);
@@ -57,10 +62,10 @@ LayerGeometry FullyConnected::geometry(const Operands& in) {
 }
 
 Types FullyConnected::infer(const Operands& in) const {
-  const int64_t outputs = geometry(in).out_channels;
+  const LayerGeometry g = geometry(in);
   Shape shape = in[kInput].shape;
-  shape.back() = outputs;
-  return layer_result(*this, in, shape);
+  shape.back() = g.out_channels;
+  return layer_result(*this, in, g, shape);
 }
 
 SourceAxis FullyConnected::source_axis(const Operands& in, size_t operand, int64_t result_axis) {

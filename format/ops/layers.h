@@ -5,9 +5,15 @@
 
 namespace omf {
 
+/// The most products of two bytes that a sum takes where scales are found at run time. That many always fit 32 bits.
+constexpr int64_t kDeepestDynamicProduct = 1 << 16;
+
 /// What convolutions and fully connected layers share. With channels last, each computes
 ///
 ///     activation(input * weights + bias + residual) * gain + shift
+///
+/// A dynamic layer has INT8 weights and a float input. In place of each patch of that input, with its padding, it takes
+/// (patch + input shift) * input gain, and rounds that to 256 levels between its own lowest and highest value.
 struct Layer {
   /// The roles are those of the operands below.
   static constexpr Traits kTraits{QuantRule::kLayer,
@@ -19,17 +25,20 @@ struct Layer {
   /// Operand positions. All from kResidual on are optional, and all but the input and residual are constant.
   enum Operand : size_t {
     kInput,
-    kWeights,   ///< Output channels first, input channels of one group last.
-    kBias,      ///< [output channels]
-    kResidual,  ///< The shape of the result.
-    kSlope,     ///< [output channels]: replaces alpha of a LeakyRelu, which makes it a PRelu.
-    kGain,      ///< [output channels]
-    kShift,     ///< [output channels]
+    kWeights,     ///< Output channels first, input channels of one group last.
+    kBias,        ///< [output channels]
+    kResidual,    ///< The shape of the result.
+    kSlope,       ///< [output channels]: replaces alpha of a LeakyRelu, which makes it a PRelu.
+    kGain,        ///< [output channels]
+    kShift,       ///< [output channels]
+    kInputShift,  ///< [input channels]. Only a dynamic layer has this and the next.
+    kInputGain,   ///< [input channels]
     kOperandCount,
   };
 
   Activation activation;
 
+  static bool is_dynamic(const Operands& in) { return in.has(kInputGain); }
   static ValueRule value_rule(const Operands& /*in*/) { return ValueRule::kComputed; }
   static PrecisionNeed precision_need(size_t /*operand*/) { return PrecisionNeed::kEightBits; }
 };
@@ -49,6 +58,7 @@ struct LayerGeometry {
   int64_t depth() const { return taps() * group_inputs(); }
   int64_t out_pixels() const { return batch * out_height * out_width; }
   bool depthwise() const { return groups == in_channels && groups == out_channels && groups > 1 && !transposed; }
+  bool can_be_dynamic() const { return groups == 1 && !transposed && depth() <= kDeepestDynamicProduct; }
   int64_t multiply_accumulates() const {
     return (transposed ? batch * in_height * in_width : out_pixels()) * out_channels * depth();
   }

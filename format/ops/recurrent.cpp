@@ -1,5 +1,7 @@
 #include "format/ops/recurrent.h"
 
+#include "format/ops/layers.h"
+
 namespace omf {
 
 Types Recurrent::infer(const Operands& in) const {
@@ -8,6 +10,8 @@ Types Recurrent::infer(const Operands& in) const {
   const Shape& x = in[kProjected].shape;
   const int64_t hidden = in[kWeights].channels();
   require(hidden > 0 && x[2] == gates() * hidden && in.has(kBias), "the weights do not match the hidden size");
+  require(!int8_products || (in[kWeights].encoding.is_int8() && hidden <= kDeepestDynamicProduct),
+          "its weights do not suit INT8 products");
   const Shape state{x[1], hidden};
   in.expect_optional(kWeights, {x[2], hidden});
   in.expect_optional(kBias, {x[2]});

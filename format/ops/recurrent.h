@@ -36,12 +36,13 @@ struct Recurrent {
 
   Cell cell = Cell::kLstm;
   bool reverse = false;
+  bool int8_products = false;  ///< The weights are INT8, and each step rounds the state to 8 bits for its product.
 
   int64_t gates() const { return cell == Cell::kLstm ? 4 : 3; }
 
   template <class Self, class Visit>
   static void attributes(Self& self, Visit& visit) {
-    visit("cell", self.cell)("reverse", self.reverse);
+    visit("cell", self.cell)("reverse", self.reverse)("int8_products", self.int8_products);
   }
   Types infer(const Operands& in) const;
   static int64_t multiply_accumulates(const Operands& in);

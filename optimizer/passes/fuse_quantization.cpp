@@ -16,12 +16,18 @@ ValueId before_dequantize(const Rewriter& rw, ValueId id) {
   return convert != nullptr && !rw.type(id).is_quantized() ? convert->inputs[0] : id;
 }
 
+/// A dynamic layer finds its own scales, and has floats on both sides.
+QuantRule rule_of(const Rewriter& rw, const Node& node) {
+  const bool is_dynamic = node.is_layer() && Layer::is_dynamic(rw.graph().operands(node.inputs));
+  return is_dynamic ? QuantRule::kNever : quant_rule(node.op);
+}
+
 /// `id` in an encoding, written that way by its producer where nobody else needs the floats.
 ValueId encoded(Rewriter& rw, ValueId id, const Encoding& encoding, int depth) {
   id = before_dequantize(rw, id);
   if (rw.type(id).encoding == encoding) return id;
   const Node* producer = rw.type(id).is_quantized() ? nullptr : rw.sole_producer(id);
-  const QuantRule rule = producer == nullptr ? QuantRule::kNever : quant_rule(producer->op);
+  const QuantRule rule = producer == nullptr ? QuantRule::kNever : rule_of(rw, *producer);
   if (rule == QuantRule::kNever || depth == kDeepestHoist) return rw.add(Convert{}, {id}, encoding);
   std::vector<ValueId> inputs = producer->inputs;
   if (rule == QuantRule::kMoves) inputs[0] = encoded(rw, inputs[0], encoding, depth + 1);
@@ -45,7 +51,7 @@ std::vector<ValueId> layer_inputs(const Rewriter& rw, const Node& node, bool sta
 
 ValueId absorb_roundings(Rewriter& rw, const Node& node, bool stays_float) {
   const Encoding& encoding = rw.type(node.output()).encoding;
-  const QuantRule rule = quant_rule(node.op);
+  const QuantRule rule = rule_of(rw, node);
   if (node.as<Convert>() != nullptr) return encoding.plain() ? kAbsent : encoded(rw, node.inputs[0], encoding, 0);
   if (rule == QuantRule::kNever) return kAbsent;
   std::vector<ValueId> inputs = node.inputs;

@@ -25,6 +25,8 @@ bool fuse_shuffles(Graph& graph);
 bool sink_transposes(Graph& graph);
 /// Moves padding, BatchNorm and other per-channel arithmetic, residual sums and activations into layers.
 bool fuse_layers(Graph& graph);
+/// Recognizes scaled dot-product attention with its mask, however it is spelled.
+bool fuse_attention(Graph& graph);
 /// Moves Converts into their neighbours, which puts layers on the integer kernels and keeps tensors quantized between.
 bool fuse_quantization(Graph& graph);
 /// The same, leaving on the float kernels the layers that `stays_float` picks.

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "optimizer/spelled_out.h"
+
 namespace omf {
 namespace {
 
@@ -13,12 +15,19 @@ bool has_gradient(const Graph& graph, ValueId id) {
 
 /// The slope of a function depends on its argument, which a fused node does not keep. This gives each function a node
 /// of its own, and leaves every value its id. A last Clip stays fused, since its slope shows in its result.
+/// Attention is taken apart too, since its derivatives need its weights.
 Graph with_functions_unfused(Graph graph) {
   struct Step {
     Op op;
     ValueId constant = kAbsent;
   };
   for (Node& node : std::exchange(graph.nodes, {})) {
+    if (node.as<Attention>() != nullptr) {
+      Builder builder(graph);
+      spell_out_attention(builder, node);
+      graph.nodes.back().outputs = node.outputs;
+      continue;
+    }
     const Activation activation = node.fused_activation();
     const auto of_layer = [&](Layer::Operand operand) { return node.is_layer() ? node.input(operand) : kAbsent; };
     const bool is_last = of_layer(Layer::kGain) == kAbsent && of_layer(Layer::kShift) == kAbsent;

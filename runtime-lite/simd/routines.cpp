@@ -26,6 +26,10 @@ namespace integer {
 extern const IntegerRoutines OMF_SIMD_PATH;
 }
 
+namespace sequence {
+extern const SequenceRoutines OMF_SIMD_PATH;
+}
+
 #if OMF_NEON
 using FloatProducts = ProductsByLane<FloatLanes>;
 extern const Multiply neon_fp16 = multiply<HalfProducts>;
@@ -36,6 +40,7 @@ using FloatProducts = BroadcastProducts<FloatLanes>;
 extern const Routines OMF_SIMD_PATH{
     OMF_NAME_OF(OMF_SIMD_PATH),
     &integer::OMF_SIMD_PATH,
+    &sequence::OMF_SIMD_PATH,
     kLanes,
     kPanelVectors,
     multiply<FloatProducts>,

@@ -28,6 +28,10 @@ enum class Shortcut : uint8_t {
   kClampFloats  ///< Linear, from float to float, with no residual but a float one.
 };
 
+// See sequence_routines.h.
+struct DynamicEpilogue;
+struct SequenceRoutines;
+
 /// What turns the sums of a layer into its result. The arrays are indexed by output channel.
 struct Epilogue {
   /// Whether the result is just clamp(sum * scale + residual * residual_scale, lowest, highest). Otherwise it is
@@ -43,6 +47,8 @@ struct Epilogue {
   Shortcut shortcut = Shortcut::kNone;
   bool bounded = false;  ///< Whether no input can take a value past kMostSteps, which saves a clamp.
   const uint8_t *lowest_level = nullptr, *highest_level = nullptr;  ///< `lowest` and `highest`, quantized.
+
+  const DynamicEpilogue* dynamic = nullptr;  ///< If set, it alone finishes integer sums.
 };
 
 /// Where results go. Row r, channel c is element `first + r * stride + c` of both arrays.
@@ -193,6 +199,7 @@ struct IntegerRoutines {
 struct Routines {
   const char* name;
   const IntegerRoutines* integer;
+  const SequenceRoutines* sequence;
   int lanes;          ///< Floats per vector.
   int panel_vectors;  ///< The widest panel.
 

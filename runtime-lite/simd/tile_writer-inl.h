@@ -4,6 +4,7 @@
 
 #include "runtime-lite/simd/epilogue-inl.h"
 #include "runtime-lite/simd/levels-inl.h"
+#include "runtime-lite/simd/sequence_routines.h"
 
 namespace omf::simd {
 namespace {
@@ -147,6 +148,12 @@ HWY_INLINE void activate_waiting(const Column<float> waiting, const Epilogue& ep
 /// Takes sums that wait in memory, kVectors to a row, through any epilogue.
 template <class Sum, int kVectors>
 HWY_NOINLINE void finish_waiting(Column<Sum> waiting, const Epilogue& epilogue, const Destination to) {
+  if constexpr (std::is_same_v<Sum, int32_t>) {
+    if (const DynamicEpilogue* dynamic = epilogue.dynamic) {
+      const SumTile tile{waiting.sums, waiting.rows, waiting.stride, waiting.channel, waiting.channels};
+      return dynamic->finish(tile, *dynamic, to);
+    }
+  }
 #if OMF_PACKS_LEVELS
   if constexpr (std::is_same_v<Sum, int32_t>) {
     if (epilogue.shortcut != Shortcut::kNone) return requantize_waiting<kVectors>(waiting, epilogue, to);

@@ -28,7 +28,8 @@ std::vector<Tensor> guarded_run(const Program& program, const std::vector<Tensor
 std::vector<Tensor> run_everywhere(const Op& op, const std::vector<Tensor>& operands, const Encoding& encoding) {
   const bool has_weights = as_layer(op) != nullptr || std::holds_alternative<Recurrent>(op);
   const Program program = single_op_program(op, operands, encoding, has_weights ? 1 : SIZE_MAX);
-  const bool sums_floats = (has_weights || std::holds_alternative<MatMul>(op)) && !operands[0].type().is_quantized();
+  const Operands types = program.operands(program.operations[0]);
+  const bool sums_floats = multiply_accumulates(op, types) > 0 && !has_int8_products(op, types);
   std::vector<Tensor> inputs;
   for (size_t index = 0; index < operands.size(); ++index) {
     if (operands[index] && !program.tensors[program.operations[0].inputs[index]].constant)

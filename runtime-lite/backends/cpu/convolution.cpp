@@ -3,6 +3,7 @@
 
 #include "format/packed_operands.h"
 #include "runtime-lite/backends/cpu/depthwise.h"
+#include "runtime-lite/backends/cpu/dynamic_layer.h"
 #include "runtime-lite/backends/cpu/epilogue.h"
 #include "runtime-lite/backends/cpu/grouped_layer.h"
 #include "runtime-lite/backends/cpu/packed_matrix.h"
@@ -168,6 +169,7 @@ Kernel make_layer_kernel(const Layer& op, const KernelSetup& setup) {
   if (reads_packed(setup.operation.op, Layer::kWeights, setup.constant(Layer::kWeights).type())) {
     return make_grouped_layer_kernel(op, geometry, setup);
   }
+  if (setup.has(Layer::kInputGain)) return make_dynamic_layer_kernel(op, geometry, setup);
   if (geometry.depthwise()) return make_depthwise_kernel(op, geometry, setup);
   if (setup.multiply_halves == nullptr && suits_winograd(geometry, setup.input(Layer::kInput))) {
     return make_winograd_kernel(op, geometry, setup);

@@ -81,6 +81,7 @@ Kernel make_kernel(const Conv2d& op, const KernelSetup& setup);
 Kernel make_kernel(const ConvTranspose2d& op, const KernelSetup& setup);
 Kernel make_kernel(const FullyConnected& op, const KernelSetup& setup);
 Kernel make_kernel(const MatMul& op, const KernelSetup& setup);
+Kernel make_kernel(const Attention& op, const KernelSetup& setup);
 Kernel make_kernel(const MaxPool2d& op, const KernelSetup& setup);
 Kernel make_kernel(const AveragePool2d& op, const KernelSetup& setup);
 Kernel make_kernel(const Resize& op, const KernelSetup& setup);

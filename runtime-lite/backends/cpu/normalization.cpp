@@ -1,15 +1,10 @@
 // Normalize and Softmax.
 
 #include "runtime-lite/backends/cpu/kernel.h"
+#include "runtime-lite/simd/sequence_routines.h"
 
 namespace omf {
 namespace {
-
-void normalize_line(const simd::Routines& simd, const float* in, int64_t length, float epsilon, float* out) {
-  const auto count = static_cast<float>(length);
-  simd.shift_and_scale(in, -simd.sum(in, length) / count, 1, out, length);
-  simd.shift_and_scale(out, 0, 1 / std::sqrt(simd.dot(out, out, length) / count + epsilon), out, length);
-}
 
 /// Normalizes each column of a [length, inner] matrix.
 void normalize_columns(const simd::Routines& simd, const float* in, const AxisSplit& split, float epsilon, float* out,
@@ -33,11 +28,10 @@ void normalize_columns(const simd::Routines& simd, const float* in, const AxisSp
 /// `in` and `out` may be the same.
 void softmax_line(const simd::Routines& simd, bool logarithm, const float* in, int64_t length, float* out,
                   float* powers) {
-  simd.shift_and_scale(in, -simd.max(in, length), 1, out, length);
-  simd.unary({UnaryKind::kExp}, out, powers, length);
-  const float total = simd.sum(powers, length);
-  if (logarithm) return simd.shift_and_scale(out, -std::log(total), 1, out, length);
-  simd.shift_and_scale(powers, 0, 1 / total, out, length);
+  const simd::Powers found = simd.sequence->exponentiate(in, length, powers);
+  if (!logarithm) return simd.shift_and_scale(powers, 0, 1 / found.total, out, length);
+  simd.shift_and_scale(in, -found.largest, 1, out, length);
+  simd.shift_and_scale(out, -std::log(found.total), 1, out, length);
 }
 
 constexpr int64_t kShortLine = 4;
@@ -71,8 +65,12 @@ Kernel make_kernel(const Normalize& op, const KernelSetup& setup) {
       for (int64_t outer = begin; outer < end; ++outer) {
         const float* in = call.in<float>(Normalize::kInput) + outer * size;
         float* out = call.out<float>() + outer * size;
+        if (split.inner == 1 && size == channels) {
+          simd.sequence->normalize(in, size, epsilon, gain, shift, out);
+          continue;
+        }
         if (split.inner == 1) {
-          normalize_line(simd, in, size, epsilon, out);
+          simd.sequence->normalize(in, size, epsilon, nullptr, nullptr, out);
         } else {
           normalize_columns(simd, in, split, epsilon, out, reinterpret_cast<float*>(scratch));
         }

@@ -1,3 +1,6 @@
+#include <optional>
+
+#include "runtime-lite/backends/cpu/dynamic_matrix.h"
 #include "runtime-lite/backends/cpu/epilogue.h"
 #include "runtime-lite/backends/cpu/packed_matrix.h"
 
@@ -13,10 +16,17 @@ class RecurrentKernel {
         batch_(setup.result().shape[1]),
         hidden_(setup.result().shape[2]),
         epilogue_(op.gates() * hidden_),
-        matrix_(std::make_shared<PackedMatrix>(setup.constant(Recurrent::kWeights).decoded(), op.gates(), setup.simd)),
-        bias_(initial_sums(setup.constant(Recurrent::kBias), 0, {})) {}
+        bias_(initial_sums(setup.constant(Recurrent::kBias), 0, {})) {
+    const Tensor& weights = setup.constant(Recurrent::kWeights);
+    if (op.int8_products) {
+      integers_.emplace(weights, setup.constant(Recurrent::kBias), op.gates(), setup);
+      return;
+    }
+    matrix_ = setup.weights.get(weights, cat(simd_->name, " gates ", op.gates()),
+                                [&] { return std::make_shared<PackedMatrix>(weights.decoded(), op.gates(), *simd_); });
+  }
 
-  int64_t scratch_bytes() const { return (op_.gates() + 1) * hidden_ * 4; }
+  int64_t scratch_bytes() const { return scratch_floats() * 4 + LevelRows::bytes(1, hidden_); }
 
   void operator()(const Call& call) const {
     std::fill_n(call.out<float>(0), steps_ * batch_ * hidden_, 0.0F);
@@ -26,6 +36,9 @@ class RecurrentKernel {
   }
 
  private:
+  /// The gates, and one more vector of their size. The state's levels follow them.
+  int64_t scratch_floats() const { return (op_.gates() + 1) * hidden_; }
+
   void run(const Call& call, int64_t sequence, float* gates) const {
     const auto* lengths = call.in<int64_t>(Recurrent::kLengths);
     const int64_t length = lengths == nullptr ? steps_ : std::clamp<int64_t>(lengths[sequence], 0, steps_);
@@ -51,11 +64,20 @@ class RecurrentKernel {
 
   /// Sets gates [first, end) to weights * state + bias.
   void project(const float* state, size_t first, size_t end, float* gates) const {
+    if (integers_) return project_integers(state, first, end, gates);
     const size_t per_gate = matrix_->panels().size() / op_.gates();
     for (size_t panel = first * per_gate; panel < end * per_gate; ++panel) {
       simd_->multiply({reinterpret_cast<const uint8_t*>(state), 1, 0}, matrix_->panels()[panel], bias_.data(),
                       epilogue_.get(), {gates});
     }
+  }
+
+  void project_integers(const float* state, size_t first, size_t end, float* gates) const {
+    const LevelRows levels(reinterpret_cast<uint8_t*>(gates + scratch_floats()), 1, hidden_);
+    const simd::RowScale scale = simd_->sequence->quantize_row(state, nullptr, nullptr, hidden_, levels.row(0));
+    const size_t per_gate = integers_->panels().size() / op_.gates();
+    integers_->multiply(levels.as_operand(integers_->packing(), *simd_), &scale, first * per_gate, end * per_gate,
+                        /*applies_gelu=*/false, {gates, nullptr, 0, op_.gates() * hidden_});
   }
 
   void activate(UnaryKind kind, float* values, int64_t gates = 1) const {
@@ -104,8 +126,10 @@ class RecurrentKernel {
   const simd::Routines* simd_;
   int64_t steps_, batch_, hidden_;
   EpiloguePlan epilogue_;
-  WeightCache::Packed matrix_;
   std::vector<int32_t> bias_;
+  // The weights are one of these.
+  WeightCache::Packed matrix_;
+  std::optional<DynamicMatrix> integers_;
 };
 
 }  // namespace
