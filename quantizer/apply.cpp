@@ -3,6 +3,7 @@
 #include "calibration/statistics/range_rules.h"
 #include "optimizer/passes/passes.h"
 #include "optimizer/rewriter.h"
+#include "quantizer/per_token.h"
 #include "quantizer/plan.h"
 #include "quantizer/weights.h"
 
@@ -67,7 +68,9 @@ class MarkRoundings {
     if (is_integer && !input->quantized_by_producer) {
       node.inputs[Layer::kInput] = rounded(rw, node.inputs[Layer::kInput], *input);
     }
-    if (layer.weights) {
+    if (layer.per_token) {
+      make_layer_dynamic(rw, node, layer);
+    } else if (layer.weights) {
       ensure(layer.weights.shape() == weights.shape(), "the plan is for another input shape");
       node.inputs[Layer::kWeights] = rw.constant(layer.weights);
     } else if (layer.precision.weights != NumberFormat::fp32()) {
@@ -90,6 +93,7 @@ class MarkRoundings {
 }  // namespace
 
 Graph apply_plan(Graph graph, const QuantPlan& plan) {
+  apply_int8_products(graph, plan);
   rewrite(graph, MarkRoundings(graph, plan));
   // A float layer with INT8 weights would be put on the integer kernels if its input happened to be quantized.
   passes::fuse_quantization_except(graph, [&](const Node& node) { return plan.keeps_in_float(node); });

@@ -16,7 +16,9 @@ namespace {
 Node sums_only(Graph& graph, const Node& layer) {
   Node sums = layer;
   as_layer(sums.op)->activation = {};
-  sums.inputs.resize(std::min<size_t>(sums.inputs.size(), Layer::kSlope));
+  for (const size_t operand : {Layer::kSlope, Layer::kGain, Layer::kShift}) {
+    if (operand < sums.inputs.size()) sums.inputs[operand] = kAbsent;
+  }
   sums.outputs = {graph.add_value({.type = graph.type(layer.output()).decoded()})};
   return sums;
 }

@@ -1,5 +1,7 @@
 #include "quantizer/plan.h"
 
+#include <algorithm>
+
 #include "calibration/statistics/range_rules.h"
 #include "quantizer/weights.h"
 
@@ -36,13 +38,23 @@ bool QuantPlan::keeps_in_float(const Node& node) const {
   return found != layers.end() && !found->second.is_integer();
 }
 
+bool QuantPlan::has_scale_per_token(const Node& node) const {
+  const auto found = layers.find(node.name);
+  return found != layers.end() && found->second.per_token;
+}
+
+bool QuantPlan::has_scales_per_token() const {
+  return std::ranges::any_of(layers, [](const auto& entry) { return entry.second.per_token.has_value(); });
+}
+
 void round_remaining_weights(const Graph& graph, QuantPlan& plan) {
   const std::vector<std::string> names = tensor_names(graph);
   for (const Node& node : graph.nodes) {
     if (!node.is_layer() || !plan.layers.contains(node.name)) continue;
     LayerPlan& layer = plan.layers.at(node.name);
     if (layer.weights) continue;
-    const Tensor& weights = *graph.constant(node.inputs[Layer::kWeights]);
+    Tensor weights = *graph.constant(node.inputs[Layer::kWeights]);
+    if (layer.per_token) weights = layer.per_token->weights_for(weights);
     layer.weights = round_weights(weights, weight_scheme(graph, node, layer, plan.input_step(node, names)));
   }
 }
@@ -54,6 +66,7 @@ FloatShares float_shares(const Graph& graph, const QuantPlan& plan) {
   if (total == 0) return shares;
   for (const Node& node : graph.nodes) {
     const double share = static_cast<double>(graph.multiply_accumulates(node)) / total;
+    if (plan.int8_products.contains(node.name) || plan.has_scale_per_token(node)) continue;
     if (!node.is_layer()) shares.no_int8_form += share;
     if (!node.is_layer() || !plan.keeps_in_float(node)) continue;
     const FloatCause cause = plan.layers.at(node.name).float_cause;

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "calibration/statistics/statistics.h"
 #include "quantizer/compression_plan.h"
 #include "quantizer/precision.h"
+#include "quantizer/smoothing.h"
 
 namespace omf {
 
@@ -36,6 +39,9 @@ struct LayerPlan {
   std::string float_reason;  ///< Why it computes in float, if it does.
   FloatCause float_cause = FloatCause::kGuard;
   bool per_tensor_weights = false;  ///< The target has one weight scale for all its channels.
+  /// Set for a layer that rounds each token to 8 bits as it runs. It reads and writes floats and needs no range, so to
+  /// its neighbours, and in `precision`, it is a float layer with integer weights. Those are the smoothed ones.
+  std::optional<Smoothing> per_token;
 
   // Fitted to the calibration samples, and fitted again when a plan is read from a file.
   Tensor weights;  ///< In the format of `precision`. If unset, each weight is rounded to its nearest level.
@@ -46,6 +52,10 @@ struct LayerPlan {
   static LayerPlan in_float(std::string reason, NumberFormat weight_format = NumberFormat::fp16(),
                             FloatCause cause = FloatCause::kGuard) {
     return {.precision = Precision::floating(weight_format), .float_reason = std::move(reason), .float_cause = cause};
+  }
+
+  static LayerPlan with_scale_per_token(Smoothing smoothing, NumberFormat weight_format = NumberFormat::int8()) {
+    return {.precision = Precision::floating(weight_format), .per_token = std::move(smoothing)};
   }
 
   bool is_integer() const { return precision.is_integer(); }
@@ -69,6 +79,7 @@ struct QuantPlan {
   ChannelGains gains;
   std::map<std::string, TensorPlan> tensors;  ///< Ranges are those after equalization.
   std::map<std::string, LayerPlan> layers;
+  std::set<std::string> int8_products;  ///< The attention and the recurrent cells that multiply in 8 bits.
   bool compensated_rounding = false;
   bool bias_correction = false;
   bool skips_outliers = false;  ///< Nothing was fitted to the outlying_samples().
@@ -80,8 +91,11 @@ struct QuantPlan {
   float input_step(const Node& layer, const std::vector<std::string>& names) const;
   /// For a layer that has ended up in float: why. Empty if the plan does not name it.
   std::string float_reason(const std::string& layer) const;
-  /// Whether the plan names the node as a layer that computes in float.
+  /// Whether the plan names the node as a layer that computes in float, or has a scale per token.
   bool keeps_in_float(const Node& node) const;
+  bool has_scale_per_token(const Node& node) const;
+  bool has_scales_per_token() const;
+  bool multiplies_in_float(const Node& node) const { return keeps_in_float(node) && !has_scale_per_token(node); }
 };
 
 /// Quantizes an equalized graph. Layers that the plan does not name stay as they are.
@@ -93,7 +107,7 @@ void round_remaining_weights(const Graph& graph, QuantPlan& plan);
 /// The shares of all multiply-accumulates that are done in float under a plan, by cause.
 struct FloatShares {
   double chosen = 0, guarded = 0, ruled_out = 0;
-  double no_int8_form = 0;  ///< Products of two computed tensors, and recurrent cells.
+  double no_int8_form = 0;  ///< Products of two computed tensors, and recurrent cells, that are in float.
 };
 FloatShares float_shares(const Graph& graph, const QuantPlan& plan);
 /// Their sum.

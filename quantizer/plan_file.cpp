@@ -7,6 +7,7 @@
 #include <set>
 
 #include "quantizer/fingerprint.h"
+#include "quantizer/per_token.h"
 #include "support/text.h"
 
 namespace omf {
@@ -17,6 +18,7 @@ namespace {
 using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t, uint64_t, float>;
 
 constexpr int kPlanVersion = 1;
+constexpr const char* kPerTokenPrecision = "int8 per token";
 
 struct NamedCause {
   const char* name;
@@ -55,6 +57,12 @@ Json json_of(const TensorPlan& tensor) {
 }
 
 Json json_of(const LayerPlan& layer) {
+  if (layer.per_token) {
+    return {{"precision", kPerTokenPrecision},
+            {"weight_bits", layer.precision.weights.bits},
+            {"input_shift", layer.per_token->shift},
+            {"input_gain", layer.per_token->gain}};
+  }
   Json entry{{"precision", layer.is_integer() ? "int8" : "float"}, {"weight_bits", layer.precision.weights.bits}};
   if (!layer.is_integer()) {
     entry["reason"] = layer.float_reason;
@@ -176,7 +184,7 @@ FloatCause as_float_cause(const Json& value) {
 }
 
 LayerPlan as_layer_plan(const Json& entry) {
-  check_keys(entry, {"precision", "weight_bits", "reason", "cause"}, "key");
+  check_keys(entry, {"precision", "weight_bits", "reason", "cause", "input_shift", "input_gain"}, "key");
   const std::string precision = read_field(entry, "precision", as_text);
   const NumberFormat weights = read_field(entry, "weight_bits", as_weight_format);
   if (precision == "float") {
@@ -184,8 +192,16 @@ LayerPlan as_layer_plan(const Json& entry) {
     const FloatCause cause = read_field_or(entry, "cause", FloatCause::kChosen, as_float_cause);
     return LayerPlan::in_float(reason.empty() ? "set in the parameter file" : reason, weights, cause);
   }
-  require(precision == "int8", R"(precision must be "int8" or "float")");
+  require(precision == "int8" || precision == kPerTokenPrecision,
+          R"(precision must be "int8" or "float", or "int8 per token")");
   require(weights.is_integer(), "weight_bits must be 4 to 8 for an INT8 layer");
+  if (precision == kPerTokenPrecision) {
+    const Smoothing smoothing{.shift = read_field(entry, "input_shift", as_numbers),
+                              .gain = read_field(entry, "input_gain", as_numbers)};
+    require(std::ranges::all_of(smoothing.gain, [](float gain) { return std::isnormal(gain) && gain > 0; }),
+            "every input_gain must be above zero");
+    return LayerPlan::with_scale_per_token(smoothing, weights);
+  }
   return {.precision = Precision::integer(weights)};
 }
 
@@ -240,7 +256,47 @@ void check_complete(const QuantPlan& plan, const Graph& graph) {
     const std::string& input = names[node.inputs[Layer::kInput]];
     require(plan.keeps_in_float(node) || plan.tensors.contains(input), "INT8 layer '", node.name,
             "' needs a range for '", input, "'");
+    if (const std::optional<Smoothing>& smoothing = plan.layers.at(node.name).per_token) {
+      const LayerGeometry geometry = graph.geometry(node);
+      require(geometry.can_be_dynamic(), "layer '", node.name, "' cannot have a scale per token");
+      require(std::ssize(smoothing->shift) == geometry.in_channels && smoothing->gain.size() == smoothing->shift.size(),
+              "layer '", node.name, "' needs ", geometry.in_channels, " numbers in input_shift and in input_gain");
+    }
   }
+}
+
+std::set<std::string> as_products(const Json& list, const Graph& graph) {
+  expect(list.is_array(), "a list of names", list);
+  std::vector<std::string> known;
+  for (const Node& node : graph.nodes) {
+    if (can_have_int8_products(node)) known.push_back(node.name);
+  }
+  std::set<std::string> names;
+  for (const Json& entry : list) {
+    const std::string name = as_text(entry);
+    require(std::ranges::count(known, name) > 0, "unknown attention or recurrent cell '", name, "'",
+            suggestion(name, known));
+    names.insert(name);
+  }
+  return names;
+}
+
+/// Before attention was one operator, files had no "int8_products", and named the tensors of its steps.
+Json without_steps_of_attention(Json file, const Graph& graph) {
+  const auto is_attention_or_step = [](const Node& node) {
+    return node.as<Attention>() != nullptr || node.as<MatMul>() != nullptr;
+  };
+  if (file.contains("int8_products") || std::ranges::none_of(graph.nodes, is_attention_or_step)) return file;
+  const std::vector<std::string> names = float_tensor_names(graph);
+  for (const char* key : {"tensors", "gains", "offsets"}) {
+    if (!file.contains(key) || !file[key].is_object()) continue;
+    Json kept = Json::object();
+    for (const auto& item : file[key].items()) {
+      if (std::ranges::count(names, item.key()) > 0) kept[item.key()] = item.value();
+    }
+    file[key] = std::move(kept);
+  }
+  return file;
 }
 
 /// Files of earlier releases have no checksums.
@@ -255,7 +311,7 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
   require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
   check_keys(file,
              {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors",
-              "gains", "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing"},
+              "gains", "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing", "int8_products"},
              "key");
   require(read_field(file, "graph", as_text) == structure_fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
@@ -273,6 +329,9 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
                  .bias_correction = read_field_or(file, "bias_correction", false, as_flag),
                  .skips_outliers = read_field_or(file, "skips_outliers", false, as_flag)};
   if (file.contains("offsets")) plan.gains.offsets = read_section(file, "offsets", tensors, "tensor", as_numbers);
+  if (file.contains("int8_products")) {
+    plan.int8_products = read_field(file, "int8_products", [&](const Json& list) { return as_products(list, graph); });
+  }
   if (file.contains("kept_channels")) {
     plan.compression.kept_channels = read_section(file, "kept_channels", layer_names(graph), "layer", as_channels);
   }
@@ -311,6 +370,7 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
             {"checksums", constant_checksums(graph)},
             {"form", form_fingerprint(graph)},
             {"other_checksums", other_checksums(graph)}};
+  if (is_sequence_model(graph)) file["int8_products"] = plan.int8_products;
   if (!plan.compression.kept_channels.empty()) file["kept_channels"] = plan.compression.kept_channels;
   if (!plan.compression.packing.empty()) file["packing"] = json_of(plan.compression.packing);
   return with_one_entry_per_line(file);
@@ -320,7 +380,8 @@ QuantPlan read_plan_file(const std::string& path, const Graph& graph) {
   const std::string text = read_text_file(path);
   return with_context(path, [&] {
     try {
-      return read_plan(Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true), graph);
+      Json file = Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+      return read_plan(without_steps_of_attention(std::move(file), graph), graph);
     } catch (const Json::exception& error) {
       fail(error.what());
     }

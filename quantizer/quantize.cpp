@@ -6,6 +6,7 @@
 #include "quantizer/analysis.h"
 #include "quantizer/bias_correction.h"
 #include "quantizer/guards.h"
+#include "quantizer/per_token.h"
 #include "quantizer/recipe/recipe.h"
 #include "quantizer/rescue.h"
 #include "quantizer/rounding.h"
@@ -26,6 +27,7 @@ void apply_constraints(const Graph& graph, QuantPlan& plan, const Constraints& c
       layer.per_tensor_weights = constraints.soc.needs_per_tensor_weights(node);
     }
   }
+  constrain_sequence_plan(graph, plan, constraints);
   keep_epsilons_in_float(graph, plan);
   if (constraints.soc.int8_between_layers) return;
   for (auto& [name, tensor] : plan.tensors) tensor.quantized_by_producer = false;
@@ -64,7 +66,10 @@ void refit(const Graph& graph, QuantPlan& plan, const Constraints& constraints, 
   const SampleSet& calibration = state ? state->samples : samples;
   FittingSamples fitting = split_samples(calibration).fitting;
   if (plan.skips_outliers) fitting = fitting.without(outlying_samples(graph, calibration, workers));
-  if (plan.compensated_rounding && !fitting.empty()) CompensatedRounding(equalized, fitting, workers).fit(plan);
+  if (plan.compensated_rounding && !fitting.empty()) {
+    CompensatedRounding(equalized, fitting, workers).fit(plan);
+    fit_per_token_weights(equalized, plan, fitting, workers);
+  }
   round_remaining_weights(equalized, plan);
   if (plan.bias_correction && !fitting.empty()) correct_biases(equalized, plan, fitting, workers);
 }

@@ -223,7 +223,7 @@ void CompensatedRounding::fit(QuantPlan& plan) const {
   workers_.for_each("rounding weights", layers_.size(), [&](size_t index, int /*thread*/) {
     const Node& node = layers_[index]->node();
     LayerPlan& layer = plan.layers.at(node.name);
-    if (layer.weights || !layer.precision.weights.is_integer()) return;
+    if (layer.weights || layer.per_token || !layer.precision.weights.is_integer()) return;
     const Tensor& weights = *graph_.constant(node.inputs[Layer::kWeights]);
     const WeightScheme scheme = weight_scheme(graph_, node, layer, plan.input_step(node, names));
     const std::vector<float> scales = weight_scales(weights, scheme);

@@ -11,7 +11,7 @@ namespace {
 bool give_float_layers_fp16_weights(QuantPlan& plan) {
   bool changed = false;
   for (auto& [name, layer] : plan.layers) {
-    if (layer.is_integer() || !layer.precision.weights.is_integer()) continue;
+    if (layer.is_integer() || layer.per_token || !layer.precision.weights.is_integer()) continue;
     layer = LayerPlan::in_float(layer.float_reason, NumberFormat::fp16(), layer.float_cause);
     changed = true;
   }
@@ -81,6 +81,10 @@ class GateSearch {
     const MixedPrecision::Goal goal{.loss_share_left = std::clamp(share_to_leave(excess, 1), kLeastLeft, kMostLeft),
                                     .max_float_share = context_.options.budget.max_float_share};
     if (candidate.mixed_precision->revert_toward(candidate.plan, goal)) return true;
+    if (!context_.options.budget.max_float_share && !candidate.plan.int8_products.empty()) {
+      candidate.plan.int8_products.clear();
+      return true;
+    }
     const bool file_may_grow = !context_.options.max_bytes;
     return file_may_grow && give_float_layers_fp16_weights(candidate.plan);
   }

@@ -28,7 +28,7 @@ MixedPrecision::MixedPrecision(const Graph& original, const SensitivityProfile& 
   for (const Node& node : graph.nodes) {
     if (!node.is_layer()) continue;
     extra_weight_bytes_ += graph.type(node.inputs[Layer::kWeights]).elements() / budget.weights_per_extra_byte;
-    if (plan.keeps_in_float(node)) continue;
+    if (plan.multiplies_in_float(node)) continue;
     parts_.push_back({.layer = &node,
                       .sensitivity = losses.of_layers.at(node.name),
                       .effort_share = float_effort(graph, node) / total_effort,
@@ -73,6 +73,7 @@ void MixedPrecision::revert(Part& part, QuantPlan& plan) {
     layer = {.precision = Precision::floating(NumberFormat::fp16())};
   } else {
     layer.precision = Precision::floating(layer.precision.weights);
+    if (std::exchange(layer.per_token, std::nullopt)) layer.weights = {};
     // The target demands one weight scale of integer layers only.
     if (std::exchange(layer.per_tensor_weights, false)) layer.weights = {};
   }
@@ -100,7 +101,7 @@ bool MixedPrecision::revert_toward(QuantPlan& plan, const Goal& goal) {
   constexpr double kLeastLossPerEffort = 0.5;
   // Another step may have reverted layers in the meantime.
   for (Part& part : parts_) {
-    if (part.layer != nullptr && plan.keeps_in_float(*part.layer)) part.reverted = true;
+    if (part.layer != nullptr && plan.multiplies_in_float(*part.layer)) part.reverted = true;
   }
   double loss = remaining_loss();
   const double wanted_loss = goal.loss_share_left * loss;

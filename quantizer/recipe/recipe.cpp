@@ -11,6 +11,7 @@ struct Step {
   Propose* propose;
   bool only_lowers_loss = true;  ///< If so, it is left out once the loss is negligible.
   std::vector<Step> follow_ups;  ///< Taken only if this step applied.
+  bool chooses_ranges = false;   ///< If so, it is left out once layers have scales per token.
 };
 
 std::vector<Step> recipe_steps(const AccuracyGates& gates) {
@@ -19,10 +20,13 @@ std::vector<Step> recipe_steps(const AccuracyGates& gates) {
   const Step size{.name = "size limit", .propose = propose_fewer_bits, .only_lowers_loss = false};
   return {
       {.name = "minmax", .propose = propose_minmax_ranges, .only_lowers_loss = false},
-      {.name = "equalization", .propose = propose_equalization},
-      {.name = "range rule", .propose = propose_range_rule},
-      {.name = "outlying samples", .propose = propose_skipping_outliers},
-      {.name = "tighter ranges", .propose = propose_tighter_ranges},
+      {.name = "scales per token", .propose = propose_scales_per_token, .only_lowers_loss = false},
+      {.name = "equalization", .propose = propose_equalization, .chooses_ranges = true},
+      {.name = "range rule", .propose = propose_range_rule, .chooses_ranges = true},
+      {.name = "outlying samples", .propose = propose_skipping_outliers, .chooses_ranges = true},
+      {.name = "tighter ranges", .propose = propose_tighter_ranges, .chooses_ranges = true},
+      {.name = "scales per token", .propose = propose_some_scales_per_token},
+      {.name = "INT8 products", .propose = propose_int8_products, .only_lowers_loss = false},
       rounding,
       // What rounding gains may have been hidden behind the layers that are now in float.
       {.name = "mixed precision", .propose = propose_mixed_precision, .follow_ups = {rounding}},
@@ -42,6 +46,11 @@ class Driver {
 
   void take(const Step& step) {
     if (step.only_lowers_loss && best_.loss.total <= context_.options.budget.negligible_loss) return;
+    if (best_.plan.has_scales_per_token()) {
+      // Such models are large, and these steps would take minutes for a gain that nobody has asked for.
+      const bool meets_target = best_.loss.shortfall() <= context_.options.budget.target_loss;
+      if (step.chooses_ranges || (step.only_lowers_loss && meets_target)) return;
+    }
     std::optional<Proposal> proposal = step.propose(context_, best_);
     if (!proposal) return;
     decide(step, std::move(*proposal));

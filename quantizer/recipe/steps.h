@@ -66,6 +66,8 @@ Propose propose_minmax_ranges, propose_range_rule, propose_equalization, propose
 Propose propose_compensated_rounding, propose_bias_correction;
 // precision_steps.cpp
 Propose propose_mixed_precision, propose_rescue;
+// sequence_steps.cpp
+Propose propose_scales_per_token, propose_some_scales_per_token, propose_int8_products;
 // size_step.cpp
 Propose propose_fewer_bits;
 // gate_step.cpp

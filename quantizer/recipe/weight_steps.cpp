@@ -1,20 +1,24 @@
 // The steps that fit weights and biases to the samples.
 
 #include "quantizer/bias_correction.h"
+#include "quantizer/per_token.h"
 #include "quantizer/recipe/steps.h"
 
 namespace omf {
 namespace {
 
-void fit_cleared_weights(Candidate& candidate) {
-  if (candidate.plan.compensated_rounding) candidate.rounding->fit(candidate.plan);
+void fit_cleared_weights(const RecipeContext& context, Candidate& candidate) {
+  if (candidate.plan.compensated_rounding) {
+    candidate.rounding->fit(candidate.plan);
+    fit_per_token_weights(candidate.analysis->graph(), candidate.plan, candidate.fitting, context.workers);
+  }
   round_remaining_weights(candidate.analysis->graph(), candidate.plan);
 }
 
 }  // namespace
 
 void fit_again(const RecipeContext& context, Candidate& candidate) {
-  fit_cleared_weights(candidate);
+  fit_cleared_weights(context, candidate);
   if (candidate.plan.bias_correction) {
     correct_biases(candidate.analysis->graph(), candidate.plan, candidate.fitting, context.workers);
   }

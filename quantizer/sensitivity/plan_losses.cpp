@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "quantizer/sensitivity/range_search.h"
 
@@ -15,6 +16,9 @@ class LayerLosses {
               const QuantPlan& plan)
       : graph_(original), layer_(layer), sensitivity_(sensitivity), gains_(original.geometry(layer).in_channels) {
     for (size_t channel = 0; channel < gains_.size(); ++channel) gains_[channel] = plan.gains.factor(input, channel);
+    if (const std::optional<Smoothing>& smoothing = plan.layers.at(layer.name).per_token) {
+      std::ranges::transform(gains_, smoothing->gain, gains_.begin(), std::multiplies());
+    }
   }
 
   /// Per unit of squared error in its equalized input.
@@ -79,14 +83,18 @@ PlanLosses predict_losses(const Graph& original, const SensitivityProfile& profi
   std::map<std::string, double> input_sensitivities;
   const std::vector<std::string> original_names = tensor_names(original);
   for (const Node& node : original.nodes) {
-    if (!node.is_layer() || plan.keeps_in_float(node)) continue;
+    if (!node.is_layer() || plan.multiplies_in_float(node)) continue;
     double& loss = losses.of_layers[node.name];
     const auto sensitivity = profile.layers.find(node.name);
     if (sensitivity == profile.layers.end()) continue;
     const std::string& input = original_names[node.inputs[Layer::kInput]];
     const LayerLosses layer(original, node, input, sensitivity->second, plan);
     loss = finite_or_zero(layer.of_weights(plan.layers.at(node.name), analysis.original_statistics().at(input)));
-    input_sensitivities[node.name] = layer.input_sensitivity();
+    if (const std::optional<Smoothing>& smoothing = plan.layers.at(node.name).per_token) {
+      loss += finite_or_zero(layer.input_sensitivity() * smoothing->input_noise);
+    } else {
+      input_sensitivities[node.name] = layer.input_sensitivity();
+    }
   }
 
   // A group's loss is shared out among its readers by how sensitive each is.

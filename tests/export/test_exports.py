@@ -38,6 +38,8 @@ GRAPHS = [
     "c = Conv(x, w) s = Slice(c, one, five, three) p = Pad(s, border, six) y = Softmax<axis = 1>(p)",
     "n = LayerNormalization(x, row, row) g = Erf(n) r = Reshape(g, rows) t = Transpose(r) y = MatMul(r, t)",
     "a = Abs(x) s = Sqrt(a) n = Neg(s) e = Exp(n) l = LeakyRelu(x) t = Tanh(l) u = Elu(t) m = Max(e, u) y = Min(m, x)",
+    "k = Transpose<perm = [0, 1, 3, 2]>(x) s = MatMul(x, k) d = Div(s, six) m = Add(d, causal) "
+    "p = Softmax(m) y = MatMul(p, x)",
 ]
 
 
@@ -64,6 +66,7 @@ def convert(folder, nodes, *flags):
     model = onnx.parser.parse_model(f"{header} g (float[1,8,6,10] x) => (float[] y) <{CONSTANTS}> {{ {nodes} }}")
     for name, shape in WEIGHTS.items():
         model.graph.initializer.append(numpy_helper.from_array(random.normal(0, 0.3, shape).astype(np.float32), name))
+    model.graph.initializer.append(numpy_helper.from_array(np.triu(np.full((6, 6), -np.inf, np.float32), 1), "causal"))
     onnx.save(model, folder / "m.onnx")
     inputs = random.normal(0, 1, (16, 1, 8, 6, 10)).astype(np.float32)
     np.save(folder / "calib.npy", inputs)
@@ -90,6 +93,18 @@ def test_an_int8_export_matches_the_container(tmp_path, nodes, name):
         assert actual.shape == ours.shape
         assert cosine(actual, ours) > 0.999
         assert np.linalg.norm(actual) == pytest.approx(np.linalg.norm(ours), rel=0.01)
+
+
+@pytest.mark.parametrize("name", RUNNERS)
+def test_a_layer_with_a_scale_per_token_is_exported_in_float(tmp_path, name):
+    nodes = (
+        "k = Transpose<perm = [0, 1, 3, 2]>(x) s = MatMul(x, k) "
+        "b = Add(s, causal) p = Softmax(b) o = MatMul(p, x) y = MatMul(o, matrix)"
+    )
+    samples = convert(tmp_path, nodes, "--quant=int8", "--report", tmp_path / "r.json")
+    assert "scales per token" in (tmp_path / "r.json").read_text()
+    (actual,), (ours,) = RUNNERS[name](export(tmp_path, name), samples)[0], run_container(tmp_path, samples)[0]
+    np.testing.assert_allclose(actual, ours, atol=0.03)
 
 
 @pytest.mark.parametrize("port_type", ["uint8", "int8"])
