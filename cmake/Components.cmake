@@ -34,6 +34,12 @@ function(omforge_component target)
   omforge_compile_options(${target} ${ARG_STANDARD})
   target_compile_options(${target} PRIVATE $<$<BOOL:${OMFORGE_FUZZ}>:-fsanitize=fuzzer-no-link>)
 
+  # An app builds only the runtime, and may do so on Windows, where making a link takes a privilege.
+  if(NOT OMFORGE_TOOLS)
+    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+    return()
+  endif()
+
   get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
   set(all_headers ${CMAKE_CURRENT_BINARY_DIR}/include)
   file(MAKE_DIRECTORY ${all_headers})

@@ -3,8 +3,10 @@ include(CMakePackageConfigHelpers)
 
 add_library(omforge_runtime SHARED ${runtime_objects})
 add_library(omforge_runtime_static STATIC ${runtime_objects})
-set_target_properties(omforge_runtime PROPERTIES
-  EXPORT_NAME runtime VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX)
+set_target_properties(omforge_runtime PROPERTIES EXPORT_NAME runtime LINKER_LANGUAGE CXX)
+if(NOT OHOS) # Versioned names are symbolic links, which a build on Windows may not make.
+  set_target_properties(omforge_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
 set_target_properties(omforge_runtime_static PROPERTIES
   EXPORT_NAME runtime_static OUTPUT_NAME omforge_runtime LINKER_LANGUAGE CXX)
 target_link_options(omforge_runtime PRIVATE

@@ -166,8 +166,8 @@ void StagedFile::give_name() {
     temporary_path_ = name;
     return;
   }
-  // A sandbox may allow a file without a name, and then forbid the link.
-  if (errno != EACCES && errno != EPERM && errno != ENOSYS) fail_with_errno("write", path_);
+  // A sandbox may allow a file without a name, and then forbid the link, with whatever error it likes.
+  if (errno == ENOSPC || errno == EDQUOT) fail_with_errno("write", path_);
   const Bytes content = read_back();
   open_with_name();
   fill(content.view());

@@ -20,6 +20,14 @@ std::string output_of(const Words& command, const std::string& prelude = "") {
   return outcome.out;
 }
 
+TEST_CASE("Configuring the runtime alone makes no symbolic link, which Windows would refuse", "[package]") {
+  const TempFolder folder;
+  output_of({CMAKE_COMMAND, "-S", source_path(""), "-B", folder.path(), "-DOMFORGE_TOOLS=OFF", "-DOMFORGE_TESTS=OFF"});
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.path())) {
+    if (entry.is_symlink()) FAIL(entry.path());
+  }
+}
+
 class PackageFixture {
  protected:
   PackageFixture() {
