@@ -23,12 +23,14 @@ Command predict_command(Context& context) {
       {"--data", "PATH", path_to_read(options->data), "Pictures, sound, .npy, .npz or .bin", kRequired},
       {"--output-dir", "DIR", path_to_write(options->output_dir), "Write each sample's outputs to DIR/<its stem>.npz"},
       {"--draw", "DIR", path_to_write(options->draw_dir), "Draw each picture's answer on it, as DIR/<its stem>.svg"}};
-  return {"run", "Run a container on a sample, or a folder of them", "run model.omf --data cat.jpg",
-          flags + context.keys.reader_flags() + threads_flag(context.host.workers.threads), [options, &context] {
-            options->keys = context.keys.for_reading();
-            predict(*options, context.host,
-                    [&](const Prediction& prediction) { context.terminal.print(prediction_text(prediction)); });
-          }};
+  return {
+      "run", "Run a container on a sample, or a folder of them", "run model.omf --data cat.jpg",
+      flags + backend_flag(options->backend) + context.keys.reader_flags() + threads_flag(context.host.workers.threads),
+      [options, &context] {
+        options->keys = context.keys.for_reading();
+        predict(*options, context.host,
+                [&](const Prediction& prediction) { context.terminal.print(prediction_text(prediction)); });
+      }};
 }
 
 Command bench_command(Context& context) {
@@ -42,10 +44,10 @@ Command bench_command(Context& context) {
                     {"--trace", "FILE", path_to_write(options->trace), "Write a timeline that Perfetto opens"}};
   return {"bench", "Time a container on this machine", "bench model.omf --threads 2 --profile",
           flags + length_flag(options->lengths, "The length of a dimension that has a range. Default: its top") +
-              context.keys.reader_flags(),
+              backend_flag(options->backend) + context.keys.reader_flags(),
           [=, &context] {
             options->keys = context.keys.for_reading();
-            const Benchmark result = benchmark(*options);
+            const Benchmark result = benchmark(*options, context.host);
             context.terminal.print(*as_json ? to_json(result) : benchmark_text(result));
           }};
 }

@@ -1,6 +1,7 @@
 #include "cli/conversion_flags.h"
 
 #include "optimizer/soc.h"
+#include "runtime-lite/backend.h"
 #include "support/text.h"
 
 namespace omf {
@@ -172,6 +173,16 @@ Flags report_flags(std::string& labels, std::vector<std::string>& reports, Check
 
 Flags threads_flag(int& threads) {
   return {{"--threads", "N", integer(threads, 1, kMostThreads), "Default: all cores. Results do not depend on it"}};
+}
+
+Flags backend_flag(std::string& backend) {
+  const auto take = [&backend](const std::string& text) {
+    backend = backend_names()[parse_choice(text, backend_names())];
+  };
+  return {{"--backend",
+           "NAME",
+           {.take = take, .hints = backend_names()},
+           "What runs the NPU's partitions: simulated-npu (the default), cpu or nnrt"}};
 }
 
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {

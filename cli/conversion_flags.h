@@ -15,6 +15,7 @@ Flags report_flags(std::string& labels, std::vector<std::string>& reports, Check
 
 constexpr int kMostThreads = 1024;
 Flags threads_flag(int& threads);
+Flags backend_flag(std::string& backend);
 
 /// Reads "a:1,3,224,224;b:1,4".
 Target input_shapes(InputShapes& shapes, DimensionChoices& dimensions);

@@ -64,7 +64,7 @@ Command compare_command(Context& context) {
                      "Compare with DIR/<sample stem>.npz or .npy, not with the source model"}};
   return {"compare", "Report the accuracy of an existing container",
           "compare model.onnx model.omf --data photos/ --report report.html",
-          flags + fixed_input_flag(options->fixed_inputs) +
+          flags + fixed_input_flag(options->fixed_inputs) + backend_flag(options->backend) +
               report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +
               threads_flag(context.host.workers.threads),
           [options, &context] {

@@ -121,7 +121,7 @@ Timing Timing::of(std::vector<double> times) {
   return {.mean = mean, .deviation = std::sqrt(variance), .p50 = percentile(0.5), .p95 = percentile(0.95)};
 }
 
-Benchmark benchmark(const BenchOptions& options) {
+Benchmark benchmark(const BenchOptions& options, const Host& host) {
   if (!options.trace.empty()) check_writable(options.trace);
   Benchmark result{.cpu = proc_field("/proc/cpuinfo", "model name"),
                    .simd = simd::preferred().name,
@@ -129,7 +129,7 @@ Benchmark benchmark(const BenchOptions& options) {
                    .runs = options.runs};
   const double start = now_ms();
   Model model = open_container(options.container, options.keys);
-  const Executable executable(std::move(model.programs.front()));
+  const Executable executable(std::move(model.programs.front()), load_options_for(options.backend));
   model.programs.clear();  // They would keep the weights segment alive.
   model.heads.clear();
   Session session(executable, options.threads);
@@ -148,7 +148,8 @@ Benchmark benchmark(const BenchOptions& options) {
   if (model.sound) result.sound = time_sound(*model.sound, program.type(program.inputs[0].tensor), result);
   result.peak_memory_bytes = peak_resident_bytes();
   result.arena_bytes = program.arena_bytes;
-  result.npu_simulated = std::ranges::count(program.partitions, Device::kNpu, &Partition::device) > 0;
+  Warnings warnings(host);
+  result.backend = BackendUse::of(executable, options.backend, warnings);
   result.fp16_imitated =
       simd::preferred().multiply_halves == nullptr && std::ranges::any_of(program.partitions, asks_for_half_arithmetic);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "converter/frontend/dimensions.h"
+#include "converter/stages/backend_use.h"
 #include "format/keys.h"
 
 namespace omf {
@@ -15,6 +16,7 @@ struct BenchOptions {
   bool profile = false;
   std::string trace;     ///< Where to write a timeline in Chrome's trace format, which Perfetto opens.
   NamedLengths lengths;  ///< For a container with ranges. The others are at their top.
+  std::string backend;   ///< See load_options_for().
   OpenKeys keys;
 };
 
@@ -42,7 +44,7 @@ struct Benchmark {
 
   std::string cpu, simd;
   int threads = 0, runs = 0;
-  bool npu_simulated = false;
+  BackendUse backend;
   bool fp16_imitated = false;  ///< The container asks for FP16 arithmetic, which this CPU lacks.
   NamedLengths lengths;        ///< Of every dimension that has a range.
   double load_ms = 0, first_run_ms = 0;
@@ -56,6 +58,6 @@ struct Benchmark {
 using Timeline = std::vector<std::vector<double>>;
 
 /// Times the first program of a container on this host, with seeded noise as input.
-Benchmark benchmark(const BenchOptions& options);
+Benchmark benchmark(const BenchOptions& options, const Host& host = {});
 
 }  // namespace omf

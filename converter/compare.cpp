@@ -117,7 +117,8 @@ Report compare(const CompareOptions& options, const Host& host) {
 
   Model model = open_container(options.container, options.keys, &report.file);
   report.facts = ModelFacts::of(model);
-  const LoadedContainer container = with_context(options.container, [&] { return LoadedContainer(std::move(model)); });
+  const LoadedContainer container =
+      with_context(options.container, [&] { return LoadedContainer(std::move(model), options.backend); });
   const std::vector<SampleSet> sets = open_data(options.data, container);
   pass_on_notes(sets, host, warnings);
 
@@ -146,6 +147,8 @@ Report compare(const CompareOptions& options, const Host& host) {
   measure_container(container, checks, options.check.thumbnails, host.workers, report.accuracy, warnings);
   suggest_preprocessing(container, checks, host.workers, warnings);
 
+  for (size_t shape = 0; shape < container.shape_count(); ++shape)
+    report.backends.push_back(BackendUse::of(container.executable(shape), options.backend, warnings));
   report.warnings = warnings.all();
   report.gates = judge_gates(options.check.gates, report);
   write_reports(report, options.reports);

@@ -10,6 +10,7 @@ struct CompareOptions {
   std::string expected;      ///< A folder of outputs, named like the samples, to use in place of the FP32 model's.
   FixedInputs fixed_inputs;  ///< As at conversion.
   std::vector<std::string> reports;
+  std::string backend;  ///< See load_options_for().
   CheckOptions check;
   OpenKeys keys;
 };

@@ -128,7 +128,7 @@ Attempt attempt_conversion(const Groundwork& groundwork, const PrunedModel& prun
   std::vector<OperationReport>& operations = report.facts.shapes.front().operations;
   const Graph& first_graph = placed.shapes.front().graph;
   const QuantPlan first_plan = plan_for_shape(planned.plan, placed.calibrated().graph, first_graph, soc);
-  explain_float_layers(first_plan, operations);
+  explain_float_layers(first_graph, first_plan, operations);
   const SampleSet& traceable = samples.shapes.front().reported;
   if (scheme.has_integer_weights() && !options.reports.empty() && !traceable.empty()) {
     report.traced_samples = trace_layer_errors(first_graph, scheme, first_plan, traceable, host.workers, operations);

@@ -6,6 +6,7 @@
 #include "calibration/samples/npz.h"
 #include "converter/file_checks.h"
 #include "converter/report/drawing.h"
+#include "converter/stages/backend_use.h"
 #include "converter/stages/loaded_container.h"
 #include "converter/stages/open_samples.h"
 #include "converter/stages/task.h"
@@ -173,7 +174,8 @@ Prediction predict_sequence(const PredictOptions& options, const SampleSet& samp
 
 void predict(const PredictOptions& options, const Host& host, const std::function<void(const Prediction&)>& receive) {
   Model model = open_container(options.container, options.keys);
-  const LoadedContainer container = with_context(options.container, [&] { return LoadedContainer(std::move(model)); });
+  const LoadedContainer container =
+      with_context(options.container, [&] { return LoadedContainer(std::move(model), options.backend); });
   const std::vector<SampleSet> sets =
       SampleSet::open(options.data, container.input_signatures(), container.model().preprocessing,
                       SampleSet::Pictures::kToNearest, container.model().sound);
@@ -197,6 +199,7 @@ void predict(const PredictOptions& options, const Host& host, const std::functio
       prediction.seconds_per_step = container.seconds_per_step();
       return [&receive, result = std::move(prediction)] { receive(result); };
     });
+    BackendUse::of(container.executable(shape), options.backend, warnings);
   }
 }
 

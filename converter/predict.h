@@ -10,6 +10,7 @@ struct PredictOptions {
   std::string container, data;
   std::string output_dir;  ///< Gets each sample's outputs, as <stem>.npz.
   std::string draw_dir;    ///< Gets each picture with its answer drawn on it, as <stem>.svg.
+  std::string backend;     ///< See load_options_for().
   OpenKeys keys;
 };
 

@@ -53,6 +53,9 @@ struct Node {
   ValueId output() const { return outputs.front(); }
 };
 
+/// Where an operator may have INT8 on one side and float on the other. Our own kernels may anywhere.
+enum class MixedFormats : uint8_t { kAnywhere, kOnCpuOnly, kNowhere };
+
 /// The typed IR: static shapes, one definition per value, nodes in an order in which they can run. Deques keep
 /// references valid while a rewrite appends. Copies are cheap, as they share their constants.
 struct Graph {
@@ -62,6 +65,8 @@ struct Graph {
   std::vector<State> states;
   /// The nodes that a Builder has turned into constants, in order. remove_dead_nodes() forgets them.
   std::vector<Node> folded_nodes;
+  /// What quantization has to respect. split_for_integer_kernels() sets it.
+  MixedFormats mixed_formats = MixedFormats::kAnywhere;
 
   const TensorType& type(ValueId id) const { return values[id].type; }
   const Shape& shape(ValueId id) const { return values[id].type.shape; }
@@ -82,6 +87,11 @@ struct Graph {
   }
   /// Whether the node is a layer that runs on the integer kernels.
   bool is_integer_layer(const Node& node) const { return node.is_layer() && type(node.inputs[0]).is_quantized(); }
+  /// Whether the node's data and its result have to be either all INT8 or all float.
+  bool needs_one_format(const Node& node) const {
+    return mixed_formats == MixedFormats::kNowhere ||
+           (mixed_formats == MixedFormats::kOnCpuOnly && node.placement.on_npu());
+  }
   /// Per value, how many operands, outputs and states refer to it.
   std::vector<int> use_counts() const;
   /// The types of the inputs, in order.

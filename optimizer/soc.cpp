@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "runtime-lite/backend.h"
 #include "runtime-lite/unfuse.h"
 
 namespace omf {
@@ -99,6 +100,20 @@ std::vector<std::string> objections_to(const Soc& soc, const Op& op) {
   return found;
 }
 
+/// Puts the node to a backend as an operation, just as the loader will.
+std::string rule_against(const Backend& backend, const Graph& graph, const Node& node) {
+  std::vector<TensorSlot> tensors;
+  const auto add_tensor = [&](ValueId id) {
+    if (id == kAbsent) return kAbsent;
+    tensors.push_back({.type = graph.type(id), .constant = graph.values[id].constant});
+    return static_cast<TensorId>(tensors.size() - 1);
+  };
+  Operation operation{.op = node.op, .name = node.name};
+  for (const ValueId id : node.inputs) operation.inputs.push_back(add_tensor(id));
+  for (const ValueId id : node.outputs) operation.outputs.push_back(add_tensor(id));
+  return backend.rule_against(operation, std::move(tensors));
+}
+
 template <class Table>
 std::vector<std::string> keys_of(const Table& table) {
   std::vector<std::string> keys(table.size());
@@ -141,6 +156,10 @@ std::vector<std::string> Soc::objections(const Graph& graph, const Node& node) c
     if (limit == support.limits.end()) continue;
     const int64_t actual = measure(extents_of(graph, node));
     if (actual > limit->second) found.push_back(cat(noun, " ", actual, " is above the NPU's limit of ", limit->second));
+  }
+  if (found.empty() && !backend.empty()) {
+    if (std::string rule = rule_against(find_backend(backend), graph, node); !rule.empty())
+      found.push_back(std::move(rule));
   }
   return found;
 }

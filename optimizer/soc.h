@@ -27,6 +27,8 @@ struct Soc {
   bool has_npu = false;
   bool half_precision = false;  ///< The NPU has no FP32.
   bool int8_between_layers = true, gain_after_activation = true;
+  MixedFormats mixed_formats = MixedFormats::kAnywhere;
+  std::string backend;  ///< The runtime's backend that drives the NPU, if it has one. Its rules count as well.
   std::optional<CostFigures> cost;
   std::map<std::string, OperatorSupport> operators;
 

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "optimizer/soc.h"
+#include "runtime-lite/backend.h"
 #include "support/text.h"
 
 namespace omf {
@@ -142,16 +143,24 @@ Soc parse_soc(const Json& profile) {
           .has_npu = profile.contains("npu")};
   if (!soc.has_npu) return soc;
   const Json& npu = profile["npu"];
-  check_keys(npu, {"float", "scheme", "cost", "operators"}, "key");
+  check_keys(npu, {"backend", "float", "scheme", "cost", "operators"}, "key");
   const auto float_format = fact_at<std::string>(npu, "float");
   check_word(float_format, {"fp16", "fp32"}, "float format");
   soc.half_precision = float_format == "fp16";
 
   const Json scheme = npu.value("scheme", Json::object());
-  check_keys(scheme, {"int8_between_layers", "gain_after_activation"}, "key");
+  check_keys(scheme, {"int8_between_layers", "gain_after_activation", "mixes_int8_and_float"}, "key");
   soc.int8_between_layers = !scheme.contains("int8_between_layers") || fact_at<bool>(scheme, "int8_between_layers");
   soc.gain_after_activation =
       !scheme.contains("gain_after_activation") || fact_at<bool>(scheme, "gain_after_activation");
+  if (scheme.contains("mixes_int8_and_float") && !fact_at<bool>(scheme, "mixes_int8_and_float")) {
+    require(soc.int8_between_layers, "an NPU that does not mix INT8 and float needs int8_between_layers");
+    soc.mixed_formats = MixedFormats::kOnCpuOnly;
+  }
+  if (npu.contains("backend")) {
+    soc.backend = fact_at<std::string>(npu, "backend");
+    find_backend(soc.backend);
+  }
   if (npu.contains("cost")) soc.cost = parse_cost(npu["cost"]);
 
   require(npu.contains("operators"), "the key 'operators' is missing");

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "calibration/statistics/range_rules.h"
+#include "optimizer/integer_kernels.h"
 #include "optimizer/passes/passes.h"
 #include "optimizer/rewriter.h"
 #include "quantizer/per_token.h"
@@ -25,7 +26,8 @@ class MarkRoundings {
     Node node = original;
     for (ValueId& id : node.inputs) id = rounded_if_model_input(rw, id);
     if (node.is_layer() && plan_.layers.contains(node.name)) {
-      quantize_layer(rw, node, plan_.layers.at(node.name), plan_of(original.inputs[Layer::kInput]));
+      const bool is_integer = !plan_.keeps_in_float(node) && !plan_.lacks_integer_result(rw.graph(), node);
+      quantize_layer(rw, node, plan_.layers.at(node.name), plan_of(original.inputs[Layer::kInput]), is_integer);
     }
 
     const TensorPlan* result = plan_of(node.output());
@@ -61,10 +63,11 @@ class MarkRoundings {
     return input->second;
   }
 
-  static void quantize_layer(Rewriter& rw, Node& node, const LayerPlan& layer, const TensorPlan* input) {
+  static void quantize_layer(Rewriter& rw, Node& node, const LayerPlan& layer, const TensorPlan* input,
+                             bool may_be_integer) {
     const Tensor& weights = *rw.graph().constant(node.inputs[Layer::kWeights]);
     const Tensor& bias = *rw.graph().constant(node.inputs[Layer::kBias]);
-    const bool is_integer = layer.is_integer() && input != nullptr;
+    const bool is_integer = may_be_integer && input != nullptr;
     if (is_integer && !input->quantized_by_producer) {
       node.inputs[Layer::kInput] = rounded(rw, node.inputs[Layer::kInput], *input);
     }
@@ -96,7 +99,9 @@ Graph apply_plan(Graph graph, const QuantPlan& plan) {
   apply_int8_products(graph, plan);
   rewrite(graph, MarkRoundings(graph, plan));
   // A float layer with INT8 weights would be put on the integer kernels if its input happened to be quantized.
-  passes::fuse_quantization_except(graph, [&](const Node& node) { return plan.keeps_in_float(node); });
+  passes::fuse_quantization_except(
+      graph, [&](const Node& node) { return plan.keeps_in_float(node) || plan.lacks_integer_result(graph, node); });
+  tidy_for_integer_kernels(graph);
   passes::merge_duplicates(graph);
   return graph;
 }

@@ -43,7 +43,8 @@ bool ChannelClasses::can_apply_gains(const Graph& graph, const Node& node) {
     const auto is_editable = [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; };
     return std::ranges::all_of(std::span(node.inputs).subspan(Normalize::kGain), is_editable);
   }
-  if (!node.is(BinaryKind::kAdd)) return false;
+  // It would take a further product, whose result has no range and so stays in float.
+  if (!node.is(BinaryKind::kAdd) || graph.needs_one_format(node)) return false;
   const Tensor* offset = graph.constant(node.inputs[1]);
   return offset != nullptr && offset->elements() == graph.type(node.output()).channels();
 }
@@ -54,7 +55,9 @@ std::optional<size_t> ChannelClasses::channel_factors(const Graph& graph, const 
   for (const size_t operand : {1, 0}) {
     const TensorType& factors = graph.type(node.inputs[operand]);
     const bool is_vector = factors.elements() == result.channels() && factors.channels() == result.channels();
-    if (is_vector && graph.shape(node.inputs[1 - operand]) == result.shape) return operand;
+    // Computed factors would take a further product, whose result has no range and so stays in float.
+    const bool can_be_scaled = graph.constant(node.inputs[operand]) != nullptr || !graph.needs_one_format(node);
+    if (is_vector && can_be_scaled && graph.shape(node.inputs[1 - operand]) == result.shape) return operand;
   }
   return std::nullopt;
 }

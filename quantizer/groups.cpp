@@ -11,6 +11,11 @@ namespace {
 /// Whether a tensor has many positions, unlike the one vector that global pooling leaves.
 bool is_feature_map(const TensorType& type) { return type.elements() > type.channels(); }
 
+/// Whether a node is one that a layer would apply to its sums, had the two not been split.
+bool is_activation(const Node& node) {
+  return node.is(BinaryKind::kPRelu) || (node.as<Unary>() != nullptr && node.as<Unary>()->function.fusable());
+}
+
 class GroupFinder {
  public:
   GroupFinder(const Graph& graph, const Statistics& statistics, Sharing sharing)
@@ -50,6 +55,7 @@ class GroupFinder {
   /// What computes the sources of a group.
   struct Producers {
     bool all_are_layers_with_feature_maps = true;
+    bool some_need_one_format = false;
     bool some_write_only_floats = false;  ///< As a model input or a Softmax does.
   };
 
@@ -108,6 +114,9 @@ class GroupFinder {
     const bool is_layer = producer != nullptr && producer->is_layer();
     if (!is_layer || !is_feature_map(graph_.type(id))) producers.all_are_layers_with_feature_maps = false;
     if (producer == nullptr || quant_rule(producer->op) == QuantRule::kNever) producers.some_write_only_floats = true;
+    if (producer == nullptr || !graph_.needs_one_format(*producer)) return;
+    producers.some_need_one_format = true;
+    if (is_layer) group.dependent_writers.push_back(producer->name);
   }
 
   /// A layer that a group's values reach while they can stay in 8 bits, or null.
@@ -131,7 +140,8 @@ class GroupFinder {
       return;
     }
     // Rounding for any other reader is only harmless if its result is about to be rounded for a layer anyway.
-    const bool tolerates_rounding = node.precision_need(operand) == PrecisionNeed::kEightBits;
+    const bool tolerates_rounding = node.precision_need(operand) == PrecisionNeed::kEightBits ||
+                                    (graph_.mixed_formats != MixedFormats::kAnywhere && is_activation(node));
     const std::string* next_layer = tolerates_rounding ? layer_reached_by(group_of(node.output())) : nullptr;
     if (next_layer == nullptr) {
       group->producers_may_quantize = false;
@@ -147,7 +157,10 @@ class GroupFinder {
   static bool quantizing_early_pays(const QuantizationGroup& group, const Producers& producers) {
     if (group.direct_layers.empty()) {
       // No layer needs it in 8 bits, so only a large tensor that a layer can round for free is worth it.
-      return !group.indirect_layers.empty() && producers.all_are_layers_with_feature_maps;
+      // But a producer that cannot mix formats would have to compute in float to write floats.
+      const bool is_cheap = producers.all_are_layers_with_feature_maps;
+      return !group.indirect_layers.empty() &&
+             (is_cheap || (producers.some_need_one_format && !producers.some_write_only_floats));
     }
     // Where the floats exist in any case, the other readers may as well have them.
     return !(group.has_other_readers && producers.some_write_only_floats);

@@ -20,6 +20,8 @@ struct QuantizationGroup {
   std::vector<std::string> direct_layers;
   /// The layers that its values reach in another way: as a residual, or through a sum, a product or an average.
   std::vector<std::string> indirect_layers;
+  /// The layers that compute a member, and that can only be integer layers if they write it in 8 bits.
+  std::vector<std::string> dependent_writers;
   /// Whether anything but the input of a layer reads a member.
   bool has_other_readers = false;
   /// Whether the producers may write it in 8 bits: no reader needs its full precision, and it saves time.
@@ -29,7 +31,8 @@ struct QuantizationGroup {
   bool needs_range() const { return finite && (!direct_layers.empty() || producers_may_quantize); }
   /// The layers that the group is quantized for. Once one of them is in float, the producers write floats.
   const std::vector<std::string>& layers_served() const {
-    return direct_layers.empty() ? indirect_layers : direct_layers;
+    if (!direct_layers.empty()) return direct_layers;
+    return dependent_writers.empty() ? indirect_layers : dependent_writers;
   }
 };
 

@@ -33,6 +33,12 @@ std::string QuantPlan::float_reason(const std::string& layer) const {
   return found->second.is_integer() ? "its weights or sums do not fit integers" : found->second.float_reason;
 }
 
+bool QuantPlan::lacks_integer_result(const Graph& graph, const Node& layer) const {
+  if (!graph.needs_one_format(layer) || !layers.contains(layer.name)) return false;
+  const TensorPlan* result = find_tensor(layer.name);
+  return result == nullptr || !result->quantized_by_producer;
+}
+
 bool QuantPlan::keeps_in_float(const Node& node) const {
   const auto found = layers.find(node.name);
   return found != layers.end() && !found->second.is_integer();
@@ -68,7 +74,11 @@ FloatShares float_shares(const Graph& graph, const QuantPlan& plan) {
     const double share = static_cast<double>(graph.multiply_accumulates(node)) / total;
     if (plan.int8_products.contains(node.name) || plan.has_scale_per_token(node)) continue;
     if (!node.is_layer()) shares.no_int8_form += share;
-    if (!node.is_layer() || !plan.keeps_in_float(node)) continue;
+    if (!node.is_layer()) continue;
+    if (!plan.keeps_in_float(node)) {
+      if (plan.lacks_integer_result(graph, node)) shares.ruled_out += share;
+      continue;
+    }
     const FloatCause cause = plan.layers.at(node.name).float_cause;
     if (cause == FloatCause::kChosen) shares.chosen += share;
     if (cause == FloatCause::kGuard) shares.guarded += share;

@@ -96,6 +96,9 @@ struct QuantPlan {
   bool has_scale_per_token(const Node& node) const;
   bool has_scales_per_token() const;
   bool multiplies_in_float(const Node& node) const { return keeps_in_float(node) && !has_scale_per_token(node); }
+  /// Whether a layer has to compute in float, whatever its precision, since its result is not rounded and it cannot mix
+  /// formats. Its weights stay as planned.
+  bool lacks_integer_result(const Graph& graph, const Node& layer) const;
 };
 
 /// Quantizes an equalized graph. Layers that the plan does not name stay as they are.

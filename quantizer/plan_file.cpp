@@ -39,6 +39,8 @@ std::vector<std::string> float_tensor_names(const Graph& graph) {
   return in_order;
 }
 
+constexpr const char* kSplitKey = "split_layers";
+
 std::vector<std::string> layer_names(const Graph& graph) {
   std::vector<std::string> names;
   for (const Node& node : graph.nodes) {
@@ -309,10 +311,11 @@ void check_constants(const Json& file, const char* key, const Checksums& present
 QuantPlan read_plan(const Json& file, const Graph& graph) {
   expect(file.is_object(), "an object", file);
   require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
-  check_keys(file,
-             {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors",
-              "gains", "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing", "int8_products"},
-             "key");
+  check_keys(
+      file,
+      {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors", "gains",
+       "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing", "int8_products", kSplitKey},
+      "key");
   require(read_field(file, "graph", as_text) == structure_fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
 
@@ -371,9 +374,16 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
             {"form", form_fingerprint(graph)},
             {"other_checksums", other_checksums(graph)}};
   if (is_sequence_model(graph)) file["int8_products"] = plan.int8_products;
+  if (graph.mixed_formats != MixedFormats::kAnywhere) file[kSplitKey] = true;
   if (!plan.compression.kept_channels.empty()) file["kept_channels"] = plan.compression.kept_channels;
   if (!plan.compression.packing.empty()) file["packing"] = json_of(plan.compression.packing);
   return with_one_entry_per_line(file);
+}
+
+bool plan_file_has_split_layers(const std::string& path) {
+  const Json file =
+      Json::parse(read_text_file(path), /*cb=*/nullptr, /*allow_exceptions=*/false, /*ignore_comments=*/true);
+  return file.is_object() && file.contains(kSplitKey) && file.at(kSplitKey) == true;
 }
 
 QuantPlan read_plan_file(const std::string& path, const Graph& graph) {

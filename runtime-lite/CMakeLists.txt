@@ -18,7 +18,8 @@ omforge_component(omforge_runtime_core STANDARD 17
   backends/cpu/resampling.cpp backends/cpu/winograd.cpp
   backends/cpu/attention.cpp backends/cpu/attention_products.cpp backends/cpu/dynamic_layer.cpp
   backends/cpu/dynamic_matrix.cpp spell_attention.cpp
-  backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/library.cpp backends/nnrt/operators.cpp
+  backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/legalize.cpp backends/nnrt/library.cpp
+  backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 

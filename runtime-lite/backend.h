@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "format/error.h"
 #include "format/program.h"
 #include "runtime-lite/simd/routines.h"
 #include "runtime-lite/thread_pool.h"
@@ -38,6 +39,9 @@ class PartitionInstance {
   virtual void run(const Workspace& workspace, const Observer& observer) = 0;
 };
 
+/// How a device is asked to trade power for speed.
+enum class Performance : uint8_t { kDefault, kLow, kMedium, kHigh, kExtreme };
+
 class CompiledPartition {
  public:
   virtual ~CompiledPartition() = default;
@@ -45,6 +49,10 @@ class CompiledPartition {
   virtual int64_t scratch_bytes() const = 0;
   /// Any thread may call it. The instance does not outlive this. Throws an Error if the device fails.
   virtual std::unique_ptr<PartitionInstance> new_instance() const = 0;
+  /// The same in a performance mode. A device that lacks the mode runs as it always does.
+  virtual std::unique_ptr<PartitionInstance> new_instance_at(Performance /*performance*/) const {
+    return new_instance();
+  }
 };
 
 /// What a backend may use while it compiles. Only `program`, without its weights, and `simd` outlive that.
@@ -59,13 +67,31 @@ class Backend {
   virtual ~Backend() = default;
   /// Otherwise the CPU stands by, for what the device refuses or fails at.
   virtual bool runs_on_host() const = 0;
-  /// Per operation, why the device cannot take it, or nothing.
+  /// Why no device behind this backend is ever given an operation, or nothing. It needs no device, so the converter
+  /// asks it when it places operations. `tensors` holds at least the operation's own.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a backend appends to its copy.
+  virtual std::string rule_against(const Operation& /*operation*/, std::vector<TensorSlot> /*tensors*/) const {
+    return "";
+  }
+  /// Per operation, why the device cannot take it, or nothing. That includes rule_against().
   virtual std::vector<std::string> objections(const Partition& partition, const CompileContext& context) const = 0;
   /// Throws an Error if the device fails.
   virtual std::unique_ptr<CompiledPartition> compile(const Partition& partition,
                                                      const CompileContext& context) const = 0;
 };
 
+/// The message of the Error that `action` throws, or nothing.
+template <class Action>
+std::string failure_of(Action action) {
+  try {
+    action();
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::vector<std::string> backend_names();
 /// A backend by its name in backends/registry.cpp. Throws a usage error for any other.
 const Backend& find_backend(std::string_view name);
 

@@ -96,7 +96,7 @@ DeviceTrial::Outcome DeviceTrial::run(const Partition& range) {
   }
 }
 
-DeviceTrial::Culprit DeviceTrial::find_culprit(const Partition& range, std::string failure) {
+DeviceTrial::Culprit DeviceTrial::bisect(const Partition& range, std::string failure) {
   uint32_t working = 0;
   uint32_t failing = range.count;
   while (failing - working > 1) {
@@ -111,6 +111,25 @@ DeviceTrial::Culprit DeviceTrial::find_culprit(const Partition& range, std::stri
     }
   }
   return {range.first + working, std::move(failure)};
+}
+
+std::vector<DeviceTrial::Culprit> DeviceTrial::find_culprits(const Partition& range, std::string failure) {
+  const std::vector<Operation>& operations = context_.program.operations;
+  const auto run_alone = [&](size_t operation) {
+    return run({range.device, static_cast<uint32_t>(operation), 1, range.half_precision});
+  };
+  std::vector<Culprit> culprits{bisect(range, std::move(failure))};
+  const size_t first = culprits.front().operation;
+  const bool has_failed_alone = first == range.first;
+  if (!has_failed_alone && run_alone(first).compiled != nullptr) return culprits;
+
+  const std::string_view kind = name_of(operations[first].op);
+  for (size_t index = first + 1; index < range.first + range.count; ++index) {
+    if (name_of(operations[index].op) != kind) continue;
+    Outcome outcome = run_alone(index);
+    if (outcome.compiled == nullptr) culprits.push_back({index, std::move(outcome.failure)});
+  }
+  return culprits;
 }
 
 }  // namespace omf

@@ -21,10 +21,12 @@ class DeviceTrial {
   DeviceTrial(const Backend& device, const CompileContext& context, const std::vector<Tensor>& constants);
 
   Outcome run(const Partition& range);
-  /// The first operation with which the start of a failed range stops working.
-  Culprit find_culprit(const Partition& range, std::string failure);
+  /// The first operation with which the start of a failed range stops working. If it fails on its own too, the fault is
+  /// likely to be in its kind, so the later operations of that kind that do the same follow it.
+  std::vector<Culprit> find_culprits(const Partition& range, std::string failure);
 
  private:
+  Culprit bisect(const Partition& range, std::string failure);
   /// The results that are used after the range, as floats.
   std::vector<std::vector<float>> run_on_noise(const CompiledPartition& compiled, const Partition& range);
   void fill_inputs(const Partition& range);

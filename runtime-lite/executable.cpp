@@ -125,8 +125,8 @@ Executable::Stage& Executable::add_stage(const Partition& range, const Backend& 
 /// A device refuses a whole graph for one operator, so the partition is cut around those.
 void Executable::add_device_stages(const Partition& partition, const Backend& device, const CompileContext& context) {
   // Each search takes several builds, and a device that fails at everything would make the load endless.
-  constexpr int kMostCulprits = 8;
-  int culprits = 0;
+  constexpr int kMostSearches = 8;
+  int searches = 0;
   std::vector<std::string> objections = device.objections(partition, context);
   DeviceTrial trial(device, context, constants_);
   for (uint32_t begin = 0; begin < partition.count;) {
@@ -142,9 +142,9 @@ void Executable::add_device_stages(const Partition& partition, const Backend& de
     if (outcome.failure.empty() && is_light_remnant) outcome.failure = "too little work to be worth a transfer";
     if (outcome.failure.empty()) {
       outcome = trial.run(range);
-      if (outcome.compiled == nullptr && culprits++ < kMostCulprits) {
-        const DeviceTrial::Culprit culprit = trial.find_culprit(range, outcome.failure);
-        objections[culprit.operation - partition.first] = culprit.failure;
+      if (outcome.compiled == nullptr && searches++ < kMostSearches) {
+        for (const DeviceTrial::Culprit& culprit : trial.find_culprits(range, outcome.failure))
+          objections[culprit.operation - partition.first] = culprit.failure;
         continue;
       }
     }

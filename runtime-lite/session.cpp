@@ -4,11 +4,11 @@
 
 namespace omf {
 
-Session::StageInstance::StageInstance(const Executable::Stage& stage)
+Session::StageInstance::StageInstance(const Executable::Stage& stage, Performance performance)
     : stage_(&stage), host_(stage.host->new_instance()) {
   if (stage.device == nullptr || stage.failure != nullptr) return;
   try {
-    device_ = stage.device->new_instance();
+    device_ = stage.device->new_instance_at(performance);
   } catch (const Error&) {
     stage.failure = "the device could not serve another session";
   }
@@ -26,7 +26,7 @@ void Session::StageInstance::run(const Workspace& workspace, const Observer& obs
   for (size_t index = 0; index < stage_->range.count; ++index) observer(stage_->range.first + index);
 }
 
-Session::Session(const Executable& executable, int threads)
+Session::Session(const Executable& executable, int threads, Performance performance)
     : executable_(executable),
       lengths_(highest_lengths(executable.program().ranges)),
       pool_(threads),
@@ -36,7 +36,7 @@ Session::Session(const Executable& executable, int threads)
       state_(program(), executable.constants_) {
   for (size_t id = 0; id < program().tensors.size(); ++id) addresses_.push_back(own_address(static_cast<TensorId>(id)));
   if (lengths_.empty()) {
-    for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage);
+    for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage, performance);
     return;
   }
   sized_ = std::make_unique<SizedProgram>(executable);

@@ -9,7 +9,7 @@ namespace omf {
 /// The memory and threads for running an executable, which must outlive it. One thread may use it at a time.
 class Session {
  public:
-  explicit Session(const Executable& executable, int threads = 1);
+  explicit Session(const Executable& executable, int threads = 1, Performance performance = Performance::kDefault);
 
   /// What a session allocates.
   static int64_t memory_bytes(const Executable& executable, int threads) {
@@ -69,7 +69,7 @@ class Session {
   /// This session's share of one stage of the executable.
   class StageInstance {
    public:
-    explicit StageInstance(const Executable::Stage& stage);
+    StageInstance(const Executable::Stage& stage, Performance performance);
     void run(const Workspace& workspace, const Observer& observer);
 
    private:

@@ -47,7 +47,7 @@ find_package(nlohmann_json 3 REQUIRED)
 pkg_check_modules(SNDFILE REQUIRED IMPORTED_TARGET sndfile)
 omforge_tests(tool_tests STANDARD 20 TAGS optimizer calibration quantizer diagnosis import cli batch limits nnrt package
   postprocess streams lengths SOURCES
-  api/package_test.cpp nnrt/backend_test.cpp
+  api/package_test.cpp nnrt/backend_test.cpp nnrt/share_test.cpp
   helpers/command.cpp helpers/graphs.cpp helpers/onnx_text.cpp helpers/random_graph.cpp)
 foreach(folder batch calibration cli converter frontend optimizer postprocess quantizer support)
   add_subdirectory(${folder})

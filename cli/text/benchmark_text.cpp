@@ -32,7 +32,9 @@ std::string benchmark_text(const Benchmark& result) {
   }
   text += fmt::format("  Peak memory  {} for the process, {} of it arena\n", readable_bytes(result.peak_memory_bytes),
                       readable_bytes(result.arena_bytes));
-  if (result.npu_simulated)
+  if (result.backend.is_device)
+    text += cat("  Backend      ", result.backend.name, " ran ", percent(result.backend.share), " of the compute\n");
+  if (result.backend.simulates_npu)
     text += "  NPU partitions were simulated on this CPU: these times say nothing about an NPU.\n";
   if (result.fp16_imitated)
     text += "  FP16 arithmetic was imitated on this CPU, which is slow: these times say nothing about a device.\n";

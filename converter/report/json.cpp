@@ -139,6 +139,7 @@ Json shapes_json(const Report& report) {
                {"int8_share", facts.int8_share},
                {"npu_share", facts.npu_share},
                {"samples", measured.samples}};
+    if (!report.backends.empty()) entry["backend_share"] = report.backends[index].share;
     if (measured.samples > 0) {
       entry["task"] = json_of(measured.task);
       entry["outputs"] = json_list(measured.outputs);
@@ -146,6 +147,18 @@ Json shapes_json(const Report& report) {
     shapes.push_back(std::move(entry));
   }
   return shapes;
+}
+
+Json compute_json(const Report& report) {
+  const ShapeFacts& shape = report.facts.first_shape();
+  Json compute{{"multiply_accumulates", shape.multiply_accumulates},
+               {"int8_share", shape.int8_share},
+               {"npu_share", shape.npu_share}};
+  if (!report.backends.empty()) {
+    compute["backend"] = report.backends.front().name;
+    compute["backend_share"] = report.backends.front().share;
+  }
+  return compute;
 }
 
 Json json_of(const Report& report) {
@@ -170,17 +183,14 @@ Json json_of(const Report& report) {
         {"sequences", report.accuracy.sequences},
         {"unverified", report.accuracy.is_unverified()},
         {"used_in_search", report.accuracy.used_in_search},
-        {"npu_simulated", shape.npu_partitions() > 0},
+        {"npu_simulated", report.npu_was_simulated()},
         {"outputs", json_list(report.accuracy.outputs)}}},
       {"size", {{"model_bytes", report.source.bytes}, {"container_bytes", report.file.file_bytes}}},
       {"memory",
        {{"weight_bytes", report.facts.weight_bytes},
         {"arena_bytes", report.facts.arena_bytes},
         {"peak_live_bytes", report.facts.peak_live_bytes}}},
-      {"compute",
-       {{"multiply_accumulates", shape.multiply_accumulates},
-        {"int8_share", shape.int8_share},
-        {"npu_share", shape.npu_share}}},
+      {"compute", compute_json(report)},
       {"calibration",
        {{"method", report.calibration.method},
         {"samples", report.calibration.samples},

@@ -47,9 +47,14 @@ std::string gates_and_warnings(const Report& report) {
 
 std::string footprint(const Report& report) {
   const ShapeFacts& shape = report.facts.first_shape();
+  const bool ran_on_device = !report.backends.empty() && report.backends.front().is_device;
   return cat(readable_bytes(report.file_bytes()), " from ", readable_bytes(report.source.bytes), ", ",
              percent(shape.int8_share), " of compute in INT8, ", percent(shape.npu_share), " on the NPU",
-             shape.npu_partitions() > 0 ? " (simulated on the host)" : "", ".\n\n");
+             report.npu_was_simulated() ? " (simulated on the host)" : "",
+             ran_on_device
+                 ? cat(", and ", percent(report.backends.front().share), " ran on ", report.backends.front().name)
+                 : "",
+             ".\n\n");
 }
 
 std::string output_table(const Report& report) {

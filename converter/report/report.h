@@ -6,6 +6,7 @@
 #include "calibration/tasks/task_metric.h"
 #include "converter/report/facts.h"
 #include "converter/report/forms.h"
+#include "converter/stages/backend_use.h"
 #include "format/container.h"
 #include "optimizer/cost.h"
 #include "quantizer/quantize.h"
@@ -94,11 +95,15 @@ struct Report {
   CalibrationReport calibration;
   std::optional<PruningReport> pruning;
   AccuracyReport accuracy;
-  size_t traced_samples = 0;  ///< Those on which the error of each layer was measured.
+  std::vector<BackendUse> backends;  ///< Per shape. Only compare() has them.
+  size_t traced_samples = 0;         ///< Those on which the error of each layer was measured.
   std::vector<std::string> warnings;
   std::vector<GateResult> gates;
 
   int64_t file_bytes() const { return static_cast<int64_t>(file.file_bytes); }
+  bool npu_was_simulated() const {
+    return backends.empty() ? facts.first_shape().npu_partitions() > 0 : backends.front().simulates_npu;
+  }
   bool passed() const { return std::ranges::all_of(gates, &GateResult::passed); }
 };
 

@@ -123,8 +123,12 @@ std::string to_summary(const Report& report) {
 
   text += cat("\nAgainst ", report.accuracy.reference, ", on ", describe_samples(report.accuracy), ":\n");
   text += output_lines(report.accuracy);
-  if (report.facts.first_shape().npu_partitions() > 0)
+  if (report.npu_was_simulated()) {
     text += "  The NPU was simulated on this host, in its number formats.\n";
+  } else if (!report.backends.empty() && report.facts.first_shape().npu_partitions() > 0) {
+    text += cat("  ", percent(report.backends.front().share), " of the compute ran on ", report.backends.front().name,
+                ".\n");
+  }
   if (!report.gates.empty()) text += "\n";
   for (const GateResult& gate : report.gates)
     text += line(cat(gate.passed ? "Passed " : "MISSED ", gate.flag, ": ", gate.verdict));

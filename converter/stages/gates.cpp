@@ -129,14 +129,16 @@ GateResult task_gate(const char* flag, const Report& report, Evidence evidence,
   });
 }
 
-GateResult npu_share_gate(double least, const ModelFacts& facts) {
+GateResult npu_share_gate(double least, const Report& report) {
   std::vector<Finding> findings;
-  for (const ShapeFacts& shape : facts.shapes) {
-    findings.push_back(
-        {.margin = shape.npu_share - least,
-         .text = fmt::format("{:.4f} of the compute is on the NPU, and {} is needed", shape.npu_share, least)});
+  for (size_t shape = 0; shape < report.facts.shapes.size(); ++shape) {
+    // On a real device, what counts is what it took.
+    const bool is_on_device = !report.backends.empty() && report.backends[shape].is_device;
+    const double share = is_on_device ? report.backends[shape].share : report.facts.shapes[shape].npu_share;
+    findings.push_back({.margin = share - least,
+                        .text = fmt::format("{:.4f} of the compute is on the NPU, and {} is needed", share, least)});
   }
-  return gate_on_worst_shape("--min-npu-share", std::move(findings), facts);
+  return gate_on_worst_shape("--min-npu-share", std::move(findings), report.facts);
 }
 
 GateResult size_gate(const char* flag, const char* subject, int64_t bytes, int64_t most) {
@@ -161,7 +163,7 @@ std::vector<GateResult> judge_gates(const Gates& gates, const Report& report) {
     const auto judge = [&](const ShapeAccuracy& shape) { return judge_cosine(shape, *gates.min_cosine); };
     results.push_back(accuracy_gate("--min-cosine", report, judge));
   }
-  if (gates.min_npu_share) results.push_back(npu_share_gate(*gates.min_npu_share, report.facts));
+  if (gates.min_npu_share) results.push_back(npu_share_gate(*gates.min_npu_share, report));
   if (gates.max_size)
     results.push_back(size_gate("--max-size", "the file takes", report.file_bytes(), *gates.max_size));
   if (gates.max_memory) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "calibration/runner.h"
+#include "converter/stages/backend_use.h"
 #include "converter/stages/task.h"
 
 namespace omf {
@@ -42,12 +43,13 @@ std::vector<LoadedContainer::RawOutput> LoadedContainer::find_raw_outputs(const 
   return found;
 }
 
-LoadedContainer::LoadedContainer(Model model) : model_(std::move(model)), shapes_(model_.programs.size()) {
+LoadedContainer::LoadedContainer(Model model, const std::string& backend)
+    : model_(std::move(model)), shapes_(model_.programs.size()) {
   for (size_t shape = 0; shape < model_.heads.size(); ++shape) {
     shapes_[shape].raw_outputs = find_raw_outputs(model_.programs[shape], model_.heads[shape]);
     shapes_[shape].head = std::make_unique<Executable>(std::move(model_.heads[shape]));
   }
-  auto executables = load_programs(std::exchange(model_.programs, {}));
+  auto executables = load_programs(std::exchange(model_.programs, {}), load_options_for(backend));
   for (size_t shape = 0; shape < shapes_.size(); ++shape) shapes_[shape].executable = std::move(executables[shape]);
   model_.heads.clear();
 }

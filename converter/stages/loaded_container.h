@@ -13,7 +13,8 @@ namespace omf {
 /// head's. Reports need both: cosine for the raw outputs, and the task's figures for the head's.
 class LoadedContainer {
  public:
-  explicit LoadedContainer(Model model);
+  /// `backend` names what runs the NPU's partitions. Without a name they are simulated.
+  explicit LoadedContainer(Model model, const std::string& backend = "");
 
   /// All that it holds but the programs and their heads.
   const Model& model() const { return model_; }

@@ -3,9 +3,12 @@
 #include "converter/frontend/load_model.h"
 #include "converter/stages/ports.h"
 #include "converter/stages/ranges.h"
+#include "optimizer/integer_kernels.h"
 #include "optimizer/legalize.h"
 #include "optimizer/optimize.h"
 #include "optimizer/placement.h"
+#include "quantizer/plan_file.h"
+#include "quantizer/quantize.h"
 #include "support/text.h"
 
 namespace omf {
@@ -46,7 +49,20 @@ Head head_for(Graph& model, const HeadSpec& spec, const ModelInterface& interfac
   return head;
 }
 
-PreparedShape prepare_shape(Graph imported, const ConvertOptions& options, const Soc& soc, const Host& host) {
+/// What the quantization that is about to be made has to respect. Saved parameters fit only the form of their graph.
+MixedFormats mixed_formats_for(const ConvertOptions& options, const Soc& soc, Warnings& warnings) {
+  if (options.quant != QuantMode::kInt8) return MixedFormats::kAnywhere;
+  if (options.quant_params.empty()) return options.calib.empty() ? MixedFormats::kAnywhere : soc.mixed_formats;
+  if (plan_file_has_split_layers(options.quant_params)) return std::max(soc.mixed_formats, MixedFormats::kOnCpuOnly);
+  if (soc.mixed_formats != MixedFormats::kAnywhere) {
+    warnings.add(cat(options.quant_params, " has layers that mix INT8 and float, which this target leaves to the CPU ",
+                     "or to float; calibrate again for it, and save those parameters"));
+  }
+  return MixedFormats::kAnywhere;
+}
+
+PreparedShape prepare_shape(Graph imported, const ConvertOptions& options, const Soc& soc, const Host& host,
+                            Warnings& warnings) {
   tie_states(imported, options.states);
   change_input_layouts(imported, options.ports, options.image, host);
   PreparedShape shape{.inputs = Signature::of(imported, imported.inputs)};
@@ -59,6 +75,7 @@ PreparedShape prepare_shape(Graph imported, const ConvertOptions& options, const
   shape.imported = std::move(imported);
   shape.states = open_states(shape.graph);
   optimize(shape.graph);
+  if (!is_quantized(shape.graph)) split_for_integer_kernels(shape.graph, mixed_formats_for(options, soc, warnings));
   legalize(shape.graph, soc);
   return shape;
 }
@@ -86,12 +103,13 @@ PreparedModel without_shapes(const ImportedModel& imported, const ConvertOptions
           .class_names = imported.class_names};
 }
 
-PreparedModel prepare_fixed_shapes(const ConvertOptions& options, const Soc& soc, const Host& host) {
+PreparedModel prepare_fixed_shapes(const ConvertOptions& options, const Soc& soc, const Host& host,
+                                   Warnings& warnings) {
   PreparedModel prepared;
   for (const ImportOptions& request : requested_imports(options)) {
     ImportedModel imported = load_model(options.model, request);
     if (prepared.shapes.empty()) prepared = without_shapes(imported, options, host);
-    PreparedShape shape = prepare_shape(std::move(imported.graph), options, soc, host);
+    PreparedShape shape = prepare_shape(std::move(imported.graph), options, soc, host, warnings);
     const auto has_same_inputs = [&](const PreparedShape& other) { return other.inputs.types == shape.inputs.types; };
     require(std::ranges::none_of(prepared.shapes, has_same_inputs),
             "--input-shape gives the same shapes twice; join the inputs of one shape with ';'");
@@ -119,7 +137,7 @@ std::vector<Signature> PreparedModel::input_signatures() const {
 
 PreparedModel prepare_model(const ConvertOptions& options, const Soc& soc, const Host& host, Warnings& warnings) {
   PreparedModel prepared = options.dimensions.has_ranges() ? prepare_ranges(options, soc, host, warnings)
-                                                           : prepare_fixed_shapes(options, soc, host);
+                                                           : prepare_fixed_shapes(options, soc, host, warnings);
   warn_of_idle_patterns("--cpu-nodes", options.cpu_nodes, prepared.shapes.front().graph, warnings);
   warn_of_idle_patterns("--keep-float", options.keep_float, prepared.shapes.front().graph, warnings);
   return prepared;

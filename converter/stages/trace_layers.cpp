@@ -1,13 +1,22 @@
 #include "converter/stages/trace_layers.h"
 
+#include <set>
+
 #include "quantizer/equalize.h"
 #include "quantizer/layer_errors.h"
 
 namespace omf {
 
-void explain_float_layers(const QuantPlan& plan, std::vector<OperationReport>& operations) {
+void explain_float_layers(const Graph& graph, const QuantPlan& plan, std::vector<OperationReport>& operations) {
+  std::set<std::string> need_float_results;
+  for (const Node& node : graph.nodes) {
+    if (!plan.keeps_in_float(node) && plan.lacks_integer_result(graph, node)) need_float_results.insert(node.name);
+  }
   for (OperationReport& operation : operations) {
-    if (operation.is_layer() && !operation.is_int8()) operation.float_reason = plan.float_reason(operation.name);
+    if (!operation.is_layer() || operation.is_int8()) continue;
+    operation.float_reason = need_float_results.contains(operation.name)
+                                 ? "its result is needed in float, which the target's INT8 layers cannot give"
+                                 : plan.float_reason(operation.name);
   }
 }
 

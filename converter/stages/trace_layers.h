@@ -6,7 +6,7 @@
 namespace omf {
 
 /// Says why each float layer of an INT8 model is float.
-void explain_float_layers(const QuantPlan& plan, std::vector<OperationReport>& operations);
+void explain_float_layers(const Graph& graph, const QuantPlan& plan, std::vector<OperationReport>& operations);
 
 /// Measures the error that quantization causes at each layer, on a few of the samples. Returns how many.
 size_t trace_layer_errors(const Graph& graph, const QuantScheme& scheme, const QuantPlan& plan,

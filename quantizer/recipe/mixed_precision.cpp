@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "quantizer/recipe/trials.h"
@@ -34,6 +35,7 @@ MixedPrecision::MixedPrecision(const Graph& original, const SensitivityProfile& 
                       .effort_share = float_effort(graph, node) / total_effort,
                       .product_share = static_cast<double>(graph.multiply_accumulates(node)) / all_products});
   }
+  add_costs_of_one_format();
   total_loss_ = remaining_loss();
 
   // The budget counts multiply-accumulates, so those weigh most. Every switch between number formats has some cost too,
@@ -43,6 +45,29 @@ MixedPrecision::MixedPrecision(const Graph& original, const SensitivityProfile& 
   std::ranges::stable_sort(parts_, std::greater(), [](const Part& part) {
     return part.sensitivity / (part.product_share + kWeightOfEffort * part.effort_share + kCostOfSwitch);
   });
+}
+
+void MixedPrecision::add_costs_of_one_format() {
+  // An island of float cuts an NPU's partition twice, since the CPU converts at both ends. Two more launches and
+  // transfers take about this share of the time that a model for a phone needs there.
+  constexpr double kEffortOfIsland = 0.1;
+  const MixedFormats mixed_formats = analysis_->graph().mixed_formats;
+  if (mixed_formats == MixedFormats::kAnywhere) return;
+
+  std::map<std::string, double> product_shares;
+  for (const Part& part : parts_) {
+    if (part.layer != nullptr) product_shares[part.layer->name] = part.product_share;
+  }
+  for (Part& part : parts_) {
+    if (mixed_formats == MixedFormats::kOnCpuOnly) part.effort_share += kEffortOfIsland;
+    for (size_t index = 0; index < analysis_->groups().size(); ++index) {
+      const QuantizationGroup& group = analysis_->groups()[index];
+      const bool reverts_group =
+          part.layer == nullptr ? index == part.group : std::ranges::count(group.direct_layers, part.layer->name) > 0;
+      if (!reverts_group) continue;
+      for (const std::string& writer : group.dependent_writers) part.product_share += product_shares[writer];
+    }
+  }
 }
 
 double MixedPrecision::remaining_loss() const {
@@ -56,16 +81,18 @@ double MixedPrecision::remaining_loss() const {
 size_t MixedPrecision::parts_reverted() const { return std::ranges::count_if(parts_, &Part::reverted); }
 
 bool MixedPrecision::fits(const Part& part, double max_float_share) const {
-  return part.layer == nullptr || float_share_ + part.product_share <= max_float_share;
+  // Whoever allows no float at all wants no islands of it either.
+  if (max_float_share == 0 && analysis_->graph().mixed_formats == MixedFormats::kOnCpuOnly) return false;
+  return (part.layer == nullptr && part.product_share == 0) || float_share_ + part.product_share <= max_float_share;
 }
 
 void MixedPrecision::revert(Part& part, QuantPlan& plan) {
   part.reverted = true;
+  float_share_ += part.product_share;
   if (part.layer == nullptr) {
     set_quantized_by_producers(plan, analysis_->groups()[part.group], false);
     return;
   }
-  float_share_ += part.product_share;
   LayerPlan& layer = plan.layers.at(part.layer->name);
   const int64_t extra_bytes = analysis_->graph().type(part.layer->inputs[Layer::kWeights]).elements();
   if (extra_bytes <= extra_weight_bytes_) {

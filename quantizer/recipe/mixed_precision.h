@@ -49,6 +49,8 @@ class MixedPrecision {
     bool reverted = false;
   };
 
+  /// Where operators cannot mix formats, a tensor in float takes the layers that write it along.
+  void add_costs_of_one_format();
   bool fits(const Part& part, double max_float_share) const;
   void revert(Part& part, QuantPlan& plan);
 

@@ -19,6 +19,13 @@ constexpr std::array kRegistrations{
 
 }  // namespace
 
+std::vector<std::string> backend_names() {
+  std::vector<std::string> names;
+  names.reserve(kRegistrations.size());
+  for (const Registration& registration : kRegistrations) names.emplace_back(registration.name);
+  return names;
+}
+
 const Backend& find_backend(std::string_view name) {
   std::string known;
   for (const Registration& registration : kRegistrations) {

@@ -16,11 +16,14 @@ struct Controls {
   int rejected_operator = 0;
   int unbuildable_operator = 0;  ///< One that the device says it supports.
   int miscomputed_operator = 0;
+  int unaddable_operator = 0;  ///< One that NNRt itself refuses, before any device is asked.
   bool has_fp16 = true;
+  bool has_performance_modes = true;
   /// They follow a CPU in the list. Only those named "NPU_..." or "other" can build a graph.
   std::vector<std::string> accelerators{"NPU_0"};
 
   int runs = 0, live_objects = 0;
+  int performance_mode = 0;  ///< Of the last model that has run.
   std::vector<std::string> broken_rules;
   std::map<std::string, int> calls;
 };

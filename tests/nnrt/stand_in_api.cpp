@@ -39,6 +39,7 @@ struct Model : Counted {
   std::vector<Node> nodes;
   std::vector<uint32_t> inputs, outputs;
   bool finished = false, built = false, build_was_tried = false, wants_fp16 = false;
+  int performance_mode = 0;
   size_t device = 0;
   std::unique_ptr<bool[]> supported;
 
@@ -93,6 +94,26 @@ void finish(Model& model) {
     model.supported[node] = model.nodes[node].type != controls.rejected_operator;
 }
 
+/// NNRt's builders of these do not mark the node as quantized: Maximum, Transpose, PRelu, Gelu, Abs, Erf, Exp,
+/// LeakyRelu, Clip, Neg, Reciprocal, Minimum and Swish. The sample driver says that it supports them, by their type
+/// alone.
+bool lacks_kernel(const Model& model, const Node& node) {
+  constexpr std::array kUnmarked{20, 41, 46, 56, 58, 59, 60, 74, 76, 84, 85, 97, 105};
+  return model.tensors[node.outputs.at(0)].type == kInt8 &&
+         std::count(kUnmarked.begin(), kUnmarked.end(), node.type) > 0;
+}
+
+/// What the sources leave unclear, and so must not be relied on.
+void check_settled(const Model& model, const Node& node) {
+  constexpr int kConv2dTranspose = 9;
+  rule(node.type != kConv2dTranspose, "the order of a transposed convolution's weights is not relied on");
+  const int result = model.tensors[node.outputs.at(0)].type;
+  for (const uint32_t index : node.inputs) {
+    const int type = model.tensors[index].type;
+    rule(type == result || type == kInt32, "only QuantDTypeCast goes between INT8 and float");
+  }
+}
+
 void run(const Model& model, Description** inputs, Description** outputs) {
   std::vector<Tensor> tensors = model.tensors;
   for (size_t index = 0; index < model.inputs.size(); ++index)
@@ -110,6 +131,7 @@ void run(const Model& model, Description** inputs, Description** outputs) {
     std::copy(result.begin(), result.end(), outputs[index]->tensor.data.begin());
   }
   ++controls.runs;
+  controls.performance_mode = model.performance_mode;
 }
 
 void rule(bool holds, const std::string& text) {
@@ -200,11 +222,13 @@ EXPORT int OH_NNModel_SetTensorQuantParams(Model* self, uint32_t index, const Qu
 }
 EXPORT int OH_NNModel_AddOperation(Model* self, int type, const Indices* attributes, const Indices* inputs,
                                    const Indices* outputs) {
+  if (type == controls.unaddable_operator) return 2;
   return call(__func__, [&] {
     for (const uint32_t index : self->list(attributes))
       rule(self->tensors[index].tag != 0 && !self->tensors[index].data.empty(),
            "an attribute has its tag and data first");
     self->open().nodes.push_back({type, self->list(attributes), self->list(inputs), self->list(outputs)});
+    check_settled(*self, self->nodes.back());
   });
 }
 EXPORT int OH_NNModel_SpecifyInputsAndOutputs(Model* self, const Indices* inputs, const Indices* outputs) {
@@ -241,15 +265,22 @@ EXPORT int OH_NNCompilation_SetDevice(Model* self, size_t device) {
 EXPORT int OH_NNCompilation_EnableFloat16(Model* self, bool enable) {
   return call(__func__, [&] { self->wants_fp16 = enable; });
 }
+EXPORT int OH_NNCompilation_SetPerformanceMode(Model* self, int mode) {
+  return call(__func__, [&] {
+    rule(mode >= 0 && mode <= 4, "a performance mode is from 0 to 4");
+    self->performance_mode = mode;
+  });
+}
 EXPORT int OH_NNCompilation_Build(Model* self) {
   constexpr int kOperationForbidden = 4;
   const int status = call(__func__, [&] {
     rule(!std::exchange(self->build_was_tried, true), "a compilation is built once");
     const std::string& name = accelerator(self->device);
     self->built = (name.rfind("NPU_", 0) == 0 || name == "other") && (controls.has_fp16 || !self->wants_fp16);
+    if (self->performance_mode != 0 && !controls.has_performance_modes) self->built = false;
     for (const Node& node : self->nodes) {
       rule(node.type != controls.rejected_operator, "the device takes every operator");
-      if (node.type == controls.unbuildable_operator) self->built = false;
+      if (node.type == controls.unbuildable_operator || lacks_kernel(*self, node)) self->built = false;
     }
   });
   return status == 0 && !self->built ? kOperationForbidden : status;
@@ -258,7 +289,9 @@ EXPORT int OH_NNCompilation_Build(Model* self) {
 EXPORT void* OH_NNExecutor_Construct(Model* compilation) {
   return create(__func__, [&] {
     rule(compilation->built, "the compilation is built");
-    return new Model(*compilation);
+    auto* executor = new Model(*compilation);
+    executor->performance_mode = compilation->performance_mode;
+    return executor;
   });
 }
 EXPORT void OH_NNExecutor_Destroy(Model** self) { destroy(self); }

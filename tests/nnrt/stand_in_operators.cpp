@@ -34,13 +34,12 @@ struct Array {
   Dims ints() const { return {values.begin(), values.end()}; }
 };
 
-Array tabulate(const Dims& dims, const std::function<double(Dims)>& value) {
+Array tabulate(const Dims& dims, const std::function<double(const Dims&)>& value) {
   Array array{dims, Values(count_of(dims))};
-  for (size_t at = 0; at < array.values.size(); ++at) {
-    Dims index(dims.size());
-    for (size_t axis = dims.size(), rest = at; axis-- > 0; rest /= dims[axis])
-      index[axis] = static_cast<int64_t>(rest) % dims[axis];
-    array.values[at] = value(index);
+  Dims index(dims.size());
+  for (double& entry : array.values) {
+    entry = value(index);
+    for (size_t axis = dims.size(); axis-- > 0 && ++index[axis] == dims[axis];) index[axis] = 0;
   }
   return array;
 }
@@ -97,35 +96,30 @@ class Evaluation {
     return in_[2]({channel}) * (quantized ? x.scales.at(0) * weights.scales.at(channel % weights.scales.size()) : 1);
   }
 
-  Array convolve(int stride_tag, int64_t groups, bool transposed) {
+  Array convolve(int stride_tag, int64_t groups) {
     const Dims stride = ints(stride_tag);
     const Dims pad = ints(stride_tag + 1);
     const Dims dilation = ints(stride_tag + 2);
-    const Dims extra = transposed ? ints(20) : Dims{0, 0};
-    const Array& x = in_.at(0);
+    const Dims& x = in_.at(0).dims;
     const Dims& w = in_.at(1).dims;
     const auto extent = [&](size_t axis) {
       const int64_t span = (w[axis + 1] - 1) * dilation.at(axis) + 1;
-      const int64_t padding = pad.at(2 * axis) + pad.at(2 * axis + 1);
-      return transposed ? (x.dims[axis + 1] - 1) * stride[axis] + span - padding + extra[axis]
-                        : (x.dims[axis + 1] + padding - span) / stride[axis] + 1;
+      return (x[axis + 1] + pad.at(2 * axis) + pad.at(2 * axis + 1) - span) / stride.at(axis) + 1;
     };
-    const auto source = [&](size_t axis, int64_t output, int64_t tap) {
-      const int64_t stretched = output + pad[2 * axis] - tap * dilation[axis];
-      const int64_t at = !transposed                     ? output * stride[axis] + tap * dilation[axis] - pad[2 * axis]
-                         : stretched % stride[axis] == 0 ? stretched / stride[axis]
-                                                         : -1;
-      return at < x.dims[axis + 1] ? at : -1;
-    };
-    rule(x.dims.at(3) == w.at(3) * groups, "weights are [O, kH, kW, I / group]");
-    return tabulate({x.dims[0], extent(0), extent(1), w[0]}, [&](const Dims& at) {
-      return bias(at[3]) + total(tabulate({w[1], w[2], w[3]}, [&](const Dims& tap) {
-               const int64_t row = source(0, at[1], tap[0]);
-               const int64_t col = source(1, at[2], tap[1]);
-               return row < 0 || col < 0 ? 0
-                                         : x({at[0], row, col, at[3] / (w[0] / groups) * w[3] + tap[2]}) *
-                                               in_[1]({at[3], tap[0], tap[1], tap[2]});
-             }));
+    rule(x.at(3) == w.at(3) * groups, "weights are [O, kH, kW, I / group]");
+    Values biases;
+    for (int64_t channel = 0; channel < w[0]; ++channel) biases.push_back(bias(channel));
+    return tabulate({x[0], extent(0), extent(1), w[0]}, [&](const Dims& at) {
+      double sum = biases[at[3]];
+      for (int64_t tap = 0; tap < w[1] * w[2]; ++tap) {
+        const int64_t row = at[1] * stride[0] + tap / w[2] * dilation[0] - pad[0];
+        const int64_t col = at[2] * stride[1] + tap % w[2] * dilation[1] - pad[2];
+        if (row < 0 || row >= x[1] || col < 0 || col >= x[2]) continue;
+        const double* inputs =
+            &in_[0].values[((at[0] * x[1] + row) * x[2] + col) * x[3] + at[3] / (w[0] / groups) * w[3]];
+        sum = std::inner_product(inputs, inputs + w[3], &in_[1].values[(at[3] * w[1] * w[2] + tap) * w[3]], sum);
+      }
+      return sum;
     });
   }
 
@@ -149,6 +143,29 @@ class Evaluation {
     });
   }
 
+  Array resize() {
+    const Dims& x = in_.at(0).dims;
+    const Dims size{x[0], ints(61)[0], ints(62)[0], x.at(3)};
+    const double mode = attribute(64, kInt8)[0];
+    const auto source = [&](size_t axis, int64_t output) {
+      const auto at = static_cast<double>(output);
+      const auto from = static_cast<double>(x[axis]);
+      const auto to = static_cast<double>(size[axis]);
+      if (mode == 1) return to == 1 ? 0 : at * (from - 1) / (to - 1);
+      return std::clamp(mode == 0 ? at * from / to : (at + 0.5) * from / to - 0.5, 0.0, from - 1);
+    };
+    return tabulate(size, [&](const Dims& at) {
+      const double row = source(1, at[1]);
+      const double col = source(2, at[2]);
+      const auto along_row = [&](double y) {
+        const auto pixel = [&](double c) { return in_[0]({at[0], std::lround(y), std::lround(c), at[3]}); };
+        return pixel(std::floor(col)) + (col - std::floor(col)) * (pixel(std::ceil(col)) - pixel(std::floor(col)));
+      };
+      const double above = along_row(std::floor(row));
+      return above + (row - std::floor(row)) * (along_row(std::ceil(row)) - above);
+    });
+  }
+
   /// The elements that differ from `at` only along `axes`.
   Array along(const Dims& axes, Dims at) const {
     Dims lengths;
@@ -165,13 +182,13 @@ class Evaluation {
     const auto ramp = [](double x) { return std::clamp(x + 3, 0.0, 6.0) / 6; };
     switch (node_.type) {
       case 8:
-        return activated(convolve(11, ints(16)[0], false), 15);
+        return activated(convolve(11, ints(16)[0]), 15);
       case 10:
-        return activated(convolve(24, in_.at(0).dims.at(3), false), 28);
-      case 9:
-        return activated(convolve(17, ints(23)[0], true), 22);
+        return activated(convolve(24, in_.at(0).dims.at(3)), 28);
       case 2:
         return pool(2, false);
+      case 43:
+        return resize();
       case 21:
         return pool(36, true);
       case 1:
@@ -187,6 +204,7 @@ class Evaluation {
       case 97:
         return combine([](double a, double b) { return std::min(a, b); });
       case 46:
+        rule(in_.at(1).dims == Dims{in_[0].dims.back()}, "the slopes are a list, one per channel");
         return combine([](double x, double slope) { return x < 0 ? x * slope : x; });
       case 47:
         return map([](double x) { return std::max(x, 0.0); });
@@ -266,6 +284,13 @@ class Evaluation {
           Dims source(at.size());
           for (size_t axis = 0; axis < at.size(); ++axis) source.at(order.at(axis)) = at[axis];
           return x(source);
+        });
+      case 16:
+        rule(in_.size() == 3 && in_[2].dims == Dims{1}, "the axis is a third input, with one element");
+        return tabulate(out_, [&, indices = in_[1].ints(), axis = in_[2].ints()[0]](Dims at) {
+          at.at(axis) = indices.at(at[axis]);
+          if (at[axis] < 0 || at[axis] >= x.dims[axis]) rule(false, "an index is from 0 to the length of its axis");
+          return x(at);
         });
       case 29:
         return tabulate(in_.at(2).ints(), [&, axes = ints(127), begin = in_[1].ints()](Dims at) {

@@ -33,6 +33,7 @@ TEST_CASE("Profiles answer to vendor names, give the basis of each fact, and pri
                                                                          {"ascend310B4", "npu310"},
                                                                          {"Ascend310P3", "npu310p"},
                                                                          {"Ascend910", "npu910"},
+                                                                         {"Ascend950PR_9599", "npu910"},
                                                                          {"Ascend910B2C", "npu910"}}) {
     CHECK(load_soc(spelling).name == name);
   }
@@ -42,7 +43,8 @@ TEST_CASE("Profiles answer to vendor names, give the basis of each fact, and pri
     CHECK(soc_to_json(folder.write("copy.json", printed)) == printed);
     const nlohmann::json npu = nlohmann::json::parse(printed).value("npu", nlohmann::json::object());
     for (const auto& section : npu.items()) {
-      for (const auto& fact : section.key() == "float" ? nlohmann::json::array({section.value()}) : section.value())
+      for (const auto& fact :
+           section.value().contains("value") ? nlohmann::json::array({section.value()}) : section.value())
         CHECK(fact.contains("basis"));
     }
   }
@@ -121,7 +123,8 @@ TEST_CASE_METHOD(TargetFixture, "The quantizer obeys the target's scheme", "[qua
   const std::vector<float>& scales = quantized.type(quantized.nodes.back().inputs[Layer::kWeights]).encoding.scales;
   CHECK((std::ranges::min(scales) == std::ranges::max(scales)) == (target == "npu310" || target == "kirin"));
   CHECK(any_node([](const Node& node) { return node.is_layer() && node.input(Layer::kGain) != kAbsent; }) ==
-        (target != "nnrt"));
+        (target == "cpu" || target == "npu310"));
+  if (load_soc(target).mixed_formats != MixedFormats::kAnywhere) return;  // That takes a split graph: see tests/nnrt.
   for (const Node& node : quantized.nodes)
     CHECK(load_soc(target).objections(quantized, node).empty() == (target != "cpu"));
 }

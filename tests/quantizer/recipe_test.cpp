@@ -3,6 +3,7 @@
 #include "helpers/catch.h"
 #include "helpers/graphs.h"
 #include "helpers/random_graph.h"
+#include "optimizer/integer_kernels.h"
 #include "optimizer/legalize.h"
 #include "optimizer/lower.h"
 #include "optimizer/optimize.h"
@@ -154,6 +155,7 @@ TEST_CASE_METHOD(RecipeFixture, "What the recipe leaves on an NPU is still legal
   add_block();
   const Soc soc = load_soc(GENERATE("npu310", "kirin", "nnrt"));
   INFO(soc.name);
+  split_for_integer_kernels(graph, soc.mixed_formats);
   legalize(graph, soc);
   place_by_rules(graph, soc, {});
   const Graph quantized = quantize(graph, smooth_samples(16).set, {{soc}}).graph;

@@ -1,10 +1,11 @@
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <optional>
 
 #include "runtime-lite/backends/nnrt/graph.h"
+#include "runtime-lite/backends/nnrt/legalize.h"
 #include "runtime-lite/backends/registry.h"
-#include "runtime-lite/unfuse.h"
 
 namespace omf::nnrt {
 namespace {
@@ -19,44 +20,50 @@ struct Ports {
   std::vector<void*> buffers;
 };
 
-/// The message of the Error that `action` throws, or nothing.
-template <class Action>
-std::string failure_of(Action action) {
-  try {
-    action();
-    return "";
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
+/// NNRt must not build graphs from several threads at once.
+std::mutex building;
+
+/// How a model is built.
+struct BuildOptions {
+  size_t device = 0;
+  bool in_fp16 = false;
+  Performance performance = Performance::kDefault;
+};
 
 /// A model that has been built for a device.
 struct Compiled {
   Library library;
-  size_t device;
+  BuildOptions options;
   std::shared_ptr<Model> model;
   std::shared_ptr<Compilation> compilation;
   std::vector<TensorId> inputs, outputs;
 };
 
-std::shared_ptr<Compilation> build(const Library& library, const Graph& graph, size_t device, bool in_fp16) {
+/// Only the build tells whether a device has FP16 or performance modes. A compilation cannot be built twice.
+std::shared_ptr<Compilation> build(const Library& library, const Model& model, const BuildOptions& options) {
   // No cache folder is set: compiled files would hold an encrypted model's weights in the clear.
-  auto compilation =
-      own(library.Compilation_Construct(graph.model.get()), library.Compilation_Destroy, "a compilation");
-  check(library.Compilation_SetDevice(compilation.get(), device), "choose the device");
-  if (in_fp16) check(library.Compilation_EnableFloat16(compilation.get(), true), "enable FP16");
+  auto compilation = own(library.Compilation_Construct(&model), library.Compilation_Destroy, "a compilation");
+  check(library.Compilation_SetDevice(compilation.get(), options.device), "choose the device");
+  if (options.in_fp16) check(library.Compilation_EnableFloat16(compilation.get(), true), "enable FP16");
+  if (options.performance != Performance::kDefault) {
+    // Performance has the values of OH_NN_PerformanceMode.
+    check(library.Compilation_SetPerformanceMode(compilation.get(), static_cast<int>(options.performance)),
+          "set the performance mode");
+  }
   check(library.Compilation_Build(compilation.get()), "build the model");
   return compilation;
 }
 
-std::shared_ptr<Compilation> build_for(const Library& library, const Graph& graph, const Accelerator& device,
-                                       bool allows_fp16) {
+Compiled build_for(const Library& library, const Graph& graph, const Accelerator& device, bool allows_fp16) {
   const std::vector<bool> supported = graph.supported(device);
   require(std::count(supported.begin(), supported.end(), false) == 0, kUnsupported);
-  // Only the build tells whether a device has FP16, and a compilation cannot be built twice.
-  std::shared_ptr<Compilation> compilation;
-  if (allows_fp16 && graph.has_floats) failure_of([&] { compilation = build(library, graph, device.id, true); });
-  return compilation != nullptr ? compilation : build(library, graph, device.id, false);
+  Compiled compiled{library,      {device.id, allows_fp16 && graph.has_floats}, graph.model, {}, graph.inputs,
+                    graph.outputs};
+  const auto attempt = [&] { compiled.compilation = build(library, *graph.model, compiled.options); };
+  if (compiled.options.in_fp16 && failure_of(attempt).empty()) return compiled;
+  compiled.options.in_fp16 = false;
+  attempt();
+  return compiled;
 }
 
 /// For the first accelerator that can.
@@ -66,8 +73,7 @@ Compiled compile_for_device(const Partition& partition, const Program& program) 
   std::string failures;
   for (const Accelerator& device : library.accelerators) {
     try {
-      const auto compilation = build_for(library, graph, device, partition.half_precision);
-      return {library, device.id, graph.model, compilation, graph.inputs, graph.outputs};
+      return build_for(library, graph, device, partition.half_precision);
     } catch (const Error& error) {
       failures += cat(failures.empty() ? "" : "; ", device.name, ": ", error.what());
     }
@@ -75,32 +81,39 @@ Compiled compile_for_device(const Partition& partition, const Program& program) 
   fail(failures);
 }
 
-/// Per operation, why no accelerator takes it, or nothing.
-std::vector<std::string> ask_devices(const Library& library, const Program& program, size_t first, size_t count) {
-  std::optional<Graph> graph;
-  const std::string untranslated = failure_of([&] { graph.emplace(library, program, first, count); });
-  std::vector<std::string> reasons(count, graph ? kUnsupported : untranslated);
-  if (!graph) return reasons;
-  for (const Accelerator& device : library.accelerators) {
-    std::vector<bool> supported(count);
-    const std::string failure = failure_of([&] { supported = graph->supported(device); });
-    for (size_t index = 0; index < count; ++index) {
-      if (supported[index]) reasons[index].clear();
-      if (!reasons[index].empty() && !failure.empty()) reasons[index] = cat(device.name, ": ", failure);
+/// Why an operation cannot be put to NNRt at all, or nothing. What it appends to `tensors` is of no further use.
+std::string why_untranslatable(const Operation& operation, std::vector<TensorSlot>& tensors) {
+  return failure_of([&] {
+    for (const Operation& step : legalize(operation, tensors)) translate(step, tensors);
+  });
+}
+
+/// Per operation, whether every accelerator says that it does not take it. If the question itself fails, one operation
+/// may be to blame for that. None is rejected then: compiling fails in the same way, and the loader finds the culprit.
+std::vector<bool> rejected_by_devices(const Library& library, const Program& program, size_t first, size_t count) {
+  std::vector<bool> rejected(count);
+  bool has_answer = false;
+  failure_of([&] {
+    const Graph graph(library, program, first, count);
+    for (const Accelerator& device : library.accelerators) {
+      std::vector<bool> supported;
+      if (!failure_of([&] { supported = graph.supported(device); }).empty()) continue;
+      for (size_t index = 0; index < count; ++index)
+        rejected[index] = !supported[index] && (rejected[index] || !has_answer);
+      has_answer = true;
     }
-  }
-  return reasons;
+  });
+  return rejected;
 }
 
 /// One session's executor and buffers, so that sessions need not take turns.
 class DeviceInstance final : public PartitionInstance {
  public:
-  DeviceInstance(const Compiled& compiled, const Program& program)
+  DeviceInstance(const Compiled& compiled, Compilation& compilation, const Program& program)
       : library_(compiled.library),
-        device_(compiled.device),
+        device_(compiled.options.device),
         program_(program),
-        executor_(
-            own(library_.Executor_Construct(compiled.compilation.get()), library_.Executor_Destroy, "an executor")),
+        executor_(own(library_.Executor_Construct(&compilation), library_.Executor_Destroy, "an executor")),
         inputs_(create_ports(compiled.inputs, library_.Executor_CreateInputTensorDesc)),
         outputs_(create_ports(compiled.outputs, library_.Executor_CreateOutputTensorDesc)) {}
 
@@ -149,14 +162,31 @@ class DevicePartition final : public CompiledPartition {
 
   int64_t scratch_bytes() const override { return 0; }
 
-  std::unique_ptr<PartitionInstance> new_instance() const override {
+  std::unique_ptr<PartitionInstance> new_instance() const override { return new_instance_at(Performance::kDefault); }
+
+  std::unique_ptr<PartitionInstance> new_instance_at(Performance performance) const override {
     const std::lock_guard<std::mutex> lock(mutex_);
-    return std::make_unique<DeviceInstance>(compiled_, program_);
+    return std::make_unique<DeviceInstance>(compiled_, compilation_at(performance), program_);
   }
 
  private:
+  /// The mode is a setting of the compilation, so each is built when it is first wanted.
+  Compilation& compilation_at(Performance performance) const {
+    if (performance == Performance::kDefault) return *compiled_.compilation;
+    std::shared_ptr<Compilation>& compilation = compilations_[performance];
+    if (compilation == nullptr) {
+      const std::lock_guard<std::mutex> lock(building);
+      BuildOptions options = compiled_.options;
+      options.performance = performance;
+      const auto attempt = [&] { compilation = build(compiled_.library, *compiled_.model, options); };
+      if (!failure_of(attempt).empty()) compilation = compiled_.compilation;
+    }
+    return *compilation;
+  }
+
   const Program& program_;
   Compiled compiled_;
+  mutable std::map<Performance, std::shared_ptr<Compilation>> compilations_;
   mutable std::mutex mutex_;  ///< NNRt does not promise that a compilation can serve two threads.
 };
 
@@ -164,38 +194,38 @@ class NnrtBackend final : public Backend {
  public:
   bool runs_on_host() const override { return false; }
 
+  std::string rule_against(const Operation& operation, std::vector<TensorSlot> tensors) const override {
+    return why_untranslatable(operation, tensors);
+  }
+
   std::vector<std::string> objections(const Partition& partition, const CompileContext& context) const override {
-    const std::lock_guard<std::mutex> lock(building_);
+    const std::lock_guard<std::mutex> lock(building);
     std::optional<Library> library;
     std::vector<std::string> reasons(partition.count, failure_of([&] { library.emplace(); }));
     if (!library) return reasons;
 
     std::vector<TensorSlot> tensors = context.program.tensors;
     for (size_t index = 0; index < reasons.size(); ++index) {
-      reasons[index] = failure_of([&] {
-        for (const Operation& step : unfuse(context.program.operations[partition.first + index], tensors))
-          translate(step, tensors);
-      });
+      reasons[index] = why_untranslatable(context.program.operations[partition.first + index], tensors);
     }
     // The device can only be asked about a finished model, so each stretch that translates becomes one.
     for (size_t begin = 0, end = 0; begin < reasons.size(); begin = end + 1) {
       end = begin;
       while (end < reasons.size() && reasons[end].empty()) ++end;
       if (end == begin) continue;
-      const std::vector<std::string> answers =
-          ask_devices(*library, context.program, partition.first + begin, end - begin);
-      std::copy(answers.begin(), answers.end(), reasons.begin() + static_cast<ptrdiff_t>(begin));
+      const std::vector<bool> rejected =
+          rejected_by_devices(*library, context.program, partition.first + begin, end - begin);
+      for (size_t index = begin; index < end; ++index) {
+        if (rejected[index - begin]) reasons[index] = kUnsupported;
+      }
     }
     return reasons;
   }
 
   std::unique_ptr<CompiledPartition> compile(const Partition& partition, const CompileContext& context) const override {
-    const std::lock_guard<std::mutex> lock(building_);
+    const std::lock_guard<std::mutex> lock(building);
     return std::make_unique<DevicePartition>(partition, context.program);
   }
-
- private:
-  mutable std::mutex building_;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime-lite/unfuse.h"
+#include "runtime-lite/backends/nnrt/legalize.h"
 
 namespace omf::nnrt {
 namespace {
@@ -32,7 +32,7 @@ Graph::Graph(const Library& library, const Program& program, size_t first, size_
       const bool is_new = id != kAbsent && !tensors_[id].constant && indices_.count({id, false}) == 0;
       if (is_new && std::count(inputs.begin(), inputs.end(), id) == 0) inputs.push_back(id);
     }
-    for (const Operation& step : unfuse(operation, tensors_)) {
+    for (const Operation& step : legalize(operation, tensors_)) {
       add_operation(step);
       owners_.push_back(place);
     }

@@ -55,6 +55,7 @@ constexpr int kAccelerator = 3;
   F(Compilation_Construct, Compilation*, const Model*)                                             \
   F(Compilation_SetDevice, int, Compilation*, size_t)                                              \
   F(Compilation_EnableFloat16, int, Compilation*, bool)                                            \
+  F(Compilation_SetPerformanceMode, int, Compilation*, int)                                        \
   F(Compilation_Build, int, Compilation*)                                                          \
   F(Compilation_Destroy, void, Compilation**)                                                      \
   F(Executor_Construct, Executor*, Compilation*)                                                   \

@@ -1,8 +1,10 @@
 #include "runtime-lite/backends/nnrt/operators.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "runtime-lite/unfuse.h"
 
@@ -68,14 +70,10 @@ struct Translator {
              fused(Tag::kConvActivation, op.activation), ints(Tag::kConvGroup, {op.groups})}};
   }
 
-  Node operator()(const ConvTranspose2d& op) const {
-    expect(op.rows.pad_before >= 0 && op.cols.pad_before >= 0, "negative padding");
-    const Shape extra{std::max<int64_t>(-op.rows.pad_after, 0), std::max<int64_t>(-op.cols.pad_after, 0)};
-    return {OperatorType::kConv2dTranspose,
-            {ints(Tag::kConvTransposeStrides, per_axis(op, &Window::stride)), ints(Tag::kConvTransposePad, padding(op)),
-             ints(Tag::kConvTransposeDilation, per_axis(op, &Window::dilation)),
-             ints(Tag::kConvTransposeOutputPaddings, extra), fused(Tag::kConvTransposeActivation, op.activation),
-             ints(Tag::kConvTransposeGroup, {op.groups})}};
+  /// NNRt's header puts the output channels of the weights first, and MindSpore Lite, whose models the same drivers
+  /// serve, the input channels. With as many of each, the wrong order would give wrong answers and no error.
+  Node operator()(const ConvTranspose2d& /*op*/) const {
+    unsupported("NNRt's sources disagree on the order of a transposed convolution's weights");
   }
 
   Node operator()(const FullyConnected& op) const {
@@ -104,14 +102,35 @@ struct Translator {
     return pool(op, OperatorType::kAvgPool, {Tag::kAvgPoolKernel, Tag::kAvgPoolStride, Tag::kAvgPoolPad});
   }
 
+  /// Ours goes along one axis, so the other keeps its size.
+  Node operator()(const Resize& op) const {
+    expect(op.interpolation == Interpolation::kLinear && !(op.antialias && op.scale < 1), "Resize with this filter");
+    expect(type(0).rank() == 4 && (op.axis == 1 || op.axis == 2), "Resize but of an image's rows and columns");
+    Shape shape = type(0).shape;
+    const float ratio = static_cast<float>(op.size) / static_cast<float>(std::exchange(shape[op.axis], op.size));
+    const bool aligns_corners = op.coordinates == Coordinates::kAlignCorners;
+    expect(aligns_corners || op.scale == ratio, "Resize by another scale than that of its sizes");
+    constexpr int8_t kAsymmetric = 0;
+    constexpr int8_t kAlignCorners = 1;
+    constexpr int8_t kHalfPixel = 2;
+    const int8_t mode = aligns_corners                               ? kAlignCorners
+                        : op.coordinates == Coordinates::kAsymmetric ? kAsymmetric
+                                                                     : kHalfPixel;
+    return {OperatorType::kResizeBilinear,
+            {ints(Tag::kResizeHeight, {shape[1]}), ints(Tag::kResizeWidth, {shape[2]}),
+             parameter<int8_t>(Tag::kResizeCoordinates, DataType::kInt8, {mode})}};
+  }
+
   /// NNRt wants the slopes as a plain list, one per channel.
   Node prelu() const {
     const int64_t channels = type(0).channels();
     if (type(1).shape == Shape{channels}) return {OperatorType::kPrelu};
-    const Tensor& slopes = tensors[operation.inputs[1]].constant;
-    const bool is_per_channel = slopes && slopes.elements() == channels && type(1).channels() == channels;
-    expect(is_per_channel && !type(0).is_quantized(), "PRelu but per channel");
-    return {OperatorType::kPrelu, {parameter(Tag::kTensor, DataType::kFloat32, slopes.to_floats())}, 1};
+    const Tensor& constant = tensors[operation.inputs[1]].constant;
+    expect(constant && constant.elements() == type(1).channels(), "PRelu but per channel");
+    std::vector<float> slopes = constant.to_floats();
+    expect(slopes.size() == 1 || static_cast<int64_t>(slopes.size()) == channels, "PRelu but per channel");
+    slopes.resize(channels, float{slopes.front()});
+    return {OperatorType::kPrelu, {parameter(Tag::kTensor, DataType::kFloat32, slopes)}, 1};
   }
 
   Node operator()(const Binary& op) const {
@@ -175,10 +194,8 @@ struct Translator {
     }
   }
 
-  Node operator()(const Convert& /*op*/) const {
-    expect(!type(0).is_quantized(), "settled way to requantize");
-    return (*this)(Reshape{{type(0).shape}});
-  }
+  /// From float to float: legalize() has rewritten one from INT8 to INT8, and translate() refuses the others.
+  Node operator()(const Convert& /*op*/) const { return (*this)(Reshape{{type(0).shape}}); }
   Node operator()(const Reshape& op) const { return {OperatorType::kReshape, {input(op.shape)}}; }
   Node operator()(const Transpose& op) const { return {OperatorType::kTranspose, {input(op.order)}}; }
   Node operator()(const Concat& op) const { return {OperatorType::kConcat, {ints(Tag::kConcatAxis, {op.axis})}}; }
@@ -188,6 +205,19 @@ struct Translator {
     Shape axes(op.steps.size());
     std::iota(axes.begin(), axes.end(), 0);
     return {OperatorType::kSlice, {input(op.starts), input(op.shape), ints(Tag::kSliceAxes, axes)}};
+  }
+
+  /// As in a channel shuffle, or in resizing to the nearest neighbour.
+  Node operator()(const Gather& op) const {
+    const Tensor& constant = tensors[operation.inputs[1]].constant;
+    if (!constant || constant.type().rank() != 1) unsupported("NNRt is given Gather only with a fixed list of indices");
+    const int64_t length = type(0).shape[op.axis];
+    Shape indices = constant.to_ints();
+    for (int64_t& index : indices) {
+      if (index < 0) index += length;
+      expect(index >= 0 && index < length, "Gather beyond the end");
+    }
+    return {OperatorType::kGather, {input(indices), input({op.axis})}, 1};
   }
 
   Node operator()(const Pad& op) const {
@@ -212,6 +242,16 @@ struct Translator {
   }
 };
 
+/// NNRt tells the driver that a node is quantized if its result is. For these it forgets to, so a driver may take their
+/// levels for something else, or accept them and then fail to build.
+bool is_never_marked_quantized(OperatorType type) {
+  using Type = OperatorType;
+  constexpr std::array kUnmarked{Type::kMinimum,    Type::kMaximum, Type::kTranspose, Type::kClip, Type::kLeakyRelu,
+                                 Type::kPrelu,      Type::kGelu,    Type::kSwish,     Type::kExp,  Type::kErf,
+                                 Type::kReciprocal, Type::kNeg,     Type::kAbs};
+  return std::find(kUnmarked.begin(), kUnmarked.end(), type) != kUnmarked.end();
+}
+
 }  // namespace
 
 Node translate(const Operation& operation, const std::vector<TensorSlot>& tensors) {
@@ -227,6 +267,7 @@ Node translate(const Operation& operation, const std::vector<TensorSlot>& tensor
     if (slot.type.is_quantized() != result.is_quantized())
       unsupported("it mixes INT8 and float, which is left to the CPU");
   }
+  expect(!result.is_quantized() || !is_never_marked_quantized(node.type), "INT8 ", name_of(operation.op));
   return node;
 }
 

@@ -13,7 +13,7 @@ struct Parameter {
   std::string bytes;
 };
 
-/// What one unfused operation is to NNRt. Its inputs are the first `operands` of ours, then the untagged parameters.
+/// What one step from legalize() is to NNRt. Its inputs are the first `operands` of ours, then the untagged parameters.
 struct Node {
   OperatorType type;
   std::vector<Parameter> parameters{};
