@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "calibration/samples/input_folders.h"
 #include "converter/report/forms.h"
 #include "support/file_guard.h"
 #include "support/text.h"
@@ -28,8 +29,9 @@ struct ChannelCandidates {
   int64_t if_nchw = 0, if_nhwc = 0;
 
   explicit ChannelCandidates(const Signature& inputs) {
-    if (inputs.types.size() != 1 || inputs.types.front().rank() < 3) return;
-    const Shape& shape = inputs.types.front().shape;
+    if (inputs.types.empty()) return;
+    const Shape& shape = inputs.types[main_picture_input(inputs)].shape;
+    if (shape.size() < 3) return;
     if_nchw = shape[shape.size() - 3];
     if_nhwc = shape.back();
   }

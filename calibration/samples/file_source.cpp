@@ -61,8 +61,7 @@ TensorType input_for(const Image& image, const Signature& signature, const Prepr
 int64_t count_samples_in(const SampleFile& file, const Signature& signature,
                          const std::optional<Preprocessing>& preprocessing) {
   const std::vector<std::string>& names = signature.names;
-  require(names.size() == 1 || file.kind == FileKind::kNpz, "the model needs ", names.size(), " tensors (", join(names),
-          "); give .npz files keyed by those names");
+  require(names.size() == 1 || file.kind == FileKind::kNpz, "the model has no inputs, and so takes no samples");
   if (file.kind == FileKind::kPicture) {
     require(preprocessing.has_value(),
             "the model has no image preprocessing; give .npy samples, or convert it with --mean and --std");
@@ -314,11 +313,10 @@ class FileDealer {
 
 }  // namespace
 
-std::vector<std::shared_ptr<const SampleSource>> open_file_sources(const std::string& path,
+std::vector<std::shared_ptr<const SampleSource>> open_file_sources(const SampleFiles& found,
                                                                    const std::vector<Signature>& signatures,
                                                                    const std::optional<Preprocessing>& preprocessing,
                                                                    SampleSet::Pictures pictures) {
-  const SampleFiles found = find_sample_files(path);
   FileDealer dealer(signatures, preprocessing, pictures);
   for (const SampleFile& file : found.files) with_context(file.path, [&] { dealer.deal(file); });
 

@@ -6,7 +6,7 @@
 namespace omf {
 
 /// One source per signature, as SampleSet::open describes.
-std::vector<std::shared_ptr<const SampleSource>> open_file_sources(const std::string& path,
+std::vector<std::shared_ptr<const SampleSource>> open_file_sources(const SampleFiles& found,
                                                                    const std::vector<Signature>& signatures,
                                                                    const std::optional<Preprocessing>& preprocessing,
                                                                    SampleSet::Pictures pictures);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "calibration/samples/file_source.h"
+#include "calibration/samples/input_folders.h"
 #include "calibration/samples/sound_source.h"
 #include "calibration/samples/stretched_source.h"
 #include "format/error.h"
@@ -23,7 +24,8 @@ std::vector<SampleSet> SampleSet::open(const std::string& path, const std::vecto
                                        const std::optional<SoundInput>& sound) {
   std::vector<SampleSet> sets;
   sets.reserve(signatures.size());
-  if (const SampleFiles found = find_sample_files(path); found.are_sound()) {
+  const SampleFiles found = find_sample_files(path);
+  if (found.are_sound()) {
     require(sound.has_value(), path, " holds sound, but the model takes none; convert it with --sample-rate");
     // Any shape would fit any file, so a result is that of the first.
     for (const Signature& inputs : signatures) {
@@ -32,8 +34,8 @@ std::vector<SampleSet> SampleSet::open(const std::string& path, const std::vecto
     }
     return sets;
   }
-  for (auto& source : open_file_sources(path, signatures, preprocessing, pictures))
-    sets.emplace_back(std::move(source));
+  const auto open_sources = needs_folder_per_input(found, signatures.front()) ? open_input_folders : open_file_sources;
+  for (auto& source : open_sources(found, signatures, preprocessing, pictures)) sets.emplace_back(std::move(source));
   return sets;
 }
 

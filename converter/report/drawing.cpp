@@ -6,6 +6,7 @@
 #include <pugixml.hpp>
 #include <sstream>
 
+#include "calibration/samples/input_folders.h"
 #include "converter/options.h"
 #include "converter/report/answer_text.h"
 #include "converter/report/forms.h"
@@ -181,7 +182,7 @@ Preprocessing steps_to_show(const Tensor& input, const Signature& inputs) {
 
 /// Whether an input is one gray or color picture, as opposed to a batch, a sequence or a map of features.
 bool holds_one_picture(const ModelInterface& model, const PictureSize& size) {
-  if (model.preprocessing) return true;
+  if (model.preprocessing) return main_picture_input(model.inputs) == 0;
   const TensorType& type = model.inputs.types.front();
   const Preprocessing steps = ImageOptions().resolve(model.inputs);
   const int64_t channels = steps.layout == Layout::kNhwc ? type.shape.back() : type.shape[type.rank() - 3];

@@ -5,6 +5,7 @@
 
 #include "calibration/labels/read_labels.h"
 #include "calibration/recorded_state.h"
+#include "calibration/samples/input_folders.h"
 #include "converter/stages/ranges.h"
 #include "converter/stages/task.h"
 #include "runtime-lite/preprocess.h"
@@ -22,11 +23,10 @@ std::vector<SampleSet> open_if_given(const std::string& path, const std::vector<
 
 void check_preprocessing(const Preprocessing& steps, const ImageOptions& given, const std::vector<Signature>& inputs,
                          Warnings& warnings) {
-  for (const Signature& shape : inputs) {
-    require(shape.types.size() == 1, "image preprocessing needs a model with one input; give .npz samples instead");
-    check_image_input(steps, shape.types.front());
-  }
-  if (!inputs.front().types.front().is_real()) return;
+  require(!inputs.front().types.empty(), "image preprocessing needs a model with an input");
+  const size_t pictured = main_picture_input(inputs.front());
+  for (const Signature& shape : inputs) check_image_input(steps, shape.types[pictured]);
+  if (!inputs.front().types[pictured].is_real()) return;
   if (given.mean.empty() && given.deviation.empty())
     warnings.add("without --mean and --std, pixels reach the model as 0 to 255");
   if (!given.deviation.empty() && given.deviation.front() < 1)
@@ -173,6 +173,8 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
   if (completed.image.any() || calibration.front().has_pictures() || evaluation.front().has_pictures()) {
     check_preprocessing(steps, completed.image, inputs, warnings);
     opened.preprocessing = steps;
+    if (inputs.front().types.size() > 1)
+      host.notice("the runtime's image functions serve models with one input, so the app prepares these pictures");
   }
   if (!options.calib.empty() && !options.eval.empty()) {
     const size_t shared = count_shared_samples(options, calibration, evaluation);
