@@ -130,7 +130,8 @@ Attempt attempt_conversion(const Groundwork& groundwork, const PrunedModel& prun
   const QuantPlan first_plan = plan_for_shape(planned.plan, placed.calibrated().graph, first_graph, soc);
   explain_float_layers(first_graph, first_plan, operations);
   const SampleSet& traceable = samples.shapes.front().reported;
-  if (scheme.has_integer_weights() && !options.reports.empty() && !traceable.empty()) {
+  const bool has_float_twin = scheme.has_integer_weights() && !scheme.comes_with_model;
+  if (has_float_twin && !options.reports.empty() && !traceable.empty()) {
     report.traced_samples = trace_layer_errors(first_graph, scheme, first_plan, traceable, host.workers, operations);
   }
   report.warnings = warnings.all();

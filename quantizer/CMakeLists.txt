@@ -4,7 +4,7 @@ omforge_component(omforge_quantizer STANDARD 20 SOURCES
   analysis.cpp apply.cpp bias_correction.cpp channel_classes.cpp compress.cpp constraints.cpp epsilons.cpp
   equalize.cpp fingerprint.cpp gains.cpp groups.cpp guards.cpp layer_errors.cpp layer_noise.cpp logits.cpp
   lockstep_run.cpp offsets.cpp other_shapes.cpp plan.cpp plan_file.cpp quantize.cpp rescue.cpp rounding.cpp
-  per_token.cpp smoothing.cpp
+  float_part.cpp per_token.cpp smoothing.cpp
   sample_uses.cpp unseen_state.cpp weights.cpp)
 foreach(folder fitting packing prune recipe sensitivity)
   add_subdirectory(${folder})

@@ -63,12 +63,18 @@ class MarkRoundings {
     return input->second;
   }
 
+  /// A partly quantized model has scales of its own, and a second rounding would only add noise.
+  static bool is_rounded_by_model(const Rewriter& rw, ValueId id) {
+    const Node* convert = rw.producer_of<Convert>(id);
+    return convert != nullptr && rw.type(convert->inputs[0]).is_quantized();
+  }
+
   static void quantize_layer(Rewriter& rw, Node& node, const LayerPlan& layer, const TensorPlan* input,
                              bool may_be_integer) {
     const Tensor& weights = *rw.graph().constant(node.inputs[Layer::kWeights]);
     const Tensor& bias = *rw.graph().constant(node.inputs[Layer::kBias]);
     const bool is_integer = may_be_integer && input != nullptr;
-    if (is_integer && !input->quantized_by_producer) {
+    if (is_integer && !input->quantized_by_producer && !is_rounded_by_model(rw, node.inputs[Layer::kInput])) {
       node.inputs[Layer::kInput] = rounded(rw, node.inputs[Layer::kInput], *input);
     }
     if (layer.per_token) {

@@ -5,6 +5,7 @@
 #include "calibration/statistics/outliers.h"
 #include "quantizer/analysis.h"
 #include "quantizer/bias_correction.h"
+#include "quantizer/float_part.h"
 #include "quantizer/guards.h"
 #include "quantizer/per_token.h"
 #include "quantizer/recipe/recipe.h"
@@ -46,10 +47,28 @@ Quantization calibrate(const Graph& graph, const Statistics& statistics, const S
   return {.plan = std::move(plan)};
 }
 
+/// The part's results are not the model's answers, so the search cannot aim at a task or at a gate on accuracy.
+Quantization plan_for_float_part(const Graph& whole, const SampleSet& samples, QuantizeOptions options,
+                                 const Workers& workers) {
+  const FloatPart part(whole);
+  const SampleSet inputs = part.inputs_from(samples);
+  options.task.reset();
+  options.gates = {};
+  options.gate_samples = inputs;
+  Quantization found =
+      calibrate(part.graph(), collect_statistics(part.graph(), inputs, workers), inputs, options, workers);
+  // The rest of the model has to go on reading what it has always read.
+  for (const std::string& name : part.inner_inputs()) {
+    if (found.plan.tensors.contains(name)) found.plan.tensors.at(name).quantized_by_producer = false;
+  }
+  return found;
+}
+
 }  // namespace
 
 Quantization plan_quantization(const Graph& graph, const Statistics& statistics, const SampleSet& samples,
                                const QuantizeOptions& options, const Workers& workers) {
+  if (is_quantized(graph)) return plan_for_float_part(graph, samples, options, workers);
   const std::optional<UnseenState> state = find_unseen_state(graph, samples);
   if (!state) return calibrate(graph, statistics, samples, options, workers);
   QuantizeOptions with_state = options;

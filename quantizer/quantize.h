@@ -50,7 +50,8 @@ struct Quantization {
   size_t held_back_samples = 0;
 };
 
-/// Decides how to quantize an optimized, placed float graph. `statistics` are its own on `samples`.
+/// Decides how to quantize an optimized, placed graph. `statistics` are its own on `samples`. If the model is partly
+/// quantized already, the plan covers its float layers only.
 Quantization plan_quantization(const Graph& graph, const Statistics& statistics, const SampleSet& samples,
                                const QuantizeOptions& options, const Workers& workers);
 

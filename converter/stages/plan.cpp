@@ -3,6 +3,7 @@
 #include "calibration/statistics/input_drift.h"
 #include "converter/choices.h"
 #include "quantizer/compress.h"
+#include "quantizer/float_part.h"
 #include "quantizer/packing/packing.h"
 #include "quantizer/quantize.h"
 
@@ -19,17 +20,23 @@ QuantPlan plan_from_file(QuantPlan plan, const std::string& path, const Graph& g
 
 }  // namespace
 
-std::string QuantScheme::name() const { return comes_with_model ? "as in the model" : name_in(kQuantModes, mode); }
+std::string QuantScheme::name() const {
+  return comes_with_model && mode == QuantMode::kNone ? "as in the model" : name_in(kQuantModes, mode);
+}
 
 QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& model, const Host& host,
                           Warnings& warnings) {
   QuantScheme scheme{.mode = options.quant, .keep_float = options.keep_float};
   const bool has_ranges = !options.calib.empty() || !options.quant_params.empty();
-  if (is_quantized(model.shapes.front().graph)) {
-    if (scheme.mode != QuantMode::kNone) host.notice("the model is already quantized; its own scales are kept");
-    scheme.mode = QuantMode::kNone;
-    scheme.comes_with_model = true;
-  } else if (scheme.mode == QuantMode::kInt8 && !has_ranges) {
+  scheme.comes_with_model = is_quantized(model.shapes.front().graph);
+  if (scheme.comes_with_model && scheme.mode != QuantMode::kNone) {
+    const bool has_float_part = has_float_layers(model.shapes.front().graph);
+    host.notice(has_float_part
+                    ? "the model is partly quantized; its own scales are kept, and --quant applies to the rest"
+                    : "the model is already quantized; its own scales are kept");
+    if (!has_float_part) scheme.mode = QuantMode::kNone;
+  }
+  if (scheme.mode == QuantMode::kInt8 && !has_ranges) {
     warnings.add(
         "no calibration data, so only the weights are INT8; give --calib with about 100 real samples for full INT8");
     scheme.mode = QuantMode::kWeightInt8;

@@ -12,7 +12,7 @@ namespace omf {
 /// The quantization that is done, which is not always the one that was asked for.
 struct QuantScheme {
   QuantMode mode = QuantMode::kNone;
-  bool comes_with_model = false;        ///< The source model has scales of its own, and nothing more is quantized.
+  bool comes_with_model = false;        ///< The source model has scales of its own. `mode` is for its float layers.
   std::vector<std::string> keep_float;  ///< Globs.
   bool fp16_arithmetic = false;
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "helpers/catch.h"
+#include "helpers/graphs.h"
 #include "helpers/onnx_text.h"
 #include "optimizer/optimize.h"
 
@@ -64,6 +65,34 @@ TEST_CASE("Operator form and dynamic quantization run on the integer kernels", "
     INFO(example.text);
     CHECK(runs_on_integers(example.text));
   }
+}
+
+TEST_CASE("The float layers of a partly quantized model are quantized, and its own scales stay", "[import]") {
+  // Only the middle one of three layers is quantized.
+  onnx::ModelProto model = onnx_model(R"((float[4,2] x) => (float[] y)
+      <float s = {0.03125}, uint8 z = {128}, int8[2,2] levels = {50, -20, 30, 70}, float step = {0.0125}> {
+      a = MatMul(x, first)  aq = QuantizeLinear(a, s, z)  ad = DequantizeLinear(aq, s, z)
+      w = DequantizeLinear(levels, step)  b = MatMul(ad, w)
+      bq = QuantizeLinear(b, s, z)  bd = DequantizeLinear(bq, s, z)  c = MatMul(bd, last)  y = Tanh(c) })");
+  Random random(1);
+  add_initializer(model, "first", random.floats({2, 2}, -2, 2));
+  add_initializer(model, "last", random.floats({2, 8}));
+  Graph graph = import_model(model).graph;
+  optimize(graph);
+  const TestSamples samples(graph, 24, [&](int /*index*/) { return random_inputs(graph, random); });
+  const auto rule = GENERATE(std::optional<RangeRule>(), std::optional(RangeRule::kMinMax));
+  const Quantized made = quantize(
+      graph, samples.set, {.constraints = {.soc = load_soc("cpu")}, .rule = rule, .budget = {.max_float_share = 0}});
+
+  std::vector<Encoding> inputs;
+  for (const Node& node : made.graph.nodes) {
+    if (made.graph.is_integer_layer(node)) inputs.push_back(made.graph.type(node.inputs[Layer::kInput]).encoding);
+  }
+  REQUIRE(inputs.size() == 3);
+  CHECK(inputs[1] == Encoding::uint8(0.03125F, 128));
+  CHECK(inputs[2] == inputs[1]);
+  CHECK(made.result.plan.layers.size() == 2);
+  CHECK(cosine_on(samples.set, made.graph, graph) > 0.999);
 }
 
 TEST_CASE("A quantized LSTM has the real values of its weights", "[import]") {
