@@ -1,5 +1,6 @@
 #include "cli/conversion_flags.h"
 
+#include "format/limits.h"
 #include "optimizer/soc.h"
 #include "runtime-lite/backend.h"
 #include "support/text.h"
@@ -130,11 +131,13 @@ Flags length_flag(NamedLengths& lengths, const char* help) {
   return {{"--dim", "NAME=N", each, help}};
 }
 
-Flags fixed_input_flag(FixedInputs& fixed) {
+Flags import_flags(FixedInputs& fixed, int64_t& max_trips) {
   const Target each_input{.take = [&fixed](const std::string& text) { parse_fixed_input(text, fixed); },
                           .repeatable = true,
                           .path_use = PathUse::kReadIfArray};
-  return {{"--set-input", "NAME=VALUE", each_input, "Fix an input to numbers or a .npy file; may be repeated"}};
+  return {{"--set-input", "NAME=VALUE", each_input, "Fix an input to numbers or a .npy file; may be repeated"},
+          {"--max-trips", "N", integer(max_trips, 1, limits::kTrips),
+           cat("The bound for a loop that has none of its own. Default: ", kDefaultMaxTrips)}};
 }
 
 Flags state_flag(std::vector<StatePattern>& states) {
@@ -187,11 +190,12 @@ Flags backend_flag(std::string& backend) {
 
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {
   const Flags eval{{"--eval", "PATH", path_to_read(options.eval), "Samples for the report. Default: those of --calib"}};
-  return container_flags(options) + dimension_flag(options.dimensions) + fixed_input_flag(options.fixed_inputs) +
-         state_flag(options.states) + graph_flags(options.soc, options.outputs, options.cpu_nodes) +
-         quantization_flags(options) + image_flags(options.image) + sound_flags(options.sound) +
-         port_flags(options.ports) + head_flag(options.postprocess) + eval +
-         report_flags(options.labels, options.reports, options.check) + keys.writer_flags() + threads_flag(threads);
+  return container_flags(options) + dimension_flag(options.dimensions) +
+         import_flags(options.fixed_inputs, options.max_trips) + state_flag(options.states) +
+         graph_flags(options.soc, options.outputs, options.cpu_nodes) + quantization_flags(options) +
+         image_flags(options.image) + sound_flags(options.sound) + port_flags(options.ports) +
+         head_flag(options.postprocess) + eval + report_flags(options.labels, options.reports, options.check) +
+         keys.writer_flags() + threads_flag(threads);
 }
 
 }  // namespace omf

@@ -22,7 +22,7 @@ Target input_shapes(InputShapes& shapes, DimensionChoices& dimensions);
 Flags dimension_flag(DimensionChoices& dimensions);
 /// For a container that has ranges.
 Flags length_flag(NamedLengths& lengths, const char* help);
-Flags fixed_input_flag(FixedInputs& fixed);
+Flags import_flags(FixedInputs& fixed, int64_t& max_trips);
 Flags state_flag(std::vector<StatePattern>& states);
 
 }  // namespace omf

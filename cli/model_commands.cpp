@@ -64,7 +64,7 @@ Command compare_command(Context& context) {
                      "Compare with DIR/<sample stem>.npz or .npy, not with the source model"}};
   return {"compare", "Report the accuracy of an existing container",
           "compare model.onnx model.omf --data photos/ --report report.html",
-          flags + fixed_input_flag(options->fixed_inputs) + backend_flag(options->backend) +
+          flags + import_flags(options->fixed_inputs, options->max_trips) + backend_flag(options->backend) +
               report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +
               threads_flag(context.host.workers.threads),
           [options, &context] {
@@ -81,7 +81,7 @@ Command inspect_command(Context& context) {
                      "Like \"a:1,3,224,224;b:1,4\""}};
   return {"inspect", "Show the inputs, operators and partitions of a model or container",
           "inspect model.onnx --soc=npu310",
-          flags + dimension_flag(options->dimensions) + fixed_input_flag(options->fixed_inputs) +
+          flags + dimension_flag(options->dimensions) + import_flags(options->fixed_inputs, options->max_trips) +
               state_flag(options->states) + graph_flags(options->soc, options->outputs, options->cpu_nodes) +
               context.keys.reader_flags(),
           [options, &context] {

@@ -53,9 +53,10 @@ Shape source_shape(const Program& program, const Port& input) {
 }
 
 /// The source model as imported, at a program's shapes and layouts, and cut at its raw outputs.
-ImportedModel import_to_match(const std::string& path, const FixedInputs& fixed_inputs, const Program& program,
-                              const Signature& raw_outputs) {
-  ImportOptions options{.outputs = raw_outputs.names, .fixed_inputs = fixed_inputs};
+ImportedModel import_to_match(const CompareOptions& source, const Program& program, const Signature& raw_outputs) {
+  const std::string& path = source.model;
+  ImportOptions options{
+      .outputs = raw_outputs.names, .fixed_inputs = source.fixed_inputs, .max_trips = source.max_trips};
   for (const Port& input : program.inputs) options.shapes[input.name] = source_shape(program, input);
   std::vector<StatePattern> states;
   for (const State& state : program.states) {
@@ -73,7 +74,9 @@ ImportedModel import_to_match(const std::string& path, const FixedInputs& fixed_
   }
   require(corresponds(Signature::of(graph, graph.inputs), Signature::of(program, program.inputs)) &&
               corresponds(Signature::of(graph, graph.outputs), raw_outputs),
-          path, " has other inputs or outputs; give the model, and any --set-input, that the container was made from");
+          path,
+          " has other inputs or outputs; give the model, and any --set-input or --max-trips, that the container was "
+          "made from");
   graph.remove_dead_nodes();
   return imported;
 }
@@ -126,8 +129,7 @@ Report compare(const CompareOptions& options, const Host& host) {
   ChosenTask chosen;
   for (size_t shape = 0; shape < container.shape_count(); ++shape) {
     const ImportedModel imported = with_context(cat("cannot compare with ", options.container), [&] {
-      return import_to_match(options.model, options.fixed_inputs, container.program(shape),
-                             container.raw_outputs(shape));
+      return import_to_match(options, container.program(shape), container.raw_outputs(shape));
     });
     if (shape == 0) {
       report.source = SourceFacts::of(options.model, imported);

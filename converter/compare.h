@@ -9,6 +9,7 @@ struct CompareOptions {
   std::string model, container, data, labels;
   std::string expected;      ///< A folder of outputs, named like the samples, to use in place of the FP32 model's.
   FixedInputs fixed_inputs;  ///< As at conversion.
+  int64_t max_trips = kDefaultMaxTrips;  ///< Likewise.
   std::vector<std::string> reports;
   std::string backend;  ///< See load_options_for().
   CheckOptions check;

@@ -23,6 +23,7 @@ Inspection inspect_source(const InspectOptions& options, const Host& host) {
                                   .input_shapes = {options.input_shapes},
                                   .outputs = options.outputs,
                                   .fixed_inputs = options.fixed_inputs,
+                                  .max_trips = options.max_trips,
                                   .states = options.states,
                                   .dimensions = options.dimensions,
                                   .cpu_nodes = options.cpu_nodes};

@@ -12,6 +12,7 @@ struct InspectOptions {
   std::string soc = "cpu";
   InputShapes input_shapes;
   FixedInputs fixed_inputs;
+  int64_t max_trips = kDefaultMaxTrips;
   std::vector<StatePattern> states;
   DimensionChoices dimensions;
   std::vector<std::string> outputs, cpu_nodes;

@@ -116,10 +116,10 @@ Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
 
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
-  [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, states, dimensions, soc, cpu_nodes, ports,
-                                postprocess, quant, fp16_arithmetic, calib_method, keep_float, max_float_share,
-                                quant_params, prune, calib, eval, labels, class_names, image, sound, check, output,
-                                save_quant_params, reports, model_version, keys, compress] = options;
+  [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, max_trips, states, dimensions, soc,
+                                cpu_nodes, ports, postprocess, quant, fp16_arithmetic, calib_method, keep_float,
+                                max_float_share, quant_params, prune, calib, eval, labels, class_names, image, sound,
+                                check, output, save_quant_params, reports, model_version, keys, compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
@@ -131,7 +131,7 @@ nlohmann::json settings_of(const ConvertOptions& options) {
   std::ranges::transform(states, state_texts.begin(), &StatePattern::text);
 
   using nlohmann::json;
-  return {{"graph", json::array({input_shapes, outputs, cpu_nodes, fixed_inputs})},
+  return {{"graph", json::array({input_shapes, outputs, cpu_nodes, fixed_inputs, max_trips})},
           {"dimensions", dimensions.as_text()},
           {"ports", json::array({or_null(input_type), or_null(output_type), or_null(input_layout)})},
           {"quantization", json::array({quant, or_null(calib_method), keep_float, or_null(max_float_share)})},

@@ -83,6 +83,7 @@ struct ConvertOptions {
   std::vector<InputShapes> input_shapes;  ///< One program is made for each.
   std::vector<std::string> outputs;       ///< Tensors to cut the graph at.
   FixedInputs fixed_inputs;
+  int64_t max_trips = kDefaultMaxTrips;
   std::vector<StatePattern> states;
   DimensionChoices dimensions;
 

@@ -17,6 +17,7 @@ constexpr int64_t kGraphBytes = kGiB;
 constexpr int64_t kWindowExtent = 1 << 16;  ///< Size, stride, dilation or padding of a convolution or pool.
 constexpr size_t kNodes = 1'000'000;
 constexpr int kNesting = 32;               ///< Subgraphs and functions within one another.
+constexpr int64_t kTrips = 1 << 24;        ///< Of one loop that runs as a body.
 constexpr int64_t kFoldGrowth = 16 << 20;  ///< Bytes by which folding one node may enlarge the model.
 constexpr int64_t kFoldTotal = kGiB / 2;   ///< The same for all nodes together.
 constexpr int64_t kImagePixels = 1 << 27;

@@ -158,6 +158,17 @@ const Layer* as_layer(const Op& op) {
 
 Layer* as_layer(Op& op) { return const_cast<Layer*>(as_layer(std::as_const(op))); }
 
+ControlFlow* as_control_flow(Op& op) {
+  if (If* branch = std::get_if<If>(&op)) return branch;
+  return std::get_if<Loop>(&op);
+}
+
+const std::vector<Body>& bodies_of(const Op& op) {
+  static const std::vector<Body> none;
+  const ControlFlow* flow = as_control_flow(const_cast<Op&>(op));
+  return flow == nullptr ? none : flow->bodies;
+}
+
 LayerGeometry layer_geometry(const Op& op, const Operands& in) {
   const auto geometry = [&](const auto& typed) -> LayerGeometry {
     if constexpr (kIsLayer<decltype(typed)>) {

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "format/ops/attention.h"
+#include "format/ops/control_flow.h"
 #include "format/ops/elementwise.h"
 #include "format/ops/indexing.h"
 #include "format/ops/layers.h"
@@ -18,7 +19,7 @@ namespace omf {
 using Op = std::variant<Conv2d, ConvTranspose2d, FullyConnected, MatMul, MaxPool2d, AveragePool2d, Resize, GridSample,
                         NonMaxSuppression, Unary, Binary, Where, Cast, Convert, Reshape, Broadcast, Transpose, Slice,
                         Pad, Concat, Gather, GatherElements, GatherND, ScatterElements, ScatterND, Reduce, Normalize,
-                        Softmax, CumSum, TopK, Recurrent, Reinterpret, Attention>;
+                        Softmax, CumSum, TopK, Recurrent, Reinterpret, Attention, If, Loop>;
 
 /// The operator's name or, for Unary, Binary and Reduce, that of its function.
 const char* name_of(const Op& op);
@@ -56,7 +57,13 @@ Layer* as_layer(Op& op);
 /// Requires a layer.
 LayerGeometry layer_geometry(const Op& op, const Operands& in);
 
+/// Null unless the operator runs bodies.
+ControlFlow* as_control_flow(Op& op);
+/// Empty for most operators.
+const std::vector<Body>& bodies_of(const Op& op);
+
 /// An operator as bare numbers: its position in Op, and its attributes in order. Equal operators give equal numbers.
+/// Bodies are not part of them.
 struct FlatOp {
   uint32_t code = 0;
   std::vector<int64_t> ints;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "format/bodies.h"
 #include "format/lengths.h"
 #include "format/limits.h"
 
@@ -61,6 +62,7 @@ void validate_operation(const Program& program, const Operation& operation) {
   Types results;
   for (const TensorId id : operation.outputs) results.push_back(program.type(id));
   const Operands in = program.operands(operation);
+  validate_bodies(operation.op);
   check_types(operation.op, in, results);
   const bool integer_layer = as_layer(operation.op) != nullptr && in[Layer::kInput].is_quantized();
   for (size_t index = 0; index < in.size(); ++index) {

@@ -1,7 +1,7 @@
 find_package(nlohmann_json 3 REQUIRED)
 
 omforge_component(omforge_optimizer STANDARD 20 SOURCES
-  builder.cpp cost.cpp formula.cpp graph.cpp layer_edit.cpp legalize.cpp lower.cpp memory_plan.cpp optimize.cpp partition.cpp pattern.cpp
+  bodies.cpp builder.cpp cost.cpp formula.cpp graph.cpp layer_edit.cpp legalize.cpp lower.cpp memory_plan.cpp optimize.cpp partition.cpp pattern.cpp
   placement.cpp polynomial.cpp ports.cpp rewriter.cpp row_counts.cpp soc.cpp soc_file.cpp storage.cpp
   integer_kernels.cpp masks.cpp spelled_out.cpp states.cpp
   fp16/digits.cpp fp16/guard.cpp fp16/tiny_values.cpp

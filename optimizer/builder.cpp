@@ -57,6 +57,7 @@ void Builder::append(Node node) {
 }
 
 bool Builder::worth_folding(const Node& node, const Types& results) {
+  if (!bodies_of(node.op).empty()) return false;  // Nothing bounds the time that loops within loops take.
   int64_t growth = 0;
   for (const ValueId id : node.inputs) {
     if (id == kAbsent) continue;

@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "optimizer/bodies.h"
 #include "optimizer/passes/passes.h"
 
 namespace omf {
@@ -54,6 +55,7 @@ std::span<const Pass> optimization_passes() { return kPasses; }
 
 void optimize(Graph& graph) {
   graph.remove_dead_nodes();
+  change_bodies(graph, [](const Node& /*owner*/, Graph& body) { optimize(body); });
   for (const Pass& pass : kPasses) with_context(pass.name, [&] { pass.run(graph); });
   make_names_unique(graph);
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "format/packed_operands.h"
+#include "optimizer/bodies.h"
 #include "optimizer/placement.h"
 #include "quantizer/packing/group_rounding.h"
 #include "quantizer/weights.h"
@@ -65,6 +66,16 @@ void compress_tables(Graph& graph, NumberFormat format, const std::vector<std::s
   compress_operands(graph, format, keep_float, [&](const Node& node) -> std::optional<size_t> {
     if (reads_rows_of_large_table(graph, node)) return 0;
     return std::nullopt;
+  });
+}
+
+void compress_bodies(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float) {
+  change_bodies(graph, [&](const Node& owner, Graph& body) {
+    if (std::ranges::any_of(keep_float, [&](const std::string& pattern) { return matches_node(pattern, owner); }))
+      return;
+    compress_layers(body, format, keep_float);
+    compress_tables(body, format, keep_float);
+    compress_bodies(body, format, keep_float);
   });
 }
 

@@ -13,6 +13,9 @@ void compress_layers(Graph& graph, NumberFormat format, const std::vector<std::s
 /// The same for large tables that are looked up by row, such as embeddings.
 void compress_tables(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float);
 
+/// Both of those, within the bodies of loops and branches, whose activations are never quantized.
+void compress_bodies(Graph& graph, NumberFormat format, const std::vector<std::string>& keep_float);
+
 /// Whether the node looks up rows of a constant that is large enough to be taken for learnt embeddings.
 bool reads_rows_of_large_table(const Graph& graph, const Node& node);
 

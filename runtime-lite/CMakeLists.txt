@@ -15,7 +15,7 @@ omforge_component(omforge_runtime_core STANDARD 17
   backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/grouped_layer.cpp
   backends/cpu/indexing.cpp backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp
   backends/cpu/packed_matrix.cpp backends/cpu/pooling.cpp backends/cpu/recurrent.cpp backends/cpu/reductions.cpp
-  backends/cpu/resampling.cpp backends/cpu/winograd.cpp
+  backends/cpu/resampling.cpp backends/cpu/winograd.cpp backends/cpu/control_flow.cpp
   backends/cpu/attention.cpp backends/cpu/attention_products.cpp backends/cpu/dynamic_layer.cpp
   backends/cpu/dynamic_matrix.cpp spell_attention.cpp
   backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/legalize.cpp backends/nnrt/library.cpp

@@ -29,6 +29,8 @@ struct Workspace {
   ThreadPool& pool;
   uint8_t* scratch;
   int64_t scratch_stride;  ///< From one thread's share to the next.
+  /// Called within an If or a Loop, after each operation of its body. May be null.
+  const Observer* body_observer = nullptr;
 };
 
 class PartitionInstance {

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "format/bodies.h"
 #include "format/packed_operands.h"
 #include "runtime-lite/backends/cpu/winograd.h"
 #include "runtime-lite/half_arithmetic.h"
@@ -37,8 +38,11 @@ bool is_read_in_place(const Program& program, const Operation& operation, size_t
 }
 
 HeldConstants held_constants(const std::vector<Program>& programs) {
+  std::vector<const Program*> all;
+  for (const Program& program : programs) list_with_bodies(program, all);
   HeldConstants constants;
-  for (const Program& program : programs) {
+  for (const Program* listed : all) {
+    const Program& program = *listed;
     for (const Operation& operation : program.operations) {
       for (size_t operand = 0; operand < operation.inputs.size(); ++operand) {
         const TensorId id = operation.inputs[operand];
@@ -109,9 +113,7 @@ Executable::Executable(Program program, const LoadOptions& options)
     }
   }
   if (!program_.ranges.empty()) return;  // Kernels for other lengths are prepared from the constants.
-  for (TensorSlot& slot : program_.tensors) {
-    if (slot.constant) slot = {slot.type};
-  }
+  release_constants(program_);
 }
 
 Executable::Stage& Executable::add_stage(const Partition& range, const Backend& host, const CompileContext& context) {

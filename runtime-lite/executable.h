@@ -27,6 +27,7 @@ class Executable {
   const char* fallback_reason(size_t operation) const;
 
  private:
+  friend class PreparedBody;
   friend class Session;
   friend class SizedProgram;
 

@@ -134,7 +134,7 @@ void Session::try_out(const Observer& observer) {
   prepare();
   state_.attach(addresses_);
   const FlushSubnormals flush;
-  const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_};
+  const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_, &body_observer_};
   if (sized_ != nullptr) return sized_->run(workspace, observer);
   for (StageInstance& stage : stages_) stage.run(workspace, observer);
 }

@@ -52,6 +52,9 @@ class Session {
   StateBuffers& state() { return state_; }
   const StateBuffers& state() const { return state_; }
 
+  /// Sets what is called after each operation within an If or a Loop. It may throw, to end a run that takes too long.
+  void observe_bodies(Observer observer) { body_observer_ = std::move(observer); }
+
   /// Where a tensor is. Only outputs are still there after a run.
   const uint8_t* data(TensorId id) const { return addresses_[id]; }
   /// The valid rows of an output, which for most is simply its first dimension.
@@ -91,6 +94,7 @@ class Session {
   StateBuffers state_;
   std::vector<uint8_t*> addresses_;
   std::vector<StageInstance> stages_;
+  Observer body_observer_;
 };
 
 }  // namespace omf

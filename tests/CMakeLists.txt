@@ -30,6 +30,7 @@ omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels ses
   api/frame_test.cpp api/model_test.cpp api/session_test.cpp api/slots_test.cpp api/stream_test.cpp
   api/lengths_test.cpp
   format/compatibility_test.cpp format/container_test.cpp format/file_test.cpp format/program_test.cpp
+  runtime/control_flow_test.cpp
   runtime/elementwise_test.cpp runtime/layers_test.cpp runtime/movement_test.cpp runtime/reductions_test.cpp
   runtime/sampling_test.cpp runtime/session_test.cpp
   runtime/attention_test.cpp runtime/half_arithmetic_test.cpp runtime/packed_weights_test.cpp)

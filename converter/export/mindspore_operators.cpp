@@ -101,6 +101,8 @@ struct OperatorWriter {
   Id operator()(const GatherElements& /*op*/) const { refuse(); }
   Id operator()(const GatherND& /*op*/) const { refuse(); }
   Id operator()(const GridSample& /*op*/) const { refuse(); }
+  Id operator()(const If& /*op*/) const { refuse(); }
+  Id operator()(const Loop& /*op*/) const { refuse(); }
   Id operator()(const NonMaxSuppression& /*op*/) const { refuse(); }
   Id operator()(const Recurrent& /*op*/) const { refuse(); }
   Id operator()(const ScatterElements& /*op*/) const { refuse(); }

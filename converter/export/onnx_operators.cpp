@@ -399,6 +399,8 @@ struct OperatorWriter {
   }
 
   void operator()(const Attention& /*op*/) const { internal_error("unfuse() leaves no Attention"); }
+  void operator()(const If& /*op*/) const { unsupported("If has no mapping to ONNX"); }
+  void operator()(const Loop& /*op*/) const { unsupported("Loop has no mapping to ONNX"); }
 
   /// The input is projected already, so ONNX's input weights are the identity.
   void operator()(const Recurrent& op) const {

@@ -102,4 +102,9 @@ inline Id write(const Step& step, const GridSample& /*op*/) { step.refuse(); }
 inline Id write(const Step& step, const ScatterElements& /*op*/) { step.refuse(); }
 inline Id write(const Step& step, const ScatterND& /*op*/) { step.refuse(); }
 
+// LiteRT has these, but our writer makes only one subgraph.
+
+inline Id write(const Step& step, const If& /*op*/) { step.refuse(); }
+inline Id write(const Step& step, const Loop& /*op*/) { step.refuse(); }
+
 }  // namespace omf::litert

@@ -10,6 +10,9 @@
 
 namespace omf {
 
+/// For a loop with no bound of its own: enough for a long text, while what the loop collects still fits in memory.
+constexpr int64_t kDefaultMaxTrips = 4096;
+
 /// One axis of a tensor, as a model declares it.
 struct DeclaredDimension {
   std::optional<int64_t> length;  ///< Absent if it is left open.

@@ -30,11 +30,25 @@ ImportedModel import_file(const std::string& path, const ImportOptions& options)
   return model;
 }
 
+void note_bodies(ImportedModel& model) {
+  std::vector<std::string> owners;
+  for (const Node& node : model.graph.nodes) {
+    const auto* loop = node.as<Loop>();
+    if (loop != nullptr)
+      owners.push_back(cat("'", printable_name(node.name), "' (at most ", loop->max_trips, " trips)"));
+    if (node.as<If>() != nullptr) owners.push_back(cat("'", printable_name(node.name), "'"));
+  }
+  if (owners.empty()) return;
+  model.notices.push_back(
+      cat("these loops and branches run on the CPU, and --quant rounds only their weights: ", join(owners)));
+}
+
 }  // namespace
 
 ImportedModel load_model(const std::string& path, const ImportOptions& options) {
   ImportedModel model = import_file(path, options);
   if (!options.keeps_folded_nodes) model.graph.remove_dead_nodes();
+  note_bodies(model);
   ensure_passes(cat("the graph imported from ", path), [&] { model.graph.verify(); });
   return model;
 }

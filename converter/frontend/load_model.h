@@ -19,6 +19,7 @@ struct ImportOptions {
   FixedInputs fixed_inputs;          ///< Inputs that become constants.
   NamedLengths dimensions;           ///< For open dimensions, wherever they occur.
   bool keeps_folded_nodes = false;   ///< Leaves Graph::folded_nodes, and all dead nodes and constants, in the graph.
+  int64_t max_trips = kDefaultMaxTrips;  ///< The bound for a loop that has none of its own.
 };
 
 /// (pixel - mean) / deviation, as in Preprocessing.

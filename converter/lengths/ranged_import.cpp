@@ -29,7 +29,8 @@ std::string declared_name(const RangedAxis& axis, const std::vector<DeclaredInpu
 RangedImport::RangedImport(const ConvertOptions& options)
     : fixed_{.outputs = options.outputs,
              .fixed_inputs = options.fixed_inputs,
-             .dimensions = options.dimensions.combinations().front()},
+             .dimensions = options.dimensions.combinations().front(),
+             .max_trips = options.max_trips},
       dimensions_(options.dimensions.ranges),
       named_count_(dimensions_.size()) {
   check_goes_with_ranges(options);

@@ -105,16 +105,6 @@ Head build_head(const HeadSpec& spec, const Graph& model, const std::optional<Pi
   return head;
 }
 
-Graph head_from_program(const Program& program) {
-  Graph head{.inputs = program.inputs, .outputs = program.outputs};
-  for (const TensorSlot& slot : program.tensors) head.add_value({.type = slot.type, .constant = slot.constant});
-  for (const Operation& operation : program.operations) {
-    head.nodes.push_back(
-        {.op = operation.op, .inputs = operation.inputs, .outputs = operation.outputs, .name = operation.name});
-  }
-  return head;
-}
-
 void append_head(Graph& graph, const Graph& head, const Placement& placement) {
   require(Signature::of(graph, graph.outputs) == Signature::of(head, head.inputs),
           "the post-processing was made for a model with other outputs");

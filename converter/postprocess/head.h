@@ -20,9 +20,6 @@ struct Head {
 /// picture. Throws a usage error if the model's outputs are not what the head reads.
 Head build_head(const HeadSpec& spec, const Graph& model, const std::optional<PictureSize>& picture);
 
-/// The graph of a head that a container keeps.
-Graph head_from_program(const Program& program);
-
 /// Puts a head behind a graph, whose outputs become the head's. Call it after quantization, so that the head stays
 /// float. Its nodes get `placement`, and names that start with "postprocess/".
 void append_head(Graph& graph, const Graph& head, const Placement& placement = {});

@@ -121,6 +121,9 @@ Graph apply_scheme(Graph equalized, const QuantScheme& scheme, const QuantPlan& 
       compress_tables(graph, NumberFormat::int8(), scheme.keep_float);
       break;
   }
+  if (scheme.mode != QuantMode::kNone)
+    compress_bodies(graph, scheme.mode == QuantMode::kFp16 ? NumberFormat::fp16() : NumberFormat::int8(),
+                    scheme.keep_float);
   return graph;
 }
 

@@ -87,8 +87,11 @@ std::vector<ImportOptions> requested_imports(const ConvertOptions& options) {
   std::vector<ImportOptions> requests;
   for (const InputShapes& given : shapes) {
     for (const NamedLengths& lengths : options.dimensions.combinations()) {
-      requests.push_back(
-          {.shapes = given, .outputs = options.outputs, .fixed_inputs = options.fixed_inputs, .dimensions = lengths});
+      requests.push_back({.shapes = given,
+                          .outputs = options.outputs,
+                          .fixed_inputs = options.fixed_inputs,
+                          .dimensions = lengths,
+                          .max_trips = options.max_trips});
     }
   }
   return requests;

@@ -1,3 +1,4 @@
+#include "format/bodies.h"
 #include "format/schema/attributes.h"
 #include "format/schema/reading.h"
 #include "format/serialize.h"
@@ -29,9 +30,18 @@ TensorSlot read_tensor(const schema::Tensor* table, const Bytes& weights) {
   return tensor_at(type, found.constant(), found.offset(), weights);
 }
 
-Operation read_operation(const schema::Operation* table) {
+/// Takes the operation's bodies out of those read so far. None can then contain itself, or be shared so that a small
+/// file expands without bound.
+Operation read_operation(const schema::Operation* table, std::vector<Body>& bodies) {
   const schema::Operation& found = with_known_fields(table);
-  return {read_operator(found), numbers_of(found.inputs()), numbers_of(found.outputs()), text_of(found.name()),
+  Op op = read_operator(found);
+  for (const uint32_t index : numbers_of(found.bodies())) {
+    ControlFlow* flow = as_control_flow(op);
+    require(flow != nullptr && index < bodies.size() && bodies[index] != nullptr,
+            "a body is missing, is used twice or contains itself");
+    flow->bodies.push_back(std::move(bodies[index]));
+  }
+  return {std::move(op), numbers_of(found.inputs()), numbers_of(found.outputs()), text_of(found.name()),
           text_of(found.cpu_reason())};
 }
 
@@ -86,12 +96,13 @@ Ranges read_ranges(const schema::Ranges* table) {
           list_of(found.attributes(), read_binding)};
 }
 
-Program read_program(const schema::Program* table, const Bytes& weights) {
+Program read_program(const schema::Program* table, const Bytes& weights, std::vector<Body>& bodies) {
   const schema::Program& found = with_known_fields(table);
   Program program;
   program.tensors =
       list_of(found.tensors(), [&](const schema::Tensor* tensor) { return read_tensor(tensor, weights); });
-  program.operations = list_of(found.operations(), read_operation);
+  program.operations = list_of(found.operations(),
+                               [&](const schema::Operation* operation) { return read_operation(operation, bodies); });
   program.partitions = list_of(found.partitions(), read_partition);
   program.inputs = list_of(found.inputs(), read_port);
   program.outputs = list_of(found.outputs(), read_port);
@@ -144,7 +155,14 @@ SoundInput read_sound(const schema::SoundInput* table) {
 
 Model read_model(const Segments& segments) {
   const schema::Model& found = with_known_fields(&verified_root<schema::Model>(segments.graph));
-  const auto program_of = [&](const schema::Program* table) { return read_program(table, segments.weights); };
+  std::vector<Body> bodies;
+  const auto program_of = [&](const schema::Program* table) { return read_program(table, segments.weights, bodies); };
+  if (found.bodies() != nullptr) {
+    for (const schema::Program* table : *found.bodies()) {
+      bodies.push_back(std::make_shared<Program>(program_of(table)));
+      check_nesting(*bodies.back());
+    }
+  }
   Model model;
   model.programs = list_of(found.programs(), program_of);
   if (found.preprocessing() != nullptr) model.preprocessing = read_preprocessing(found.preprocessing());

@@ -28,9 +28,10 @@ class ModelWriter {
     const auto task = write(model.task);
     const auto postprocess = write(model.postprocess);
     const auto heads = list<schema::Program>(model.heads);
+    const auto bodies = bodies_.empty() ? 0 : out_.CreateVector(bodies_);
     const auto sound = model.sound ? write(*model.sound) : 0;
     FinishModelBuffer(out_, CreateModel(out_, programs, preprocessing, class_names, soc, quantization, producer, task,
-                                        postprocess, heads, sound));
+                                        postprocess, heads, sound, bodies));
     return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), weights()};
   }
 
@@ -70,7 +71,19 @@ class ModelWriter {
     const auto outputs = out_.CreateVector(operation.outputs);
     const auto name = write(operation.name);
     const auto cpu_reason = write(operation.cpu_reason);
-    return schema::CreateOperation(out_, op.type, op.table, inputs, outputs, name, cpu_reason);
+    const auto bodies = write(bodies_of(operation.op));
+    return schema::CreateOperation(out_, op.type, op.table, inputs, outputs, name, cpu_reason, bodies);
+  }
+
+  /// Gives their indices. Each comes after the bodies within it.
+  Offset<flatbuffers::Vector<uint32_t>> write(const std::vector<Body>& bodies) {
+    std::vector<uint32_t> indices;
+    for (const Body& body : bodies) {
+      const auto program = write(*body);
+      indices.push_back(static_cast<uint32_t>(bodies_.size()));
+      bodies_.push_back(program);
+    }
+    return indices.empty() ? 0 : out_.CreateVector(indices);
   }
 
   Offset<schema::Partition> write(const Partition& partition) {
@@ -159,6 +172,7 @@ class ModelWriter {
   }
 
   flatbuffers::FlatBufferBuilder out_;
+  std::vector<Offset<schema::Program>> bodies_;
   std::unordered_map<std::string_view, int64_t> offsets_;
   int64_t weight_bytes_ = 0;
 };

@@ -25,6 +25,7 @@ std::vector<int64_t> signature(const Graph& graph, const Node& node) {
 bool merge_duplicates(Graph& graph) {
   std::map<std::vector<int64_t>, ValueId> computed;
   return rewrite(graph, [&](Rewriter& rw, const Node& node) {
+    if (!bodies_of(node.op).empty()) return kAbsent;  // A signature does not cover them.
     const auto [first, is_new] = computed.emplace(signature(rw.graph(), node), node.output());
     return is_new ? kAbsent : first->second;
   });

@@ -26,6 +26,7 @@ struct omf_session {
         inputs_(shape_.inputs.size()),
         outputs_(shape_.outputs.size()),
         times_(options.profile != 0 ? shape_.operations.size() : 0) {
+    session_.observe_bodies([this](size_t /*operation*/) { stop_if_due(); });
     if (shape_.sound) sound_.emplace(*model_->model.sound, sound_input(at_top()));
   }
 
@@ -74,8 +75,8 @@ struct omf_session {
 
   ImagePlacement set_frame(const ImageView& image) {
     const std::optional<Preprocessing>& steps = model_->model.preprocessing;
-    check_argument(steps && inputs_.size() == 1,
-                   "the model has no image preprocessing; convert it with --mean and --std");
+    check_argument(steps.has_value(), "the model has no image preprocessing; convert it with --mean and --std");
+    check_argument(inputs_.size() == 1, "the model has several inputs; set each with omf_session_set_input");
     const Port& port = at_top().inputs[0];
     if (has_ranged_input())
       set_lengths(lengths_for_picture(*steps, at_top().ranges, at_top().type(port.tensor), image.width, image.height));
@@ -281,13 +282,19 @@ struct omf_session {
     (session_.*start)(observer_);
   }
 
-  void after(size_t operation) {
+  void stop_if_due() const {
     if (cancelled_) throw Interruption{OMF_ERROR_CANCELLED};
-    if (deadline_us_ == 0 && times_.empty()) return;
-    const Clock::time_point now = Clock::now();
-    if (!times_.empty()) times_[operation] = now - std::exchange(last_finished_, now);
-    const uint64_t elapsed = std::chrono::duration_cast<std::chrono::microseconds>(now - started_).count();
-    if (deadline_us_ != 0 && elapsed >= deadline_us_) throw Interruption{OMF_ERROR_DEADLINE};
+    if (deadline_us_ == 0) return;
+    const uint64_t elapsed = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - started_).count();
+    if (elapsed >= deadline_us_) throw Interruption{OMF_ERROR_DEADLINE};
+  }
+
+  void after(size_t operation) {
+    if (!times_.empty()) {
+      const Clock::time_point now = Clock::now();
+      times_[operation] = now - std::exchange(last_finished_, now);
+    }
+    stop_if_due();
   }
 
   std::shared_ptr<const LoadedModel> model_;

@@ -334,6 +334,15 @@ def control_flow(g):
 
 
 @model
+def loop_that_ends_by_its_data(g):
+    condition, body = Graph(g), Graph(g)
+    largest = condition.op("REDUCE_MAX", [condition.input([3]), condition.constant([0])], F32, "Reducer")
+    condition.op("LESS", [largest, condition.constant(50, F32)], BOOL)
+    body.op("ADD", [body.op("ABS", [body.input([3])]), body.constant(0.75, F32)], F32, "Add")
+    g.op("WHILE", [g.input([3])], F32, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
+
+
+@model
 def detection(g):
     offsets, scores = g.input([1, 30, 4]), g.op("LOGISTIC", [g.input([1, 30, 4])])
     anchors = g.constant(np.hstack([g.random.uniform(0.3, 0.7, (30, 2)), np.full((30, 2), 0.4)]), F32)

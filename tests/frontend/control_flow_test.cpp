@@ -15,7 +15,12 @@ std::string doubling_loop(const std::string& trips) {
         t = Add(s, s)  u = Neg(t)  d = Less(t, most) }> })");
 }
 
-TEST_CASE("A branch on a run-time condition computes both sides and selects", "[import]") {
+bool has_bodies(const std::string& text) {
+  const auto runs_bodies = [](const Node& node) { return !bodies_of(node.op).empty(); };
+  return std::ranges::any_of(import_model(onnx_model(text)).graph.nodes, runs_bodies);
+}
+
+TEST_CASE("A small branch on a run-time condition computes both sides and selects", "[import]") {
   const auto branch = [](const std::string& otherwise) {
     return cat(R"((float[2] x, bool c) => (float[] y) { y = If(c) <then_branch = t () => (float[] p) { p = Neg(x) },
                   else_branch = e () => (float[] q) { q = )",
@@ -25,8 +30,7 @@ TEST_CASE("A branch on a run-time condition computes both sides and selects", "[
             {{branch("Relu(x)"), {{-1, 2}, {1}}, {{1, -2}}}, {branch("Relu(x)"), {{-1, 2}, {0}}, {{0, 2}}}}) == "");
 
   const onnx::ModelProto unequal = onnx_model(branch("Concat<axis = 0>(x, x)"));
-  CHECK_REFUSED(import_model(unequal),
-                "either float32[2] or float32[4]; fix the input that decides it with --set-input");
+  CHECK_REFUSED(import_model(unequal), "either float32[2] or float32[4]; convert it once with --set-input c=true");
   CHECK(run_model(unequal, {{1, 2}}, {.fixed_inputs = {{"c", "false"}}}) == PortValues{{1, 2, 1, 2}});
 }
 
@@ -45,8 +49,55 @@ TEST_CASE("Loops and scans are unrolled", "[import]") {
              {{1000}, {1, 10, 100}},
              {{1111}, {1100, 1110, 1111}}},
         }) == "");
-  CHECK_REFUSED(import_model(onnx_model(doubling_loop("5000"))), "up to 1024 trips");
-  CHECK_REFUSED(import_model(onnx_model(doubling_loop(cat(INT64_MAX)))), "has no bound on its trips");
+}
+
+TEST_CASE("A branch that could fail runs only if it is chosen", "[import]") {
+  const std::string guarded = R"((float[3] x, int64 i) => (float[] y) <int64 n = {3}> { c = Less(i, n)
+      y = If(c) <then_branch = t () => (float[] p) { p = Gather(x, i) },
+                 else_branch = e () => (float[] q) { q = ReduceSum<keepdims = 0>(x) }> })";
+  CHECK(has_bodies(guarded));
+  CHECK(failed_example({{guarded, {{1, 2, 4}, {1}}, {{2}}}, {guarded, {{1, 2, 4}, {99}}, {{7}}}}) == "");
+}
+
+TEST_CASE("Long loops, and those that end by their data, run as bodies", "[import]") {
+  const std::vector<OnnxExample> examples{
+      {doubling_loop("5000"), {{3}}, {{24}, {-6, -12, -24}}},
+      {doubling_loop(cat(INT64_MAX)), {{11}}, {{22}, {-22}}},
+      // Fibonacci's pair, in which one value takes the other's place. The number of trips is an input.
+      {R"((int64 n) => (float[] y, float[] z) <bool go = {1}, float zero = {0}, float one = {1}> {
+          y, z = Loop(n, go, zero, one) <body = b (int64 i, bool c, float p, float q) => (bool c, float q, float r) {
+            r = Add(p, q) }> })",
+       {{10}},
+       {{55}, {89}}},
+      // As in greedy decoding, a list grows until its last element says stop.
+      {R"((float[1] x) => (float[] y) <int64 n = {9223372036854775807}, bool go = {1}, float most = {20}> {
+          y = Loop(n, go, x) <body = b (int64 i, bool c, float[] s) => (bool d, float[] t) {
+            m = ReduceSum(s)  t = Concat<axis = 0>(s, m)  d = Less(m, most) }> })",
+       {{3}},
+       {{3, 3, 6, 12, 24}}},
+      // 0 + 1 + 2 + 3 trips of an inner loop, each of which adds x.
+      {R"((int64 n, float x) => (float[] y) <bool go = {1}, float zero = {0}> {
+          y = Loop(n, go, zero) <body = b (int64 i, bool c, float s) => (bool c, float t) {
+            t = Loop(i, go, s) <body = e (int64 j, bool d, float u) => (bool d, float v) { v = Add(u, x) }> }> })",
+       {{4}, {0.5}},
+       {{3}}},
+      {R"((float[2000] x) => (float[] y) <float zero = {0}> {
+          y = Scan(zero, x) <num_scan_inputs = 1, body = b (float s, float e) => (float t) { t = Add(s, e) }> })",
+       {std::vector<float>(2000, 0.25F)},
+       {{500}}},
+  };
+  CHECK(failed_example(examples) == "");
+  for (const OnnxExample& example : examples) {
+    INFO(example.text);
+    CHECK(has_bodies(example.text));
+  }
+}
+
+TEST_CASE("A loop without a bound of its own gets that of --max-trips", "[import]") {
+  const onnx::ModelProto model = onnx_model(doubling_loop(cat(INT64_MAX)));
+  CHECK(run_model(model, {{3}}, {.max_trips = 3}).front() == std::vector<float>{24});
+  CHECK_REFUSED(run_model(model, {{3}}, {.max_trips = 2}), "has not ended after 2 trips");
+  CHECK_CONTAINS(import_model(model).notices.back(), "at most 4096 trips");
 }
 
 TEST_CASE("Sequences are resolved during import", "[import]") {

@@ -3,6 +3,7 @@
 #include "converter/frontend/lowering/attention.h"
 #include "converter/frontend/lowering/channels_first.h"
 #include "converter/frontend/lowering/counts.h"
+#include "converter/frontend/lowering/loops.h"
 #include "converter/frontend/lowering/reductions.h"
 #include "converter/frontend/lowering/sampling.h"
 #include "converter/frontend/lowering/spectra.h"
@@ -163,9 +164,9 @@ class Grower : TestGraph {
   ValueId lower_something(ValueId x) {
     ImportBuilder b(graph_);
     b.attribute_to(label_);
-    const auto move =
-        random_.pick({&Grower::convolve_volume, &Grower::correlate, &Grower::deform, &Grower::attend_in_groups,
-                      &Grower::transform, &Grower::recur_unrolled, &Grower::shift_by_positives, &Grower::bend});
+    const auto move = random_.pick({&Grower::convolve_volume, &Grower::correlate, &Grower::deform,
+                                    &Grower::attend_in_groups, &Grower::transform, &Grower::recur_unrolled,
+                                    &Grower::shift_by_positives, &Grower::bend, &Grower::repeat, &Grower::branch});
     return (this->*move)(b, Term(b, x)).reshape(shape(x)).id();
   }
 
@@ -231,6 +232,34 @@ class Grower : TestGraph {
     const Term all = x.reshape({count});
     const Term positives = all.gather(0, {b, nonzero_positions(b, (all > 0.0).id())});
     return x - Term(b, lower_reduce(b, ReduceKind::kSum, fill_spare_with(b, positives.id(), 0), {0})) / count;
+  }
+
+  /// A number that is computed at run time, in a way that no rounding can change.
+  static Term at_run_time(Term x, int64_t number) {
+    return x.reshape({product(x.shape())}).slice(0, 0, 1).reshape({}).cast(DType::kInt64) * 0.0 + number;
+  }
+
+  /// A loop whose body has a layer, and reads a value from outside.
+  Term repeat(ImportBuilder& b, Term x) {
+    const ValueId matrix = constant(weights({x.shape()[3], x.shape()[3]}));
+    SourceLoop loop = counted_loop(b, 0, {x.id()});
+    loop.trips = at_run_time(x, random_.between(0, 3)).at_least(0.0);
+    loop.max_trips = 3;
+    loop.write_trip = [&](const TripInputs& trip) -> TripResults {
+      const Term mixed(b, b.add(FullyConnected{}, {trip.carried[0], matrix, noise({x.shape()[3]})}));
+      return {.goes_on = loop.condition.id(), .carried = {(mixed.apply(UnaryKind::kTanh) + x).id()}};
+    };
+    return {b, lower_loop(b, loop).carried.front()};
+  }
+
+  /// One branch gathers by an index that is out of range unless that branch is chosen, so it has to be a body.
+  Term branch(ImportBuilder& b, Term x) {
+    const int64_t rows = x.shape()[2];
+    const Term row = at_run_time(x, random_.pick({rows - 1, rows})).at_least(0.0);
+    const Term is_in_range = row < rows;
+    const int64_t first_node = std::ssize(graph_.nodes);
+    const Term shifted = x - x.gather(2, row.reshape({1}));
+    return {b, lower_branches(b, is_in_range, {shifted.id()}, {x.apply(UnaryKind::kTanh).id()}, first_node).front()};
   }
 
   Term bend(ImportBuilder& /*b*/, Term x) { return x.apply(random_.pick({UnaryKind::kAtan, UnaryKind::kAsinh})); }

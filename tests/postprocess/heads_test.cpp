@@ -7,6 +7,7 @@
 #include "helpers/catch.h"
 #include "helpers/graphs.h"
 #include "helpers/onnx_text.h"
+#include "optimizer/bodies.h"
 #include "optimizer/lower.h"
 
 namespace omf::test {
@@ -35,7 +36,7 @@ Head head_for(const std::string& text, const NamedTensors& outputs) {
 /// Runs the head as `compare` does: from the program that a container keeps.
 std::map<std::string, Tensor> run_head(const std::string& text, const NamedTensors& outputs) {
   Graph graph = model_giving(outputs);
-  append_head(graph, head_from_program(lower(head_for(text, outputs).graph).program));
+  append_head(graph, graph_of(lower(head_for(text, outputs).graph).program));
   std::vector<Tensor> inputs;
   for (const auto& [name, tensor] : outputs) inputs.push_back(tensor);
   const std::vector<Tensor> results = run_graph(graph, inputs);

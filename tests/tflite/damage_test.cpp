@@ -1,5 +1,7 @@
 #include "helpers/catch.h"
 #include "helpers/tensors.h"
+#include "optimizer/lower.h"
+#include "runtime-lite/session.h"
 #include "tflite/model_builder.h"
 
 namespace omf::test {
@@ -35,15 +37,18 @@ TEST_CASE("A changed byte in a TFLite file gives a model or a refusal", "[tflite
 }
 
 TEST_CASE("Subgraphs that never end are refused", "[tflite]") {
-  const int32_t body = GENERATE(0, 2);  // The loop itself, or one that changes nothing.
+  const int32_t body = GENERATE(0, 2);  // The loop itself, or one that only turns the sign.
   TfliteBuilder b;
   const auto options = tfl::CreateWhile(b.out, 1, body).Union();
   b.end_subgraph({b.op(tfl::Builtin::WHILE, {b.input({.shape = {1}})}, {{}}, tfl::Options::While, options)});
   b.input({.shape = {1}});
   b.end_subgraph({b.tensor({.type = tfl::ElementType::Bool}, "\1")});
-  const std::string file = b.finish({b.input({.shape = {1}})});
-  CHECK_REFUSED(import_tflite_file(file),
-                body == 0 ? "nest deeper than the limit" : "more than the limit of 1024 trips");
+  const std::string file = b.finish({b.op(tfl::Builtin::NEG, {b.input({.shape = {1}})})});
+  const auto import_and_run = [&] {
+    const Executable executable(lower(import_tflite_file(file).graph).program);
+    Session(executable).infer({Tensor::of_floats({1}, {0})});
+  };
+  CHECK_REFUSED(import_and_run(), body == 0 ? "nest deeper than the limit" : "has not ended after 4096 trips");
 }
 
 }  // namespace

@@ -154,16 +154,20 @@ ValueId concat_valid(ImportBuilder& b, ValueId first, ValueId second, int64_t ax
   return b.with_count(packed, {.axis = axis, .count = count.id()});
 }
 
-ValueId select_tensor(ImportBuilder& b, Term condition, ValueId chosen, ValueId otherwise) {
-  if (chosen == otherwise) return chosen;
-  const Term whole_chosen(b, b.at_capacity(chosen));
-  const ValueId selected = choose(condition, whole_chosen, {b, b.at_capacity(otherwise)}).id();
-  const auto counted = b.counted_axis(chosen) ? b.counted_axis(chosen) : b.counted_axis(otherwise);
-  if (!counted) return selected;
-  require_counted_only_along(b, otherwise, counted->axis);
-  const Term chosen_length = valid_length(b, chosen, counted->axis);
-  const Term count = choose(condition, chosen_length, valid_length(b, otherwise, counted->axis));
-  return b.with_count(selected, {.axis = counted->axis, .count = count.id()});
+ValueId with_capacity(ImportBuilder& b, ValueId x, int64_t axis, int64_t capacity) {
+  require_counted_only_along(b, x, axis);
+  const ValueId whole = b.at_capacity(x);
+  if (capacity <= b.shape(x)[axis]) return b.slice(whole, axis, 0, capacity);
+  Pad pad{.before = Shape(b.rank(x), 0), .after = Shape(b.rank(x), 0)};
+  pad.after[axis] = capacity - b.shape(x)[axis];
+  return b.add(pad, {whole, b.scalar(0, b.type(x).dtype)});
+}
+
+std::optional<int64_t> differing_axis(const Shape& first, const Shape& second) {
+  if (first.size() != second.size()) return std::nullopt;
+  const auto [own, other] = std::ranges::mismatch(first, second);
+  const bool is_the_only_one = own != first.end() && std::equal(own + 1, first.end(), other + 1);
+  return is_the_only_one ? std::optional(own - first.begin()) : std::nullopt;
 }
 
 UniqueResults lower_unique(ImportBuilder& b, ValueId x, bool ascending) {

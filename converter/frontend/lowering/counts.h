@@ -24,8 +24,10 @@ ValueId nonzero_positions(ImportBuilder& b, ValueId x);
 ValueId slice_between(ImportBuilder& b, ValueId x, int64_t axis, Term start, Term end);
 /// Joins the valid elements of two tensors along an axis, which may be counted in either.
 ValueId concat_valid(ImportBuilder& b, ValueId first, ValueId second, int64_t axis);
-/// One of two tensors of the same shape, by a bool scalar.
-ValueId select_tensor(ImportBuilder& b, Term condition, ValueId chosen, ValueId otherwise);
+/// The elements of `x`, which no other axis may count, cut or padded along an axis to a capacity. They are not counted.
+ValueId with_capacity(ImportBuilder& b, ValueId x, int64_t axis, int64_t capacity);
+/// The axis on which two shapes differ, if there is just one.
+std::optional<int64_t> differing_axis(const Shape& first, const Shape& second);
 
 struct UniqueResults {
   ValueId values, first_positions, occurrences;  ///< One for each distinct value, on a counted axis.

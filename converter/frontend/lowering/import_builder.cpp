@@ -23,6 +23,11 @@ std::optional<std::vector<int32_t>> channel_levels(std::span<const float> weight
 
 }  // namespace
 
+ValueId ImportBuilder::placeholder(const TensorType& type) {
+  type.validate();
+  return graph_.add_value({.type = type});
+}
+
 std::optional<Encoding> ImportBuilder::per_tensor_encoding(const QuantParameters& parameters, DType level_type) const {
   const std::optional<float> scale = scalar_value(parameters.scale);
   const std::optional<float> zero_point = scalar_value(parameters.zero_point);

@@ -41,6 +41,9 @@ class ImportBuilder : public Builder {
  public:
   using Builder::Builder;
 
+  /// A value that no node computes, and that is no input. What reads it must end up unused, or in a body.
+  ValueId placeholder(const TensorType& type);
+
   /// From float32 to levels of type int8 or uint8.
   ValueId quantize(ValueId x, const QuantParameters& parameters, DType level_type) {
     return quantize(x, parameters, LevelRange::of(level_type));

@@ -1,5 +1,7 @@
 #include "converter/frontend/lowering/refusals.h"
 
+#include <utility>
+
 #include "format/error.h"
 #include "support/text.h"
 
@@ -7,7 +9,23 @@ namespace omf {
 
 void Refusals::add(const std::string& op_type, const std::string& reason, const std::string& node) {
   nodes_[printable_name(op_type)][printable_name(reason)].push_back(cat("'", printable_name(node), "'"));
-  ++count_;
+  if (count_++ == 0) first_ = cat(op_type, " at '", node, "': ", reason);
+}
+
+std::string Refusals::objection_to(const std::function<void()>& attempt) {
+  Refusals earlier = std::exchange(*this, {});
+  std::string thrown;
+  bool was_cut_short = false;
+  try {
+    attempt();
+  } catch (const Error& error) {
+    thrown = error.what();
+  } catch (const Noted&) {
+    was_cut_short = true;
+  }
+  const Refusals own = std::exchange(*this, std::move(earlier));
+  if (own.count_ == 0 && was_cut_short) throw Noted();  // It reads what an earlier refusal left unknown.
+  return own.count_ > 0 ? own.first_ : thrown;
 }
 
 void Refusals::throw_if_any() const {

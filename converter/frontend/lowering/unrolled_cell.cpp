@@ -2,6 +2,7 @@
 
 #include "converter/frontend/lowering/axes.h"
 #include "converter/frontend/lowering/layers.h"
+#include "converter/frontend/lowering/loops.h"
 
 namespace omf {
 namespace {
@@ -76,31 +77,30 @@ std::vector<ValueId> lower_unrolled_cell(ImportBuilder& b, const UnrolledCell& c
   check_rank(b.type(projected.id()), 3);
   const int64_t steps = projected.shape()[0];
   const int64_t batch = projected.shape()[1];
-  if (steps < 1 || steps > kMostUnrolledSteps) {
-    unsupported("a cell of this kind is unrolled, for 1 to ", kMostUnrolledSteps,
-                " steps; give it a shorter sequence, and carry its state between runs");
-  }
+  if (steps < 1) unsupported("the sequence is empty");
   const Shape state_shape{batch, b.type(operands[Recurrent::kWeights]).channels()};
   const auto initial = [&](Recurrent::Operand operand) {
     return Term(b, operands[operand] == kAbsent ? b.broadcast(b.scalar(0), state_shape) : operands[operand]);
   };
-  CellState state{initial(Recurrent::kHidden), initial(Recurrent::kCell)};
   CellStepper stepper(b, cell, operands);
-  std::vector<ValueId> outputs(steps);
-  for (int64_t done = 0; done < steps; ++done) {
-    const int64_t time = cell.reverse ? steps - 1 - done : done;
-    CellState next = stepper.step(projected.slice(0, time, 1).reshape({batch, projected.shape()[2]}), state);
+  SourceLoop loop = counted_loop(b, steps, {initial(Recurrent::kHidden).id(), initial(Recurrent::kCell).id()});
+  loop.lists = 1;
+  loop.write_trip = [&](const TripInputs& trip) -> TripResults {
+    const Term time = cell.reverse ? (steps - 1) - trip.index : trip.index;
+    const CellState state{{b, trip.carried[0]}, {b, trip.carried[1]}};
+    CellState next = stepper.step({b, pick_for_trip(b, projected.id(), 0, time)}, state);
     Term output = next.hidden;
     if (operands[Recurrent::kLengths] != kAbsent) {
       // Beyond its length, a sequence keeps its state and gives zeros.
-      const Term is_running = Term(b, operands[Recurrent::kLengths]).reshape({batch, 1}) > time;
+      const Term is_running = time < Term(b, operands[Recurrent::kLengths]).reshape({batch, 1});
       output = choose(is_running, output, output.like(0.0));
       next = {choose(is_running, next.hidden, state.hidden), choose(is_running, next.cell, state.cell)};
     }
-    state = next;
-    outputs[time] = insert_axis(b, output.id(), 2);
-  }
-  return {b.concat(outputs, 0), state.hidden.id(), state.cell.id()};
+    return {.goes_on = loop.condition.id(), .carried = {next.hidden.id(), next.cell.id()}, .rows = {output.id()}};
+  };
+  const LoopResults results = lower_loop(b, loop);
+  const ValueId outputs = results.lists.front();
+  return {cell.reverse ? b.slice(outputs, 0, steps - 1, steps, -1) : outputs, results.carried[0], results.carried[1]};
 }
 
 }  // namespace omf

@@ -8,10 +8,6 @@
 
 namespace omf {
 
-/// How many times a loop or a recurrent cell may be written out. More would make graphs that are slow to convert and to
-/// load, and that no NPU compiles.
-constexpr int64_t kMostUnrolledSteps = 1024;
-
 /// A recurrent cell that the core's Recurrent does not have.
 struct UnrolledCell {
   using Function = std::function<Term(Term)>;
@@ -22,7 +18,7 @@ struct UnrolledCell {
   bool couples_forget_gate = false;  ///< An LSTM forgets as much as it admits.
 };
 
-/// Writes out every step. The operands and results are those of Recurrent, but none has to be constant.
+/// Lowers it as a loop over its steps. The operands and results are those of Recurrent, but none has to be constant.
 std::vector<ValueId> lower_unrolled_cell(ImportBuilder& b, const UnrolledCell& cell,
                                          const std::vector<ValueId>& operands);
 

@@ -66,6 +66,7 @@ class Importer {
     const onnx::GraphProto& graph = file_.proto().graph();
     Scope scope{.opset = default_opset(file_.proto().opset_import(), 0)};
     model_.format_version = cat("opset ", scope.opset);
+    max_trips_ = options.max_trips;
     declare(graph, scope);
     const std::vector<std::string> outputs = choose_outputs(graph, options.outputs);
     const NodeOrder order = order_nodes(graph.node(), outputs);
@@ -207,7 +208,7 @@ class Importer {
     if (!type) return kUnknown;
     // Integers and short lists may be shapes or scales. Their readers would be refused only because they are unknown.
     const bool is_data = (type->is_real() || type->dtype == DType::kFloat16) && type->rank() > 1;
-    return is_data ? add_input(name, *type) : kUnknown;
+    return is_data ? builder_.placeholder({.dtype = DType::kFloat32, .shape = type->shape}) : kUnknown;
   }
 
   /// The values of the node's outputs. There are none if it, or a node before it, was refused.
@@ -237,7 +238,7 @@ class Importer {
     } catch (const Error& error) {
       refusals_.add(node.op_type(), error.what(), name);
       return {};
-    } catch (const Subgraph::Refused&) {
+    } catch (const Refusals::Noted&) {
       return {};
     }
   }
@@ -321,6 +322,7 @@ class Importer {
     source.opset = scope.opset;
     source.inputs = std::move(inputs);
     source.graph = &model_.graph;
+    source.builder = &builder_;
     source.sequences = &sequences_;
     for (size_t input = 0; input < source.inputs.size(); ++input) {
       if (narrow_types_.contains(source.inputs[input]))
@@ -349,7 +351,7 @@ class Importer {
   SourceNode::Attribute subgraph(const onnx::GraphProto& body, Scope& outer, const Node& owner) {
     const auto write_out = [this, &body, &outer, &owner](const std::vector<ValueId>& inputs, const std::string& label) {
       Scope scope{.outer = &outer,
-                  .prefix = label.empty() ? outer.prefix : cat(owner.name, "/", label),
+                  .prefix = label.empty() ? outer.prefix : cat(owner.name, "/", label, "/"),
                   .opset = outer.opset,
                   .depth = outer.depth + 1,
                   .arguments = outer.arguments};
@@ -360,10 +362,13 @@ class Importer {
       for (const auto& output : body.output()) outputs.push_back(output.name());
       std::vector<ValueId> results = import_body(body.node(), outputs, scope);
       builder_.attribute_to(owner);
-      if (std::ranges::count(results, kUnknown) > 0) throw Subgraph::Refused();
+      if (std::ranges::count(results, kUnknown) > 0) throw Refusals::Noted();
       return results;
     };
-    return Subgraph{.outputs = static_cast<size_t>(body.output_size()), .write_out = write_out};
+    return Subgraph{.outputs = static_cast<size_t>(body.output_size()),
+                    .write_out = write_out,
+                    .refusals = &refusals_,
+                    .max_trips = max_trips_};
   }
 
   std::vector<ValueId> call(const onnx::FunctionProto& function, Scope& body, std::vector<ValueId> inputs) {
@@ -386,6 +391,7 @@ class Importer {
   std::map<ValueId, int64_t> narrow_types_;  ///< The ONNX types of the constants that have been widened.
   Sequences sequences_;
   Refusals refusals_;
+  int64_t max_trips_ = 0;
   size_t imported_ = 0;
   bool uses_doubles_ = false;
 };

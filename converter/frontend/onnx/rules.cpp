@@ -57,6 +57,7 @@ ValueId lower_standard(ImportBuilder& b, const std::string& op_type, std::vector
   SourceNode node;
   node.attributes = std::move(attributes);
   node.graph = &b.graph();
+  node.builder = &b;
   return lower_as(b, node, op_type, std::move(inputs));
 }
 

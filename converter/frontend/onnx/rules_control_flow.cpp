@@ -1,36 +1,15 @@
-// Branches and loops. The core has neither, so their bodies are written out: once per branch, or once per trip.
+// Branches and loops. lowering/branches.h and lowering/loops.h decide whether they are written out or run as bodies.
 
-#include "converter/frontend/lowering/counts.h"
-#include "converter/frontend/lowering/unrolled_cell.h"
+#include "converter/frontend/lowering/loops.h"
+#include "converter/frontend/lowering/settings.h"
 #include "converter/frontend/onnx/rules.h"
 
 namespace omf {
 namespace {
 
-using ValueIds = std::vector<ValueId>;
-
-constexpr const char* kFixTheCondition = "fix the input that decides it with --set-input NAME=VALUE";
-
-/// The value of a bool scalar, if it is known at conversion.
-std::optional<bool> known_truth(Term condition) {
-  const Tensor* known = condition.builder().graph().constant(condition.id());
-  return known == nullptr ? std::nullopt : std::optional(known->to_ints().front() != 0);
-}
-
-/// For each result, one of two values that have both been computed.
-ValueIds select_results(ImportBuilder& b, Term condition, const ValueIds& chosen, const ValueIds& otherwise) {
-  ValueIds results;
-  for (size_t index = 0; index < chosen.size(); ++index) {
-    const auto describe = [&](ValueId id) { return Sequences::is_handle(id) ? "a sequence" : to_string(b.type(id)); };
-    const ValueId first = chosen[index];
-    const ValueId second = otherwise[index];
-    if (Sequences::is_handle(first) || Sequences::is_handle(second) || b.type(first) != b.type(second)) {
-      unsupported("a condition that is computed at run time makes result ", index, " either ", describe(first), " or ",
-                  describe(second), "; ", kFixTheCondition);
-    }
-    results.push_back(select_tensor(b, condition, first, second));
-  }
-  return results;
+Term truth_of(Builder& b, ValueId condition) {
+  require(!Sequences::is_handle(condition) && b.type(condition).dtype == DType::kBool, "a condition must be a bool");
+  return Term(b, condition).reshape({});
 }
 
 Results branch(ImportBuilder& b, const SourceNode& node) {
@@ -38,76 +17,58 @@ Results branch(ImportBuilder& b, const SourceNode& node) {
   const auto else_branch = node.required<Subgraph>("else_branch");
   require(then_branch.outputs == node.wanted.size() && else_branch.outputs == node.wanted.size(),
           "a branch has the wrong number of outputs");
-  const Term condition = Term(b, node[0]).reshape({});
+  const Term condition = truth_of(b, node[0]);
   if (const auto known = known_truth(condition)) return (*known ? then_branch : else_branch).write_out({}, "");
+
+  const int64_t first_node = std::ssize(b.graph().nodes);
+  ValueIds chosen;
+  ValueIds otherwise;
   try {
-    const ValueIds chosen = then_branch.write_out({}, "");
-    return select_results(b, condition, chosen, else_branch.write_out({}, ""));
-  } catch (const Subgraph::Refused&) {
+    chosen = then_branch.write_out({}, "");
+    otherwise = else_branch.write_out({}, "");
+  } catch (const Refusals::Noted&) {
     unsupported("its condition is computed at run time, so both branches are needed, and one cannot be converted; ",
-                kFixTheCondition);
+                how_to_fix(b, condition.id()));
   }
-}
-
-void check_trips(int64_t trips) {
-  if (trips > kMostUnrolledSteps) {
-    unsupported("loops are unrolled, for up to ", kMostUnrolledSteps,
-                " trips; bound it more tightly, or export one trip and loop in the app");
+  // A result that nothing reads need not have one shape.
+  for (size_t output = 0; output < chosen.size(); ++output) {
+    if (!node.wants(output)) otherwise[output] = chosen[output] = kAbsent;
   }
+  return lower_branches(b, condition, chosen, otherwise, first_node);
 }
 
-std::string trip_label(int64_t trip) { return cat("trip", trip, "/"); }
-
-/// Appends each of a trip's results, from `first` on, to its list.
-void collect_results(const ValueIds& results, size_t first, std::vector<ValueIds>& lists) {
-  for (size_t index = 0; index < lists.size(); ++index) {
-    require(!Sequences::is_handle(results[first + index]), "a result of each trip must be a tensor");
-    lists[index].push_back(results[first + index]);
-  }
+/// Divides what a body gives, from `first` on, into the values that it carries and its rows.
+TripResults trip_results(Term goes_on, const ValueIds& outputs, int64_t first, int64_t carried) {
+  const auto first_row = outputs.begin() + first + carried;
+  require(std::none_of(first_row, outputs.end(), Sequences::is_handle), "a result of each trip must be a tensor");
+  return {.goes_on = goes_on.id(), .carried = {outputs.begin() + first, first_row}, .rows = {first_row, outputs.end()}};
 }
 
-ValueId stack_trips(Builder& b, const ValueIds& trips, int64_t axis) {
-  if (trips.empty()) unsupported("it makes no trip, so the shape of what it collects is unknown");
-  return stack(b, trips, resolve_axis(axis, b.rank(trips.front()) + 1));
-}
-
-/// Where the condition is computed at run time, every trip runs, and those after the last leave the state as it is.
 Results loop(ImportBuilder& b, const SourceNode& node) {
-  enum Input : uint8_t { kTrips, kCondition, kFirstState };
+  enum Input : uint8_t { kTrips, kCondition, kFirstCarried };
   const auto body = node.required<Subgraph>("body");
-  ValueIds state(node.inputs.begin() + std::min<int64_t>(kFirstState, std::ssize(node.inputs)), node.inputs.end());
-  require(body.outputs > state.size() && std::ranges::count(state, kAbsent) == 0, "the body does not match the state");
+  const ValueIds carried(node.inputs.begin() + std::min<int64_t>(kFirstCarried, std::ssize(node.inputs)),
+                         node.inputs.end());
+  require(body.outputs > carried.size() && std::ranges::count(carried, kAbsent) == 0,
+          "the body does not match the state");
   const Term yes(b, b.scalar(1, DType::kBool));
-  const std::optional<Term> trips = node.has(kTrips) ? std::optional(Term(b, node[kTrips]).reshape({})) : std::nullopt;
-  const int64_t most_trips = trips ? largest_value(b, trips->id()).value_or(INT64_MAX) : INT64_MAX;
-
-  Term goes_on = node.has(kCondition) ? Term(b, node[kCondition]).reshape({}) : yes;
-  Term trips_made(b, b.scalar(0, DType::kInt64));
-  std::vector<ValueIds> collected(body.outputs - 1 - state.size());
-  for (int64_t trip = 0; trip < most_trips; ++trip) {
-    const Term runs = trips ? goes_on & (*trips > trip) : goes_on;
-    const std::optional<bool> known = known_truth(runs);
-    if (known == false) break;
-    if (!known && most_trips == INT64_MAX) {
-      unsupported("it ends at run time, and has no bound on its trips; export it with a constant trip count, or ",
-                  kFixTheCondition);
-    }
-    check_trips(known ? trip + 1 : most_trips);
-    ValueIds inputs{trips_made.like(trip).id(), yes.id()};
-    inputs.insert(inputs.end(), state.begin(), state.end());
-    const ValueIds results = body.write_out(inputs, trip_label(trip));
-    const ValueIds next(results.begin() + 1, results.begin() + 1 + std::ssize(state));
-    state = known ? next : select_results(b, runs, next, state);
-    collect_results(results, 1 + state.size(), collected);
-    require(!Sequences::is_handle(results[0]), "the body's condition must be a tensor");
-    goes_on = runs & Term(b, results[0]).reshape({});
-    trips_made = trips_made + runs.cast(DType::kInt64);
-  }
-  for (const ValueIds& list : collected) {
-    const ValueId stacked = stack_trips(b, list, 0);
-    state.push_back(known_truth(trips_made) ? stacked : b.with_count(stacked, {.axis = 0, .count = trips_made.id()}));
-  }
-  return state;
+  const auto write_trip = [&](const TripInputs& trip) {
+    ValueIds inputs{trip.index.id(), yes.id()};
+    inputs.insert(inputs.end(), trip.carried.begin(), trip.carried.end());
+    const ValueIds outputs = body.write_out(inputs, trip.label);
+    return trip_results(truth_of(b, outputs.front()), outputs, 1, std::ssize(carried));
+  };
+  LoopResults results = lower_loop(
+      b,
+      {.trips = node.has(kTrips) ? std::optional(Term(b, node[kTrips]).reshape({}).cast(DType::kInt64)) : std::nullopt,
+       .condition = node.has(kCondition) ? truth_of(b, node[kCondition]) : yes,
+       .carried = carried,
+       .lists = body.outputs - 1 - carried.size(),
+       .write_trip = write_trip,
+       .refusals = body.refusals,
+       .max_trips = body.max_trips});
+  results.carried.insert(results.carried.end(), results.lists.begin(), results.lists.end());
+  return results.carried;
 }
 
 /// An attribute with one value for each of `count` scanned inputs or outputs.
@@ -117,14 +78,22 @@ Shape scan_attribute(const SourceNode& node, const char* name, size_t count) {
   return values;
 }
 
+/// Moves the trips from the first axis to another, in their order or backwards.
+ValueId arrange_trips(Builder& b, ValueId list, int64_t axis, bool backwards) {
+  const int64_t trips = b.shape(list).front();
+  Shape order = iota(b.rank(list));
+  std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + resolve_axis(axis, b.rank(list)));
+  return b.transpose(backwards ? b.slice(list, 0, trips - 1, trips, -1) : list, order);
+}
+
 Results scan(ImportBuilder& b, const SourceNode& node) {
   const auto body = node.required<Subgraph>("body");
   const int64_t scanned_count = node.required<int64_t>("num_scan_inputs");
-  ValueIds state = node.tensors();
-  require(scanned_count >= 1 && scanned_count <= std::ssize(state), "num_scan_inputs is out of range");
-  const ValueIds scanned(state.end() - scanned_count, state.end());
-  state.resize(state.size() - scanned.size());
-  require(body.outputs >= state.size(), "the body does not match the state");
+  ValueIds carried = node.tensors();
+  require(scanned_count >= 1 && scanned_count <= std::ssize(carried), "num_scan_inputs is out of range");
+  const ValueIds scanned(carried.end() - scanned_count, carried.end());
+  carried.resize(carried.size() - scanned.size());
+  require(body.outputs >= carried.size(), "the body does not match the state");
 
   Shape axes = scan_attribute(node, "scan_input_axes", scanned.size());
   const Shape backwards = scan_attribute(node, "scan_input_directions", scanned.size());
@@ -134,43 +103,46 @@ Results scan(ImportBuilder& b, const SourceNode& node) {
             "the scanned inputs differ in length");
   }
   const int64_t trips = b.shape(scanned[0])[axes[0]];
-  check_trips(trips);
-  std::vector<ValueIds> collected(body.outputs - state.size());
-  for (int64_t trip = 0; trip < trips; ++trip) {
-    ValueIds inputs = state;
+  SourceLoop source = counted_loop(b, trips, carried);
+  source.lists = body.outputs - carried.size();
+  source.refusals = body.refusals;
+  source.write_trip = [&](const TripInputs& trip) {
+    ValueIds inputs = trip.carried;
     for (size_t index = 0; index < scanned.size(); ++index) {
-      inputs.push_back(pick_index(b, scanned[index], axes[index], backwards[index] != 0 ? trips - 1 - trip : trip));
+      const Term position = backwards[index] != 0 ? (trips - 1) - trip.index : trip.index;
+      inputs.push_back(pick_for_trip(b, scanned[index], axes[index], position));
     }
-    const ValueIds results = body.write_out(inputs, trip_label(trip));
-    std::copy_n(results.begin(), state.size(), state.begin());
-    collect_results(results, state.size(), collected);
-  }
+    return trip_results(source.condition, body.write_out(inputs, trip.label), 0, std::ssize(carried));
+  };
+  LoopResults results = lower_loop(b, source);
 
-  const Shape output_axes = scan_attribute(node, "scan_output_axes", collected.size());
-  const Shape prepends = scan_attribute(node, "scan_output_directions", collected.size());
-  for (size_t index = 0; index < collected.size(); ++index) {
-    if (prepends[index] != 0) std::ranges::reverse(collected[index]);
-    state.push_back(stack_trips(b, collected[index], output_axes[index]));
-  }
-  return state;
+  const Shape output_axes = scan_attribute(node, "scan_output_axes", source.lists);
+  const Shape prepends = scan_attribute(node, "scan_output_directions", source.lists);
+  for (size_t list = 0; list < source.lists; ++list)
+    results.carried.push_back(arrange_trips(b, results.lists[list], output_axes[list], prepends[list] != 0));
+  return results.carried;
 }
 
+/// The items may differ in shape, so each gets nodes of its own.
 Results sequence_map(Builder& /*b*/, const SourceNode& node) {
   const auto body = node.required<Subgraph>("body");
-  const int64_t trips = std::ssize(node.sequence(0));
-  check_trips(trips);
-  std::vector<ValueIds> collected(body.outputs);
-  for (int64_t trip = 0; trip < trips; ++trip) {
+  const int64_t items = std::ssize(node.sequence(0));
+  if (items > kMostUnrolledSteps)
+    unsupported("it is unrolled, for up to ", kMostUnrolledSteps, " items; stack them, and export a Scan");
+  std::vector<ValueIds> mapped(body.outputs);
+  for (int64_t item = 0; item < items; ++item) {
     ValueIds inputs;
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       const bool is_sequence = Sequences::is_handle(node.inputs[input]);
-      require(!is_sequence || std::ssize(node.sequence(input)) == trips, "the sequences differ in length");
-      inputs.push_back(is_sequence ? node.sequence(input)[trip] : node[input]);
+      require(!is_sequence || std::ssize(node.sequence(input)) == items, "the sequences differ in length");
+      inputs.push_back(is_sequence ? node.sequence(input)[item] : node[input]);
     }
-    collect_results(body.write_out(inputs, trip_label(trip)), 0, collected);
+    const ValueIds outputs = body.write_out(inputs, cat("trip", item));
+    require(std::ranges::none_of(outputs, Sequences::is_handle), "a result of each trip must be a tensor");
+    for (size_t output = 0; output < mapped.size(); ++output) mapped[output].push_back(outputs[output]);
   }
   ValueIds handles;
-  for (const ValueIds& list : collected) handles.push_back(node.sequences->add(list));
+  for (const ValueIds& list : mapped) handles.push_back(node.sequences->add(list));
   return handles;
 }
 
@@ -178,9 +150,9 @@ Results sequence_map(Builder& /*b*/, const SourceNode& node) {
 
 ImportRules control_flow_rules() {
   return {
-      {"If", 1, branch, "On a condition that is computed at run time, both branches run, and must give equal shapes"},
-      {"Loop", kAnyNumber, loop, "Unrolled, for up to 1024 trips. One that ends at run time still runs them all"},
-      {"Scan", kAnyNumber, scan, "Unrolled, for up to 1024 trips", 9},
+      {"If", 1, branch, "On a condition that is computed at run time, the branches must give equal shapes"},
+      {"Loop", kAnyNumber, loop, "Unrolled where that is small, and otherwise run as a body"},
+      {"Scan", kAnyNumber, scan, "Unrolled where that is small, and otherwise run as a body", 9},
       {"SequenceMap", kAnyNumber, sequence_map, "Unrolled, for up to 1024 items"},
   };
 }

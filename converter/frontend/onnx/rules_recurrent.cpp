@@ -132,11 +132,11 @@ Results quantized_lstm(ImportBuilder& b, const SourceNode& node) {
 
 ImportRules recurrent_rules() {
   constexpr const char* kWhenUnrolled =
-      "Unrolled, for up to 1024 steps, unless it has constant weights and its default activations";
+      "A loop over its steps, unless it has constant weights and its default activations";
   return {
       {"GRU", 6, recurrent, kWhenUnrolled, 7},
       {"LSTM", 8, recurrent, kWhenUnrolled, 7},
-      {"RNN", 6, recurrent, "Unrolled, for up to 1024 steps", 7},
+      {"RNN", 6, recurrent, "A loop over its steps", 7},
       {"com.microsoft.DynamicQuantizeLSTM", 12, quantized_lstm, "Runs in float, without rounding its activations"},
   };
 }

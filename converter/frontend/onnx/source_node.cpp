@@ -1,5 +1,7 @@
 #include "converter/frontend/onnx/source_node.h"
 
+#include "converter/frontend/lowering/settings.h"
+
 namespace omf {
 
 ValueId SourceNode::operator[](size_t input) const {
@@ -23,8 +25,8 @@ const Tensor& SourceNode::constant(size_t input) const {
   const Tensor* tensor = graph->constant((*this)[input]);
   if (tensor == nullptr) {
     unsupported("input ", input,
-                " is computed at run time, but must be known at conversion; export it as a constant, or fix what "
-                "decides it with --set-input");
+                " is computed at run time, but must be known at conversion; export it as a constant, or ",
+                how_to_fix(*builder, inputs[input]));
   }
   return *tensor;
 }

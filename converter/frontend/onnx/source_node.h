@@ -7,20 +7,21 @@
 #include <set>
 #include <variant>
 
+#include "converter/frontend/lowering/refusals.h"
 #include "converter/frontend/onnx/element_types.h"
 #include "converter/frontend/onnx/sequences.h"
-#include "optimizer/graph.h"
+#include "optimizer/builder.h"
 
 namespace omf {
 
 /// The body of a branch or a loop.
 struct Subgraph {
-  /// What write_out() throws if a node of the body was refused. That refusal has been noted.
-  struct Refused : std::exception {};
-
   size_t outputs = 0;
-  /// Imports the body for these inputs, with `label` in front of its nodes' names, and gives its outputs.
+  /// Imports the body for these inputs, with `label` in front of its nodes' names, and gives its outputs. If a node
+  /// is refused, it notes that in `refusals` and throws Refusals::Noted.
   std::function<std::vector<ValueId>(const std::vector<ValueId>& inputs, const std::string& label)> write_out;
+  Refusals* refusals = nullptr;
+  int64_t max_trips = 0;  ///< See ImportOptions.
 };
 
 /// An ONNX node as its import rule sees it. An attribute that the rule does not read fails the import.
@@ -37,6 +38,7 @@ class SourceNode {
   std::vector<bool> wanted;  ///< Per output, whether anything reads it.
   Attributes attributes;
   const Graph* graph = nullptr;
+  const Builder* builder = nullptr;
   Sequences* sequences = nullptr;
   /// By input, the ONNX element type of those constants that are held in a wider one.
   std::map<size_t, int64_t> narrow_types;

@@ -33,10 +33,11 @@ class Importer {
         selection_(select_entry(file, options, model.notices)),
         graph_(file.subgraph(selection_.entry.subgraph)) {}
 
-  void run() {
+  void run(int64_t max_trips) {
     require(!selection_.outputs.empty(), "the model has no outputs");
     const std::map<int64_t, Operand> inputs = add_inputs();
-    const std::vector<ValueId> results = Walker(file_, builder_, model_).import(graph_, inputs, selection_.outputs);
+    const std::vector<ValueId> results =
+        Walker(file_, builder_, model_, max_trips).import(graph_, inputs, selection_.outputs);
     for (size_t index = 0; index < results.size(); ++index) add_output(selection_.outputs[index], results[index]);
     check_names_differ(model_.graph.inputs);
     check_names_differ(model_.graph.outputs);
@@ -149,7 +150,7 @@ ImportedModel import_tflite(const Bytes& file, const ImportOptions& options) {
                       .format = "TFLite",
                       .format_version = cat("schema ", verified.model().version()),
                       .producer = tflite::text_of(verified.model().producer())};
-  tflite::Importer(verified, options, model).run();
+  tflite::Importer(verified, options, model).run(options.max_trips);
   return model;
 }
 

@@ -8,11 +8,11 @@ ImportRules rules_of_the_walker() {
       {"ASSIGN_VARIABLE", nullptr, "Every value has the same shape"},
       {"CALL_ONCE", nullptr, "It sets variables to constants"},
       {"DENSIFY", nullptr},
-      {"IF", nullptr, "Unless the condition is known at conversion, both branches run, and give equal shapes"},
+      {"IF", nullptr, "Unless the condition is known at conversion, the branches must give equal shapes"},
       {"READ_VARIABLE", nullptr},
       {"STABLEHLO_COMPOSITE", nullptr, "Its decomposition is converted"},
       {"VAR_HANDLE", nullptr},
-      {"WHILE", nullptr, "The number of trips is known at conversion"},
+      {"WHILE", nullptr, "Unrolled where that is small, and otherwise run as a body"},
   };
 }
 

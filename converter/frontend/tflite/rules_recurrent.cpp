@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "converter/frontend/lowering/loops.h"
 #include "converter/frontend/lowering/reductions.h"
-#include "converter/frontend/lowering/unrolled_cell.h"
 #include "converter/frontend/tflite/rules.h"
 
 namespace omf::tflite {

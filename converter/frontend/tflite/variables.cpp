@@ -15,8 +15,8 @@ ValueId Variables::read(const std::string& name, const schema::Tensor& declared)
 }
 
 void Variables::write(const std::string& name, ValueId value) {
+  if (is_read_only_) unsupported("a loop or a branch that depends on the data assigns a variable");
   current_[name] = value;
-  ++writes_;
 }
 
 void Variables::keep_as_initial_values(bool may_change) {

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "converter/frontend/lowering/unrolled_cell.h"
+#include "converter/frontend/lowering/loops.h"
 #include "format/limits.h"
 
 namespace omf::tflite {
@@ -52,6 +52,20 @@ std::vector<const schema::Tensor*> tensors_at(const Subgraph& graph, const Shape
   return tensors;
 }
 
+ValueIds values_of(Builder& b, const std::vector<Operand>& operands) {
+  ValueIds values;
+  for (const Operand& operand : operands) values.push_back(value_of(b, operand));
+  return values;
+}
+
+/// The import rules of this format know no counted axes.
+ValueIds with_fixed_shapes(ImportBuilder& b, ValueIds results) {
+  for (const ValueId id : results) {
+    if (b.counted_axis(id)) unsupported("the shape of a result depends on the data");
+  }
+  return results;
+}
+
 }  // namespace
 
 std::vector<const schema::Operator*> needed_operators(const ModelFile& file, const Subgraph& graph,
@@ -78,9 +92,7 @@ std::vector<ValueId> Walker::import(const Subgraph& graph, const std::map<int64_
   refusals_.throw_if_any();
   ensure(results.has_value(), "a result is unknown, though nothing was refused");
   variables_.connect_outputs();
-  std::vector<ValueId> values;
-  for (const Operand& result : *results) values.push_back(value_of(b_, result));
-  return values;
+  return values_of(b_, *results);
 }
 
 void Walker::count_node() {
@@ -270,39 +282,63 @@ Walker::MaybeOperands Walker::branch(const Frame& frame, const std::string& name
     return call(frame, name, known->to_ints().front() != 0 ? options.then_subgraph() : options.else_subgraph(),
                 arguments);
   }
-  const int64_t earlier_writes = variables_.writes();
-  const MaybeOperands results = call(frame, name + "/then", options.then_subgraph(), arguments);
+  const int64_t first_node = std::ssize(b_.graph().nodes);
+  const Variables::ReadOnly read_only(variables_, true);
+  const MaybeOperands chosen = call(frame, name + "/then", options.then_subgraph(), arguments);
   const MaybeOperands otherwise = call(frame, name + "/else", options.else_subgraph(), arguments);
-  if (!results || !otherwise) return std::nullopt;
-  if (variables_.writes() != earlier_writes) unsupported("a branch that depends on the data assigns a variable");
-  require(results->size() == otherwise->size(), "its branches have different numbers of outputs");
+  if (!chosen || !otherwise) return std::nullopt;
   b_.attribute_to({.name = name, .origins = {{name, "IF"}}});
-  std::vector<ValueId> chosen;
-  for (size_t index = 0; index < results->size(); ++index) {
-    const ValueId first = value_of(b_, (*results)[index]);
-    const ValueId second = value_of(b_, (*otherwise)[index]);
-    if (b_.type(first) != b_.type(second)) unsupported("the shape of a result depends on the data");
-    chosen.push_back(b_.add(Where{}, {condition, first, second}));
-  }
-  return held_results(op, chosen);
+  const ValueIds firsts = values_of(b_, *chosen);
+  const ValueIds results = lower_branches(b_, {b_, condition}, firsts, values_of(b_, *otherwise), first_node);
+  return held_results(op, with_fixed_shapes(b_, results));
 }
 
 Walker::MaybeOperands Walker::loop(const Frame& frame, const std::string& name, const SourceOperator& op) {
   const auto& options = op.options(&schema::Operator::options_as_While);
-  MaybeOperands carried = op.inputs;
-  for (int64_t trip = 0; carried; ++trip) {
-    const MaybeOperands verdict = call(frame, name, options.condition_subgraph(), *carried);
-    if (!verdict) break;
-    require(verdict->size() == 1, "its condition must have one output");
-    const Tensor* goes_on = b_.graph().constant(b_.reshape(value_of(b_, verdict->front()), {}));
-    if (goes_on == nullptr) {
-      unsupported("its number of trips depends on the data; export the model with a fixed length, or one step of it");
-    }
-    if (goes_on->to_ints().front() == 0) return carried;
-    require(trip < kMostUnrolledSteps, "it makes more than the limit of ", kMostUnrolledSteps, " trips");
-    carried = call(frame, cat(name, "/", trip), options.body_subgraph(), *carried);
+  const Subgraph& body = file_.subgraph(options.body_subgraph());
+  require(body.inputs.size() == op.inputs.size() && body.outputs.size() == op.inputs.size(),
+          "its inputs are not those of its subgraph");
+  // A body gets its weights and the handles of variables as values that it hands on unchanged.
+  std::vector<size_t> changed;
+  ValueIds initial;
+  for (size_t index = 0; index < op.inputs.size(); ++index) {
+    if (body.outputs[index] == body.inputs[index]) continue;
+    changed.push_back(index);
+    initial.push_back(op[index]);
   }
-  return std::nullopt;
+  const auto operands_with = [&](const ValueIds& values) {
+    Operands operands = op.inputs;
+    for (size_t index = 0; index < changed.size(); ++index) operands[changed[index]] = {.value = values[index]};
+    return operands;
+  };
+  const auto run = [&](const std::string& label, int64_t subgraph, const Operands& operands) {
+    const MaybeOperands results = call(frame, label, subgraph, operands);
+    if (!results) throw Refusals::Noted();
+    b_.attribute_to({.name = name, .origins = {{name, "WHILE"}}});
+    return *results;
+  };
+  const auto goes_on = [&](const Operands& operands) {
+    const ValueIds verdict = values_of(b_, run(name, options.condition_subgraph(), operands));
+    require(verdict.size() == 1 && b_.type(verdict.front()).dtype == DType::kBool, "its condition must give one bool");
+    return Term(b_, verdict.front()).reshape({});
+  };
+  const auto write_trip = [&](const TripInputs& trip) {
+    const Variables::ReadOnly read_only(variables_, !trip.is_certain);
+    const Operands next = run(cat(name, "/", trip.label), options.body_subgraph(), operands_with(trip.carried));
+    TripResults results{.goes_on = goes_on(next).id()};
+    for (const size_t index : changed) results.carried.push_back(value_of(b_, next[index]));
+    return results;
+  };
+  try {
+    const SourceLoop source{.condition = goes_on(op.inputs),
+                            .carried = initial,
+                            .write_trip = write_trip,
+                            .refusals = &refusals_,
+                            .max_trips = max_trips_};
+    return operands_with(with_fixed_shapes(b_, lower_loop(b_, source).carried));
+  } catch (const Refusals::Noted&) {
+    return std::nullopt;
+  }
 }
 
 Walker::MaybeOperands Walker::initialize(const Frame& frame, const std::string& name, const SourceOperator& op) {

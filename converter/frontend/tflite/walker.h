@@ -16,11 +16,11 @@ namespace omf::tflite {
 std::vector<const schema::Operator*> needed_operators(const ModelFile& file, const Subgraph& graph,
                                                       const Shape& outputs);
 
-/// Hands each operator of a subgraph to its import rule. It inlines the subgraphs that those call, and unrolls loops.
+/// Hands each operator of a subgraph to its import rule. It inlines the subgraphs that those call.
 class Walker {
  public:
-  Walker(const ModelFile& file, ImportBuilder& b, ImportedModel& model)
-      : file_(file), b_(b), model_(model), variables_(b, model.graph) {}
+  Walker(const ModelFile& file, ImportBuilder& b, ImportedModel& model, int64_t max_trips)
+      : file_(file), b_(b), model_(model), max_trips_(max_trips), variables_(b, model.graph) {}
 
   /// The values of the tensors `outputs`, given those of the inputs by tensor. One error lists all that is refused.
   std::vector<ValueId> import(const Subgraph& graph, const std::map<int64_t, Operand>& inputs, const Shape& outputs);
@@ -57,6 +57,7 @@ class Walker {
   const ModelFile& file_;
   ImportBuilder& b_;
   ImportedModel& model_;
+  int64_t max_trips_;
   Variables variables_;
   Refusals refusals_;
   std::map<const schema::Tensor*, StoredConstant> constants_, signed_weights_;

@@ -35,6 +35,7 @@ class Call {
  public:
   Call(const Workspace& workspace, const Operation& operation) : workspace_(workspace), operation_(operation) {}
 
+  const Workspace& workspace() const { return workspace_; }
   /// Null for an omitted input.
   template <class T = uint8_t>
   const T* in(size_t index) const {
@@ -87,6 +88,8 @@ Kernel make_kernel(const AveragePool2d& op, const KernelSetup& setup);
 Kernel make_kernel(const Resize& op, const KernelSetup& setup);
 Kernel make_kernel(const GridSample& op, const KernelSetup& setup);
 Kernel make_kernel(const NonMaxSuppression& op, const KernelSetup& setup);
+Kernel make_kernel(const If& op, const KernelSetup& setup);
+Kernel make_kernel(const Loop& op, const KernelSetup& setup);
 Kernel make_kernel(const Unary& op, const KernelSetup& setup);
 Kernel make_kernel(const Binary& op, const KernelSetup& setup);
 Kernel make_kernel(const Where& op, const KernelSetup& setup);
