@@ -68,4 +68,17 @@ ValueId to_channels_first(Builder& b, ValueId x, int64_t rank) {
   return rank == 3 ? erase_axis(b, result, 1) : result;
 }
 
+Shape channels_to_front(int64_t rank) {
+  require(rank >= 3, "the input has no spatial axis");
+  Shape order = iota(rank);
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return order;
+}
+
+ValueId in_channels_first(Builder& b, ValueId x, bool has_channels_last, const std::function<ValueId(ValueId)>& lower) {
+  if (!has_channels_last) return lower(x);
+  const Shape order = channels_to_front(b.rank(x));
+  return b.transpose(lower(b.transpose(x, order)), inverse(order));
+}
+
 }  // namespace omf

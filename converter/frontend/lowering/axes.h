@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "optimizer/builder.h"
 
 namespace omf {
@@ -27,5 +29,10 @@ ValueId pick_index(Builder& b, ValueId x, int64_t axis, int64_t index);
 ValueId to_channels_last(Builder& b, ValueId x);
 /// The way back, to a tensor of `rank` axes.
 ValueId to_channels_first(Builder& b, ValueId x, int64_t rank);
+
+/// The order of axes that moves the last one to the second place.
+Shape channels_to_front(int64_t rank);
+/// Applies `lower`, which wants channels on axis 1, to a tensor that may have them last. The result has its layout.
+ValueId in_channels_first(Builder& b, ValueId x, bool has_channels_last, const std::function<ValueId(ValueId)>& lower);
 
 }  // namespace omf

@@ -32,6 +32,8 @@ const std::map<std::string, ImportRule>& import_rules() {
 }
 
 std::string hint_for_unknown(const std::string& domain, const std::string& op_type) {
+  if (domain == "com.microsoft.nchwc")
+    return "ONNX Runtime has laid it out for one kind of CPU; save the model with ORT_ENABLE_EXTENDED or less";
   if (domain.starts_with("com.microsoft"))
     return "an ONNX Runtime extension; give the model from before ONNX Runtime optimized it";
   if (!domain.empty())

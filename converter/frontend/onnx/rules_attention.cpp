@@ -156,19 +156,30 @@ Results quantized_attention(ImportBuilder& b, N node) {
 
 Results multi_head_attention(Builder& b, N node) {
   enum Input : uint8_t { kQuery, kKey, kValue, kBias, kMask, kScoreBias, kPastKey, kPastValue };
-  if (b.rank(node[kQuery]) != 3 || !node.has(kValue)) unsupported("packed queries, keys and values are not supported");
+  std::vector<ValueId> parts{node[kQuery], node.optional(kKey), node.optional(kValue)};
+  if (!node.has(kValue)) {
+    // The last input that is there is [batch, tokens, heads, 3 or 2, size], and holds the missing ones too.
+    const Input packed = node.has(kKey) ? kKey : kQuery;
+    check_rank(b.type(node[packed]), 5);
+    const Shape& shape = b.shape(node[packed]);
+    require(shape[3] == std::ssize(parts) - packed, "input ", int{packed}, " does not pack the missing inputs");
+    for (int64_t part = 0; part < shape[3]; ++part)
+      parts[packed + part] = b.reshape(b.slice(node[packed], 3, part, 1), {shape[0], shape[1], shape[2] * shape[4]});
+  }
+  check_rank(b.type(parts[kQuery]), 3);
   // The bias has a part for each of the three. Keys and values that come split into heads have had theirs.
   const auto heads_of = [&](Input input) {
-    Term x(b, node[input]);
+    require(parts[input] != kAbsent, "the keys are missing");
+    Term x(b, parts[input]);
     if (node.has(kBias) && b.rank(x.id()) == 3) {
-      x = x + Term(b, node[kBias]).slice(0, input * b.type(node[kQuery]).channels(), x.shape()[2]);
+      x = x + Term(b, node[kBias]).slice(0, input * b.type(parts[kQuery]).channels(), x.shape()[2]);
     }
     return split_heads(x, node.required<int64_t>("num_heads"));
   };
   const AttentionArguments arguments{.query = heads_of(kQuery),
                                      .key = after_past(node.optional(kPastKey), heads_of(kKey)),
                                      .value = after_past(node.optional(kPastValue), heads_of(kValue))};
-  if (node.flag("unidirectional") && b.rank(node[kKey]) == 4)
+  if (node.flag("unidirectional") && b.rank(parts[kKey]) == 4)
     unsupported("unidirectional needs keys of its own tokens");
   const ValueId output = attend_with_masks(node, arguments, node.optional(kMask), node.optional(kScoreBias));
   return {{output, arguments.key.id(), arguments.value.id()}};
@@ -176,8 +187,19 @@ Results multi_head_attention(Builder& b, N node) {
 
 /// A decoder's attention over a cache, of which each sequence has filled a part of its own.
 Results group_query_attention(ImportBuilder& b, N node) {
-  enum Input : uint8_t { kQuery, kKey, kValue, kPastKey, kPastValue, kLastPositions, kTotalLength, kCosines, kSines };
-  node.expect("local_window_size", -1);
+  enum Input : uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kPastKey,
+    kPastValue,
+    kLastPositions,
+    kTotalLength,
+    kCosines,
+    kSines,
+    kPositions,
+    kScoreBias
+  };
   if (node.integer("smooth_softmax", 0) == 1) unsupported("smooth_softmax is not supported");
   const int64_t heads = node.required<int64_t>("num_heads");
   const int64_t shared = node.required<int64_t>("kv_num_heads");
@@ -201,8 +223,9 @@ Results group_query_attention(ImportBuilder& b, N node) {
   const Term positions = first + index_ramp(b, tokens);
   const bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
-    query = rotate_at(query, node[kCosines], node[kSines], positions, interleaved);
-    key = rotate_at(key, node[kCosines], node[kSines], positions, interleaved);
+    const Term turned_by = node.has(kPositions) ? Term(b, node[kPositions]) : positions;
+    query = rotate_at(query, node[kCosines], node[kSines], turned_by, interleaved);
+    key = rotate_at(key, node[kCosines], node[kSines], turned_by, interleaved);
   }
   const auto cached = [&](Input past, Term own) {
     const ValueId before = node.has(past) ? node[past] : own.slice(2, 0, 0).id();
@@ -217,7 +240,12 @@ Results group_query_attention(ImportBuilder& b, N node) {
                                .softcap = node.real("softcap", 0)};
   if (const float scale = node.real("scale", 0); scale != 0) arguments.scale = scale;
   const Term last_visible = positions.combine(BinaryKind::kMin, last).reshape({batch, 1, tokens, 1});
-  arguments.biases.push_back(mask_bias(index_ramp(b, arguments.key.shape()[2]) <= last_visible));
+  const int64_t keys = arguments.key.shape()[2];
+  Term is_visible = index_ramp(b, keys) <= last_visible;
+  if (const int64_t window = node.integer("local_window_size", -1); window > 0)
+    is_visible = is_visible & (last_visible - window < index_ramp(b, keys));
+  arguments.biases.push_back(mask_bias(is_visible));
+  if (node.has(kScoreBias)) arguments.biases.push_back(standard_mask(b, node[kScoreBias], keys));
   return {{merge_heads(lower_attention(arguments).output).id(), arguments.key.id(), arguments.value.id()}};
 }
 
@@ -229,8 +257,8 @@ ImportRules attention_rules() {
       {"Attention", 7, attention, "Not is_causal with nonpad_kv_seqlen"},
       {"RotaryEmbedding", 4, rotary_embedding},
       {"com.microsoft.Attention", 6, fused_attention, kFusedLimits},
-      {"com.microsoft.GroupQueryAttention", 9, group_query_attention, "Without a local window"},
-      {"com.microsoft.MultiHeadAttention", 8, multi_head_attention, "Not packed"},
+      {"com.microsoft.GroupQueryAttention", 11, group_query_attention, "Without sinks or a quantized cache"},
+      {"com.microsoft.MultiHeadAttention", 8, multi_head_attention, "Without a shared cache"},
       {"com.microsoft.QAttention", 9, quantized_attention, kFusedLimits},
       {"com.microsoft.RotaryEmbedding", 4, fused_rotary_embedding},
   };

@@ -32,8 +32,9 @@ ValueId real_bias(ImportBuilder& b, N node, size_t input) {
 }
 
 ValueId qlinear_convolution(ImportBuilder& b, N node) {
-  const ValueId sums =
-      lower_as(b, node, "Conv", {real_operand(b, node, 0), real_operand(b, node, 3, 0), real_bias(b, node, 8)});
+  const ValueId sums = in_channels_first(b, real_operand(b, node, 0), node.flag("channels_last"), [&](ValueId x) {
+    return lower_as(b, node, "Conv", {x, real_operand(b, node, 3, 0), real_bias(b, node, 8)});
+  });
   return quantized_result(b, node, sums, 6);
 }
 
@@ -64,12 +65,15 @@ ImportRule qlinear_elementwise(const char* op_type, const char* counterpart, siz
 
 ImportRule qlinear_pool(const char* op_type, const char* counterpart) {
   return {op_type, 5, [=](ImportBuilder& b, N node) {
-            Shape order = iota(b.rank(node[0]));
-            require(order.size() >= 3, "the input has no spatial axis");
-            if (node.flag("channels_last")) std::rotate(order.begin() + 1, order.end() - 1, order.end());
-            const ValueId pooled = lower_as(b, node, counterpart, {b.transpose(real_operand(b, node, 0), order)});
-            return quantized_result(b, node, b.transpose(pooled, inverse(order)), 3);
+            const auto pool = [&](ValueId x) { return lower_as(b, node, counterpart, {x}); };
+            const ValueId pooled = in_channels_first(b, real_operand(b, node, 0), node.flag("channels_last"), pool);
+            return quantized_result(b, node, pooled, 3);
           }};
+}
+
+ValueId qlinear_mean(ImportBuilder& b, N node) {
+  const ValueId axes = b.ints(node.required<Shape>("axes"));
+  return quantized_result(b, node, lower_as(b, node, "ReduceMean", {real_operand(b, node, 0), axes}), 3);
 }
 
 ValueId qlinear_softmax(ImportBuilder& b, N node) {
@@ -98,6 +102,8 @@ ImportRules qlinear_rules() {
       {"QLinearMatMul", 8, qlinear_matmul},
       {"com.microsoft.QGemm", 9, qlinear_gemm},
       {"com.microsoft.QLinearConcat", kAnyNumber, qlinear_concat},
+      {"com.microsoft.QLinearConv", 9, qlinear_convolution},
+      {"com.microsoft.QLinearReduceMean", 5, qlinear_mean},
       {"com.microsoft.QLinearSoftmax", 5, qlinear_softmax},
       {"com.microsoft.QLinearWhere", 9, qlinear_where},
       qlinear_elementwise("com.microsoft.QLinearAdd", "Add", 2),
