@@ -1,4 +1,5 @@
 #include "converter/frontend/lowering/channels_first.h"
+#include "converter/frontend/lowering/sampling.h"
 #include "helpers/catch.h"
 #include "helpers/graphs.h"
 #include "helpers/random_graph.h"
@@ -54,6 +55,33 @@ TEST_CASE("Convolutions of one to three axes match a naive loop, with constant o
   graph.outputs.push_back({"y", lower_channels_first_convolution(b, op)});
   const Tensor y = run_graph(graph, {x, w}).front();
   CHECK_CLOSE(y, tabulate(y.shape(), [&](const Shape& at) { return naive_convolution_at(op, x, w, at); }));
+}
+
+TEST_CASE("Without a sampling ratio, RoiAlign takes a sample for each pixel that a bin covers", "[import]") {
+  const uint32_t seed = GENERATE(range(0U, 12U));
+  Random random(seed);
+  const Tensor pictures = random.floats({2, 3, 7, 9});
+  // A box of 2 x 2 bins, each of which covers a little less than `samples` pixels. It may reach out of the picture.
+  const int64_t samples = random.between(1, 6);
+  const float left = random.real(-3, 5);
+  const float top = random.real(-3, 5);
+  const auto side = [&] { return 2 * (static_cast<float>(samples) - random.real(0.05F, 0.45F)); };
+  const Tensor box = Tensor::of_floats({1, 4}, {left, top, left + side(), top + side()});
+  const auto pooled_with = [&](int64_t ratio) {
+    Graph graph;
+    Builder b(graph);
+    const RoiAlignArguments arguments{.pictures = b.input("x", pictures.type()),
+                                      .boxes = b.input("box", box.type()),
+                                      .picture_indices = b.ints({seed % 2}),
+                                      .height = 2,
+                                      .width = 2,
+                                      .samples = ratio,
+                                      .scale = 1,
+                                      .half_pixel = seed % 3 == 0};
+    graph.outputs.push_back({"y", lower_roi_align(b, arguments)});
+    return run_graph(graph, {pictures, box}).front();
+  };
+  CHECK_CLOSE(pooled_with(0), pooled_with(samples), 1e-4);
 }
 
 TEST_CASE("Random graphs of lowered operators give the same outputs once they are optimized", "[import]") {

@@ -2,6 +2,7 @@
 
 #include "converter/frontend/lowering/axes.h"
 #include "converter/frontend/lowering/patches.h"
+#include "converter/frontend/lowering/reductions.h"
 #include "converter/frontend/lowering/term.h"
 #include "format/limits.h"
 
@@ -25,18 +26,70 @@ struct BoxSamples {
   Term weights;  ///< 0 for a sample that lay more than a pixel outside it, and otherwise 1.
 };
 
+/// In pixels. Both are [R, 1].
+struct BoxSide {
+  Term start, extent;
+};
+
 /// Along x for a `side` of 0, and along y for 1.
-BoxSamples box_samples(Builder& b, const RoiAlignArguments& arguments, int64_t side, int64_t bins, int64_t length) {
+BoxSide box_side(Builder& b, const RoiAlignArguments& arguments, int64_t side) {
   const Term corners = Term(b, arguments.boxes) * arguments.scale - (arguments.half_pixel ? 0.5 : 0.0);
   const Term start = corners.slice(1, side, 1);
-  Term extent = corners.slice(1, side + 2, 1) - start;
-  if (!arguments.half_pixel) extent = extent.at_least(1.0);
+  const Term extent = corners.slice(1, side + 2, 1) - start;
+  return {.start = start, .extent = arguments.half_pixel ? extent : extent.at_least(1.0)};
+}
+
+BoxSamples box_samples(Builder& b, const RoiAlignArguments& arguments, int64_t side, int64_t bins, int64_t length) {
+  const auto [start, extent] = box_side(b, arguments, side);
   const int64_t count = bins * arguments.samples;
   const Term fractions = (index_ramp(b, count).cast(DType::kFloat32) + 0.5) / count;
   const Term pixels = start + extent * fractions;
   const Term is_past_start = pixels >= -1.0;
   const Term is_inside = is_past_start & (pixels <= length);
   return {.pixels = pixels.at_least(0.0).at_most(length - 1), .weights = is_inside.cast(DType::kFloat32)};
+}
+
+/// [R, bins, length]: the share that each pixel has in each bin, where a bin takes as many samples as it covers pixels.
+Term adaptive_shares(Builder& b, const RoiAlignArguments& arguments, int64_t side, int64_t bins, int64_t length) {
+  // Several samples of one bin lie more than half a pixel apart, so at most four are within a pixel of any place. One
+  // more at either end allows for rounding.
+  constexpr int64_t kNearbySamples = 6;
+  const BoxSide box = box_side(b, arguments, side);
+  const auto ramp = [&](int64_t count, int64_t after) { return index_ramp(b, count, after).cast(DType::kFloat32); };
+  const Shape per_box{box.start.shape()[0], 1, 1, 1};
+  const Term bin = (box.extent / bins).reshape(per_box);
+  const Term samples = bin.apply(UnaryKind::kCeil);
+  const Term spacing = choose(samples > 0.0, bin / samples.at_least(1.0), bin.like(1.0));
+  const Term bin_start = box.start.reshape(per_box) + ramp(bins, 2) * bin;
+
+  const Term pixel = ramp(length, 1);
+  const Term first_nearby = ((pixel - 1.0 - bin_start) / spacing - 0.5).apply(UnaryKind::kFloor).at_least(0.0);
+  const Term sample = first_nearby + ramp(kNearbySamples, 0);
+  const Term position = bin_start + (sample + 0.5) * spacing;
+  const Term is_past_start = position >= -1.0;
+  const Term is_inside = is_past_start & (position <= length);
+  const Term distance = (position.at_least(0.0).at_most(length - 1) - pixel).apply(UnaryKind::kAbs);
+  const Term weight = (1.0 - distance).at_least(0.0) / samples.at_least(1.0);
+  const Term counted = choose(is_inside & (sample < samples), weight, weight.like(0.0));
+  return Term(b, lower_reduce(b, ReduceKind::kSum, counted.id(), {3})).reshape({per_box[0], bins, length});
+}
+
+/// The number of samples depends on the box, but the mean of a bin is still separable: it is a weighted sum down the
+/// picture, and then one across it.
+ValueId adaptive_roi_align(Builder& b, const RoiAlignArguments& arguments) {
+  const Shape& in = b.shape(arguments.pictures);
+  const int64_t boxes = b.shape(arguments.boxes)[0];
+  const int64_t height = arguments.height;
+  const Term index = Term(b, arguments.picture_indices).cast(DType::kInt64).reshape({boxes, 1, 1, 1});
+  const Term is_own_picture = equal(index, index_ramp(b, in[0], 1)).cast(DType::kFloat32);
+  const Term down = adaptive_shares(b, arguments, 1, height, in[2]).reshape({boxes, height, 1, in[2]}) * is_own_picture;
+  const Term across = adaptive_shares(b, arguments, 0, arguments.width, in[3]);
+
+  const ValueId tall = b.reshape(to_channels_last(b, arguments.pictures), {in[0] * in[2], in[3] * in[1]});
+  const Term rows(b, b.add(MatMul{}, {down.reshape({boxes * height, in[0] * in[2]}).id(), tall}));
+  const ValueId bins = b.add(MatMul{}, {across.reshape({boxes, 1, arguments.width, in[3]}).id(),
+                                        rows.reshape({boxes, height, in[3], in[1]}).id()});
+  return to_channels_first(b, bins, 4);
 }
 
 /// [taps, positions]: where each tap lies without its offset. That may be in the padding.
@@ -52,10 +105,11 @@ ValueId lower_roi_align(Builder& b, const RoiAlignArguments& arguments) {
   const Shape& in = b.shape(arguments.pictures);
   const int64_t boxes = b.type(arguments.picture_indices).elements();
   require(b.shape(arguments.boxes) == Shape{boxes, 4}, "expected four coordinates and one batch index per box");
-  for (const int64_t size : {arguments.height, arguments.width, arguments.samples}) {
+  for (const int64_t size : {arguments.height, arguments.width, std::max<int64_t>(arguments.samples, 1)}) {
     constexpr int64_t kMostPerSide = 1024;
     require(size >= 1 && size <= kMostPerSide, "the output size and the samples per bin must be 1 to ", kMostPerSide);
   }
+  if (arguments.samples == 0) return adaptive_roi_align(b, arguments);
   const BoxSamples across = box_samples(b, arguments, 0, arguments.width, in[3]);
   const BoxSamples down = box_samples(b, arguments, 1, arguments.height, in[2]);
   const int64_t rows = down.pixels.shape()[1];

@@ -11,7 +11,7 @@ struct RoiAlignArguments {
   ValueId boxes;            ///< [R, 4]: x1, y1, x2, y2.
   ValueId picture_indices;  ///< [R]
   int64_t height, width;    ///< Of the result, in bins.
-  int64_t samples;          ///< Along each side of a bin.
+  int64_t samples;          ///< Along each side of a bin, or 0 for one per pixel that it covers.
   float scale;              ///< From the boxes' coordinates to pixels.
   bool half_pixel;          ///< Otherwise coordinates are not shifted, and a box is at least one pixel wide.
 };

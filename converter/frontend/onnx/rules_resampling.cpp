@@ -83,8 +83,7 @@ ValueId affine_grid(ImportBuilder& b, const SourceNode& node) {
 
 ValueId roi_align(Builder& b, const SourceNode& node) {
   if (node.text("mode", "avg") != "avg") unsupported("runtimes disagree on mode=max; export with mode=avg");
-  const int64_t samples = node.integer("sampling_ratio", 0);
-  if (samples <= 0) unsupported("with sampling_ratio=0 the work depends on the boxes; export with a ratio, such as 2");
+  const int64_t samples = std::max<int64_t>(node.integer("sampling_ratio", 0), 0);
   const bool half_pixel = node.opset >= 16 && node.choice<bool>("coordinate_transformation_mode",
                                                                 {{"half_pixel", true}, {"output_half_pixel", false}});
   return lower_roi_align(b, {.pictures = node[0],
@@ -104,7 +103,8 @@ ImportRules resampling_rules() {
       {"AffineGrid", 2, affine_grid},
       {"GridSample", 2, grid_sample, "2-D, floating point"},
       {"Resize", 4, resize, "Not tf_crop_and_resize; integers only with mode=nearest"},
-      {"RoiAlign", 3, roi_align, "mode=avg, with a sampling_ratio"},
+      {"RoiAlign", 3, roi_align,
+       "mode=avg. Without a sampling_ratio, each box costs in proportion to the whole picture"},
       {"Upsample", 2, resize, "", 7},
   };
 }
