@@ -1,5 +1,6 @@
 #include "converter/frontend/load_model.h"
 
+#include "converter/frontend/lowering/settings.h"
 #include "converter/frontend/onnx/import.h"
 #include "converter/frontend/onnx/inputs.h"
 #include "converter/frontend/onnx/model_file.h"
@@ -30,6 +31,18 @@ ImportedModel import_file(const std::string& path, const ImportOptions& options)
   return model;
 }
 
+ImportedModel import_with_forced_settings(const std::string& path, ImportOptions options) {
+  try {
+    return import_file(path, options);
+  } catch (const ForcedSetting& setting) {
+    options.fixed_inputs[setting.input] = setting.value;
+    ImportedModel model = import_with_forced_settings(path, options);
+    model.notices.push_back(cat("at these shapes the model runs only with ", printable_name(setting.input), "=",
+                                setting.value, ", so that input is fixed as if by --set-input"));
+    return model;
+  }
+}
+
 void note_bodies(ImportedModel& model) {
   std::vector<std::string> owners;
   for (const Node& node : model.graph.nodes) {
@@ -46,7 +59,7 @@ void note_bodies(ImportedModel& model) {
 }  // namespace
 
 ImportedModel load_model(const std::string& path, const ImportOptions& options) {
-  ImportedModel model = import_file(path, options);
+  ImportedModel model = import_with_forced_settings(path, options);
   if (!options.keeps_folded_nodes) model.graph.remove_dead_nodes();
   note_bodies(model);
   ensure_passes(cat("the graph imported from ", path), [&] { model.graph.verify(); });

@@ -116,6 +116,8 @@ PreparedModel prepare_fixed_shapes(const ConvertOptions& options, const Soc& soc
     const auto has_same_inputs = [&](const PreparedShape& other) { return other.inputs.types == shape.inputs.types; };
     require(std::ranges::none_of(prepared.shapes, has_same_inputs),
             "--input-shape gives the same shapes twice; join the inputs of one shape with ';'");
+    require(prepared.shapes.empty() || prepared.shapes.front().inputs.names == shape.inputs.names,
+            "an input that one --input-shape fixes is left open by another; give its value with --set-input");
     prepared.shapes.push_back(std::move(shape));
   }
   return prepared;

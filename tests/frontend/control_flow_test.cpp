@@ -59,6 +59,21 @@ TEST_CASE("A branch that could fail runs only if it is chosen", "[import]") {
   CHECK(failed_example({{guarded, {{1, 2, 4}, {1}}, {{2}}}, {guarded, {{1, 2, 4}, {99}}, {{7}}}}) == "");
 }
 
+TEST_CASE("An input is fixed if the model can run with only one value of it", "[import]") {
+  const auto by_rate = [](const std::string& otherwise) {
+    return onnx_model(cat(R"((float[2] x, int64 rate) => (float[] y) <int64 high = {16000}, float[3] w = {1, 2, 3}> {
+        c = Equal(rate, high)
+        y = If(c) <then_branch = t () => (float[] p) { p = Neg(x) }, else_branch = e () => (float[] q) { q = )",
+                          otherwise, " }> }"));
+  };
+  const ImportedModel forced = import_model(by_rate("Add(x, w)"));
+  CHECK(forced.graph.inputs.size() == 1);
+  CHECK_CONTAINS(forced.notices.back(), "only with rate=16000");
+  CHECK(run_model(by_rate("Add(x, w)"), {{1, 2}}) == PortValues{{-1, -2}});
+  // Another runtime could run this branch, so leaving it out is for the user to decide.
+  CHECK_REFUSED(import_model(by_rate("RandomNormalLike(x)")), "--set-input rate=16000, or another value");
+}
+
 TEST_CASE("Long loops, and those that end by their data, run as bodies", "[import]") {
   const std::vector<OnnxExample> examples{
       {doubling_loop("5000"), {{3}}, {{24}, {-6, -12, -24}}},
@@ -107,6 +122,9 @@ TEST_CASE("Sequences are resolved during import", "[import]") {
                              y = ConcatFromSequence<axis = 1, new_axis = 1>(turned)  n = SequenceLength(fewer) })",
                          {{1, 2, 3, 4, 5, 6}},
                          {{5, 1, 3, 6, 2, 4}, {2}}}}) == "");
+  CHECK(failed_example({{"(float[2,2] x, int64 i) => (float[] y) { s = SplitToSequence(x)  y = SequenceAt(s, i) }",
+                         {{1, 2, 3, 4}, {-1}},
+                         {{3, 4}}}}) == "");
   CHECK_REFUSED(import_model(onnx_model("(float[2] x) => (float[] y) { y = SequenceConstruct(x) }")),
                 "is not a tensor");
   CHECK_REFUSED(import_model(onnx_model("(float[2] x) => (float[] y) { s = SequenceConstruct(x)  y = Neg(s) }")),

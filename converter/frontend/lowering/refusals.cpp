@@ -2,14 +2,18 @@
 
 #include <utility>
 
-#include "format/error.h"
 #include "support/text.h"
 
 namespace omf {
 
 void Refusals::add(const std::string& op_type, const std::string& reason, const std::string& node) {
   nodes_[printable_name(op_type)][printable_name(reason)].push_back(cat("'", printable_name(node), "'"));
-  if (count_++ == 0) first_ = cat(op_type, " at '", node, "': ", reason);
+  if (counts_.all++ == 0) first_ = cat(op_type, " at '", node, "': ", reason);
+}
+
+void Refusals::add(const std::string& op_type, const Error& error, const std::string& node) {
+  add(op_type, error.what(), node);
+  if (error.kind() == ErrorKind::kBadInput) ++counts_.invalid;
 }
 
 std::string Refusals::objection_to(const std::function<void()>& attempt) {
@@ -24,13 +28,13 @@ std::string Refusals::objection_to(const std::function<void()>& attempt) {
     was_cut_short = true;
   }
   const Refusals own = std::exchange(*this, std::move(earlier));
-  if (own.count_ == 0 && was_cut_short) throw Noted();  // It reads what an earlier refusal left unknown.
-  return own.count_ > 0 ? own.first_ : thrown;
+  if (own.counts_.all == 0 && was_cut_short) throw Noted();  // It reads what an earlier refusal left unknown.
+  return own.counts_.all > 0 ? own.first_ : thrown;
 }
 
 void Refusals::throw_if_any() const {
-  if (count_ == 0) return;
-  std::string message = cat(count_, count_ == 1 ? " node" : " nodes", " cannot be converted");
+  if (counts_.all == 0) return;
+  std::string message = cat(counts_.all, counts_.all == 1 ? " node" : " nodes", " cannot be converted");
   for (const auto& [op_type, reasons] : nodes_) {
     for (const auto& [reason, names] : reasons) message += cat("\n  ", op_type, ": ", reason, "\n    at ", join(names));
   }

@@ -12,6 +12,27 @@ Term truth_of(Builder& b, ValueId condition) {
   return Term(b, condition).reshape({});
 }
 
+struct WrittenBranch {
+  std::optional<ValueIds> results;  ///< Absent if a refusal has left one unknown.
+  bool is_sound = false;            ///< Nothing in it was refused.
+  bool is_invalid = false;          ///< It has a node that no runtime could run, and none that only we refuse.
+};
+
+WrittenBranch write_branch(const Subgraph& branch) {
+  const Refusals::Counts before = branch.refusals->counts();
+  WrittenBranch written;
+  try {
+    written.results = branch.write_out({}, "");
+  } catch (const Refusals::Noted&) {
+    written.results.reset();
+  }
+  const Refusals::Counts after = branch.refusals->counts();
+  const int refused = after.all - before.all;
+  written.is_sound = written.results && refused == 0;
+  written.is_invalid = refused > 0 && refused == after.invalid - before.invalid;
+  return written;
+}
+
 Results branch(ImportBuilder& b, const SourceNode& node) {
   const auto then_branch = node.required<Subgraph>("then_branch");
   const auto else_branch = node.required<Subgraph>("else_branch");
@@ -21,20 +42,22 @@ Results branch(ImportBuilder& b, const SourceNode& node) {
   if (const auto known = known_truth(condition)) return (*known ? then_branch : else_branch).write_out({}, "");
 
   const int64_t first_node = std::ssize(b.graph().nodes);
-  ValueIds chosen;
-  ValueIds otherwise;
-  try {
-    chosen = then_branch.write_out({}, "");
-    otherwise = else_branch.write_out({}, "");
-  } catch (const Refusals::Noted&) {
+  WrittenBranch chosen = write_branch(then_branch);
+  WrittenBranch otherwise = write_branch(else_branch);
+  // At the shapes that were given, one branch may be unable to run at all, as that for another sample rate often is.
+  const bool has_one_way = (chosen.is_sound && otherwise.is_invalid) || (otherwise.is_sound && chosen.is_invalid);
+  if (has_one_way && then_branch.is_in_main_graph) {
+    if (const auto setting = setting_that_gives(b, condition.id(), chosen.is_sound)) throw ForcedSetting(*setting);
+  }
+  if (!chosen.results || !otherwise.results) {
     unsupported("its condition is computed at run time, so both branches are needed, and one cannot be converted; ",
                 how_to_fix(b, condition.id()));
   }
   // A result that nothing reads need not have one shape.
-  for (size_t output = 0; output < chosen.size(); ++output) {
-    if (!node.wants(output)) otherwise[output] = chosen[output] = kAbsent;
+  for (size_t output = 0; output < node.wanted.size(); ++output) {
+    if (!node.wants(output)) (*otherwise.results)[output] = (*chosen.results)[output] = kAbsent;
   }
-  return lower_branches(b, condition, chosen, otherwise, first_node);
+  return lower_branches(b, condition, *chosen.results, *otherwise.results, first_node);
 }
 
 /// Divides what a body gives, from `first` on, into the values that it carries and its rows.

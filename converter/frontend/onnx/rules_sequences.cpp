@@ -23,8 +23,11 @@ ValueId sequence_empty(Builder& /*b*/, N node) {
 
 ValueId sequence_construct(Builder& /*b*/, N node) { return node.sequences->add(node.tensors()); }
 
-ValueId sequence_at(Builder& /*b*/, N node) {
+ValueId sequence_at(ImportBuilder& b, N node) {
   const std::vector<ValueId>& items = node.sequence(0);
+  const auto is_like_first = [&](ValueId item) { return b.type(item) == b.type(items.front()); };
+  if (!node.is_constant(1) && !items.empty() && std::ranges::all_of(items, is_like_first))
+    return lower_standard(b, "Gather", {stack(b, items, 0), b.reshape(node[1], {})});
   return items[sequence_position(node, 1, std::ssize(items), std::ssize(items) - 1)];
 }
 
@@ -89,7 +92,7 @@ ImportRules sequence_rules() {
       {"Optional", 1, optional_value, "Not empty"},
       {"OptionalGetElement", 1, optional_value},
       {"OptionalHasElement", 1, [](Builder& b, N node) { return b.scalar(node.has(0) ? 1 : 0, DType::kBool); }},
-      {"SequenceAt", 2, sequence_at, kKnownPosition},
+      {"SequenceAt", 2, sequence_at, "Unless the items have one shape, the position must be known at conversion"},
       {"SequenceConstruct", kAnyNumber, sequence_construct},
       {"SequenceEmpty", 0, sequence_empty},
       {"SequenceErase", 2, sequence_erase, kKnownPosition},

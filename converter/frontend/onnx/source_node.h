@@ -21,7 +21,8 @@ struct Subgraph {
   /// is refused, it notes that in `refusals` and throws Refusals::Noted.
   std::function<std::vector<ValueId>(const std::vector<ValueId>& inputs, const std::string& label)> write_out;
   Refusals* refusals = nullptr;
-  int64_t max_trips = 0;  ///< See ImportOptions.
+  bool is_in_main_graph = false;  ///< Whether its node is, and so is reached in every run.
+  int64_t max_trips = 0;          ///< See ImportOptions.
 };
 
 /// An ONNX node as its import rule sees it. An attribute that the rule does not read fails the import.
