@@ -99,9 +99,11 @@ void validate_data_flow(const Program& program) {
     read(port.tensor);
     const TensorType& type = program.type(port.tensor);
     require(type.encoding.plain() || type.is_quantized(), "invalid output storage");
+    const int64_t countable_axes = port.row_count == kAbsent ? 1 : type.rank();
+    require(port.counted_axis >= 0 && port.counted_axis < countable_axes, "invalid row count");
     if (port.row_count == kAbsent) continue;
     read(port.row_count);
-    require(program.type(port.row_count) == TensorType{DType::kInt64, {}} && type.rank() > 0, "invalid row count");
+    require(program.type(port.row_count) == TensorType{DType::kInt64, {}}, "invalid row count");
   }
   for (const State& state : program.states) {
     read(state.output);

@@ -61,7 +61,7 @@ struct Levels {
 struct Port {
   std::string name;
   TensorId tensor = kAbsent;
-  /// For an output whose length depends on the data: an int64 scalar with the number of valid rows on axis 0.
+  /// For an output whose length depends on the data: an int64 scalar with its length on `counted_axis`.
   TensorId row_count = kAbsent;
   /// Unless the scale is zero, an 8-bit element q stands for (q - zero_point) * scale.
   float scale = 0;
@@ -70,6 +70,8 @@ struct Port {
   /// Set if the source model has this port in 8 bits, with a scale. The converter works on its real values, and gives
   /// it that type again at the end. Samples of that type are taken for levels.
   std::optional<Levels> source_levels;
+  /// The valid elements lie at the start of the tensor, as if its shape had `row_count` on this axis.
+  int32_t counted_axis = 0;
 };
 
 /// A pair of ports that the caller does not see: what one run leaves in `output`, the next one finds in `input`.

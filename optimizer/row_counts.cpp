@@ -9,17 +9,6 @@ std::optional<CountedAxis> RowCounts::find(ValueId id) const {
   return found == counts_.end() ? std::nullopt : std::optional(found->second);
 }
 
-ValueId RowCounts::of(ValueId id) const {
-  const std::optional<CountedAxis> counted = find(id);
-  if (!counted) return kAbsent;
-  if (counted->axis != 0) {
-    unsupported(
-        "the length of axis ", counted->axis,
-        " depends on the data, as only an output's first may; move it to the front, or pad it to a fixed length");
-  }
-  return counted->count;
-}
-
 std::optional<int64_t> RowCounts::result_axis(const Graph& graph, const Node& node) const {
   const Shape& result = graph.shape(node.output());
   for (int64_t axis = 0; axis < std::ssize(result); ++axis) {

@@ -23,8 +23,6 @@ class RowCounts {
   void declare(const Graph& graph, const std::optional<CountedAxis>& counted);
 
   std::optional<CountedAxis> find(ValueId id) const;
-  /// The count for a port, or kAbsent if all of `id` is valid. Throws unless it is that of the first axis.
-  ValueId of(ValueId id) const;
 
  private:
   /// The axis of a node's result that the counted axes of its operands pass through to, if there is one.

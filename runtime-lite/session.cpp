@@ -142,7 +142,7 @@ void Session::try_out(const Observer& observer) {
 int64_t Session::output_rows(size_t index) const {
   const Port& port = program().outputs[index];
   const Shape& shape = program().type(port.tensor).shape;
-  const int64_t capacity = shape.empty() ? 1 : shape[0];
+  const int64_t capacity = shape.empty() ? 1 : shape[port.counted_axis];
   if (port.row_count == kAbsent) return capacity;
   return std::clamp<int64_t>(*reinterpret_cast<const int64_t*>(data(port.row_count)), 0, capacity);
 }
@@ -151,7 +151,7 @@ std::vector<Tensor> Session::outputs() const {
   std::vector<Tensor> tensors;
   for (const Port& port : program().outputs) {
     TensorType type = program().type(port.tensor);
-    if (port.row_count != kAbsent) type.shape[0] = output_rows(tensors.size());
+    if (port.row_count != kAbsent) type.shape[port.counted_axis] = output_rows(tensors.size());
     tensors.push_back(Tensor::copy_of(type, data(port.tensor)));
   }
   return tensors;

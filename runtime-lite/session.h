@@ -57,7 +57,7 @@ class Session {
 
   /// Where a tensor is. Only outputs are still there after a run.
   const uint8_t* data(TensorId id) const { return addresses_[id]; }
-  /// The valid rows of an output, which for most is simply its first dimension.
+  /// The length of an output on its Port::counted_axis, which for most is simply its first dimension.
   int64_t output_rows(size_t index) const;
   /// Copies of the outputs, each cut to its valid rows.
   std::vector<Tensor> outputs() const;

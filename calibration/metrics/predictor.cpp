@@ -53,7 +53,8 @@ Tensor saved_output(StoredArray array, const Port& port, TensorType type, const 
     array.shape.erase(array.shape.begin());
   }
   const bool has_varying_rows = port.row_count != kAbsent;
-  if (has_varying_rows && array.shape.size() == type.shape.size()) type.shape[0] = array.shape[0];
+  if (has_varying_rows && array.shape.size() == type.shape.size())
+    type.shape[port.counted_axis] = array.shape[port.counted_axis];
   const bool lacks_batch_axis =
       !type.shape.empty() && type.shape[0] == 1 && array.shape == Shape(type.shape.begin() + 1, type.shape.end());
   require(array.shape == type.shape || lacks_batch_axis, "it has shape ", to_string(array.shape), ", but output '",

@@ -37,7 +37,8 @@ std::string type_text(const TensorType& top, const TensorType& bottom) {
 
 std::string port_text(const Program& program, const Program& shortest, const Port& port) {
   std::string text = cat(port.name, " ", type_text(program.type(port.tensor), shortest.type(port.tensor)));
-  if (port.row_count != kAbsent) text += " at most";
+  if (port.row_count != kAbsent)
+    text += port.counted_axis == 0 ? " at most" : cat(" at most on axis ", port.counted_axis);
   if (port.scale != 0) text += fmt::format(", scale {}, zero point {}", port.scale, port.zero_point);
   return text;
 }

@@ -10,9 +10,16 @@ void write_onnx_output(const Port& port, OnnxValues& values, OnnxWriter& writer)
   std::string value = values.read(port.tensor);
   const bool has_spare_rows = port.row_count != kAbsent;
   if (has_spare_rows) {
+    // The valid elements come first, so they are the first rows of a tensor that has the counted axis in front.
+    Shape shape = values.type(port.tensor).shape;
+    const AxisSplit split(shape, port.counted_axis);
+    if (port.counted_axis > 0) value = writer.reshape(value, {split.length, split.outer * split.inner});
     value = writer.add("Slice", {value, writer.ints({0}), writer.reshape(values.read(port.row_count), {1})});
+    shape[port.counted_axis] = -1;
+    if (port.counted_axis > 0) value = writer.add("Reshape", {value, writer.ints(shape)});
   }
-  writer.add_output(port.name, value, values.type(port.tensor), has_spare_rows);
+  writer.add_output(port.name, value, values.type(port.tensor),
+                    has_spare_rows ? std::optional(port.counted_axis) : std::nullopt);
 }
 
 }  // namespace

@@ -116,9 +116,10 @@ void OnnxWriter::add_input(const std::string& name, const TensorType& type) {
   declare(*model_.mutable_graph()->add_input(), name, type);
 }
 
-void OnnxWriter::add_output(const std::string& name, const std::string& value, const TensorType& type, bool open_rows) {
+void OnnxWriter::add_output(const std::string& name, const std::string& value, const TensorType& type,
+                            std::optional<int> open_axis) {
   onnx::TensorShapeProto& shape = declare(*model_.mutable_graph()->add_output(), name, type);
-  if (open_rows) shape.mutable_dim(0)->set_dim_param(name + "_rows");
+  if (open_axis) shape.mutable_dim(*open_axis)->set_dim_param(name + "_rows");
   if (name == value) return;
   add("Identity", {value});
   model_.mutable_graph()->mutable_node()->rbegin()->set_output(0, name);

@@ -37,7 +37,8 @@ class OnnxWriter {
   std::string ints(const Shape& values) { return constant(Tensor::of_ints({std::ssize(values)}, values)); }
 
   void add_input(const std::string& name, const TensorType& type);
-  void add_output(const std::string& name, const std::string& value, const TensorType& type, bool open_rows);
+  void add_output(const std::string& name, const std::string& value, const TensorType& type,
+                  std::optional<int> open_axis);
   /// The file, without what no output depends on.
   std::string finish();
 

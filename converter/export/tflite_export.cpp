@@ -116,6 +116,8 @@ std::string omf::to_tflite(const Program& program) {
     return ids.contains(id) ? ids.at(id) : litert::write_constant(writer, tensors[id].constant);
   };
   for (const Port& port : program.outputs) {
+    if (port.counted_axis > 0)
+      unsupported("the length of output '", port.name, "' may depend on the data only on its first axis");
     const litert::Id whole = id_of(port.tensor);
     writer.output(port.name,
                   port.row_count == kAbsent ? whole : litert::valid_rows(writer, whole, id_of(port.row_count)));

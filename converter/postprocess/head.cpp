@@ -118,7 +118,9 @@ void append_head(Graph& graph, const Graph& head, const Placement& placement) {
   // An output that only passes through keeps its count of valid rows.
   for (Port& port : outputs) {
     const auto raw = std::ranges::find(graph.outputs, port.tensor, &Port::tensor);
-    if (raw != graph.outputs.end()) port.row_count = raw->row_count;
+    if (raw == graph.outputs.end()) continue;
+    port.row_count = raw->row_count;
+    port.counted_axis = raw->counted_axis;
   }
   graph.outputs = std::move(outputs);
 }

@@ -53,6 +53,7 @@ Partition read_partition(const schema::Partition* table) {
 Port read_port(const schema::Port* table) {
   const schema::Port& found = with_known_fields(table);
   Port port{text_of(found.name()), found.tensor(), found.row_count(), found.scale(), found.zero_point()};
+  port.counted_axis = found.counted_axis();
   if (found.moved_to()) port.moved_to = known_value<Layout>(*found.moved_to(), "layout");
   if (found.source_levels() != nullptr) {
     const schema::Levels& levels = with_known_fields(found.source_levels());

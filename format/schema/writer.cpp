@@ -100,7 +100,7 @@ class ModelWriter {
     if (port.moved_to) moved_to = in_schema<schema::Layout>(*port.moved_to);
     const auto source_levels = port.source_levels ? write(*port.source_levels) : 0;
     return schema::CreatePort(out_, write(port.name), port.tensor, port.row_count, port.scale, port.zero_point,
-                              moved_to, source_levels);
+                              moved_to, source_levels, port.counted_axis);
   }
 
   Offset<schema::State> write(const State& state) {

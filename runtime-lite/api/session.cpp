@@ -59,7 +59,7 @@ struct omf_session {
     check_dims(at(shape_.outputs, index), dims, rank);
     check_argument(has_results_, "there is no result; call omf_session_run first");
     std::copy_n(output_type(index).shape.begin(), rank, dims);
-    if (rank > 0) dims[0] = session_.output_rows(index);
+    if (rank > 0) dims[at_top().outputs[index].counted_axis] = session_.output_rows(index);
   }
 
   void set_input(size_t index, const void* data, size_t bytes) {
@@ -195,7 +195,8 @@ struct omf_session {
     at(shape_.outputs, index);
     check_argument(has_results_, "there is no result; call omf_session_run first");
     const TensorType& type = output_type(index);
-    const size_t row_bytes = type.rank() == 0 || type.shape[0] == 0 ? type.bytes() : type.bytes() / type.shape[0];
+    const int64_t capacity = type.rank() == 0 ? 1 : type.shape[at_top().outputs[index].counted_axis];
+    const size_t row_bytes = capacity == 0 ? 0 : type.bytes() / capacity;
     return {outputs_[index] != nullptr ? outputs_[index] : result(index), row_bytes * session_.output_rows(index)};
   }
 

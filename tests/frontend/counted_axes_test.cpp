@@ -1,7 +1,12 @@
 // Results whose length depends on the data. The expected values are worked out from the operators' definitions.
 
+#include "format/container.h"
 #include "helpers/catch.h"
+#include "helpers/files.h"
 #include "helpers/onnx_text.h"
+#include "helpers/tensors.h"
+#include "optimizer/lower.h"
+#include "runtime-lite/session.h"
 
 namespace omf::test {
 namespace {
@@ -31,6 +36,22 @@ TEST_CASE("Operators see only the valid part of a counted axis", "[import]") {
       {"s = Shape(g)  d = Sub(c5, s)  z = ConstantOfShape(d)  y = Concat<axis = 0>(z, g)",
        {0, 0, 4, 9, 2},
        {0, 0, 0, 0, 7}},
+      {"r = Reshape(t, back)  y = Cast<to = 1>(r)", {0, 1, 1, 0, 1, 2}, {1, 1}},
+      {"r = Reshape(n, back)  y = Cast<to = 1>(r)", {0, 1, 1, 1, 0, 2}, {1, 1}},
+      {"s = Concat<axis = 0>(c2, back)  r = Reshape(t, s)  u = Transpose(r)  y = Cast<to = 1>(u)",
+       {0, 0, 1, 1, 1, 2},
+       {1, 1}},
+      {"l = Log(g)  y = Softmax(l)", {4 / 15.0F, 9 / 15.0F, 2 / 15.0F}, {1}},
+      {"y = CumSum<reverse = 1>(g, last)", {15, 11, 2}, {7}},
+      {"y = MatMul(g, g)", {101}, {49}},
+      {"e = Neg(c5)  y = Slice(g, back, e, c0, back)", {2, 9, 4}, {7}},
+      {"y = Slice(g, c0, c5, c0, c2)", {4, 2}, {7}},
+      {"a = Concat<axis = 0>(c0, c2)  p = Pad(g, a)  y = Slice(p, c0, c2)", {4, 9}, {7, 0}},
+      {"s = Shape(g)  r = Sub(s, c1)  z = Concat<axis = 0>(c1, r)  w, y = Split(g, z)", {9, 2}, {}},
+      {"d = Concat<axis = 0>(g, g)  v, a, b, c = Unique(d)  f = Cast<to = 1>(c)  y = Mul(v, f)", {4, 8, 18}, {14}},
+      {"r = Gather(n, last)  e = Gather(x, last)  y = ScatterElements<reduction = \"add\">(e, r, g)",
+       {18, -1, 4},
+       {-4, 14, -6}},
       {"e = Neg(g)  y = ScatterND(x, t, e)", {-1, -4, -3, -9, -5, -2}, {-1, -2, -3, -4, -7, -6}},
   }));
   CHECK(failed_example({{after_selection(nodes), {{-1, 4, -3, 9, -5, 2}}, {of_three}},
@@ -38,10 +59,20 @@ TEST_CASE("Operators see only the valid part of a counted axis", "[import]") {
 }
 
 TEST_CASE("What would mix valid and spare elements is refused", "[import]") {
-  CHECK_REFUSED(import_model(onnx_model(after_selection("y = Softmax(g)"))), "depends on the data");
+  CHECK_REFUSED(import_model(onnx_model(after_selection("y = Hardmax(g)"))), "depends on the data");
   CHECK_REFUSED(import_model(onnx_model(after_selection("e = Slice(g, c1, c2)  y = Sub(g, e)"))),
                 "depends on the data");
-  CHECK_REFUSED(import_model(onnx_model(after_selection("y = Cast<to = 1>(n)"))), "the length of axis 1");
+}
+
+TEST_CASE("An output can be counted on any axis", "[import]") {
+  const Graph graph = import_model(onnx_model(after_selection("y = Cast<to = 1>(n)"))).graph;
+  const Executable reopened(read_container(bytes_of(write_container({{lower(graph).program}}))).programs.front());
+  Session session(reopened);
+  const auto coordinates = [&](const std::vector<float>& x) {
+    return session.infer({Tensor::of_floats({2, 3}, x)})[0];
+  };
+  CHECK_CLOSE(coordinates({-1, 4, -3, 9, -5, 2}), Tensor::of_floats({2, 3}, {0, 1, 1, 1, 0, 2}));
+  CHECK(coordinates({0, 0, 0, 0, 0, 0}).shape() == Shape{2, 0});
 }
 
 TEST_CASE("Compress, Unique and slices from a run-time start", "[import]") {
@@ -52,6 +83,9 @@ TEST_CASE("Compress, Unique and slices from a run-time start", "[import]") {
             {"(float[6] x) => (float[] y, int64[] a, int64[] b, int64[] c) { y, a, b, c = Unique<sorted = 0>(x) }",
              {{2, 1, 1, 3, 4, 3}},
              {{2, 1, 3, 4}, {0, 1, 3, 4}, {0, 1, 1, 2, 3, 2}, {1, 2, 2, 1}}},
+            {"(float[3,2] x) => (float[] y, int64[] a, int64[] b, int64[] c) { y, a, b, c = Unique<axis = 0>(x) }",
+             {{2, 1, 1, 3, 2, 1}},
+             {{1, 3, 2, 1}, {1, 0}, {1, 0, 1}, {1, 2}}},
             {"(float[5] x, int64[1] s) => (float[] y) <int64[1] two = {2}> { e = Add(s, two)  p = Slice(x, s, e)  y = "
              "Softmax(p) }",
              {{1, 2, 7, 7, 5}, {2}},

@@ -22,6 +22,8 @@ ValueId nonzero_positions(ImportBuilder& b, ValueId x);
 ///
 /// Where their difference is known, the result has that fixed length, and a run that reaches past the end fails.
 ValueId slice_between(ImportBuilder& b, ValueId x, int64_t axis, Term start, Term end);
+/// x[start:end:step] likewise, which always has a counted axis.
+ValueId slice_in_steps(ImportBuilder& b, ValueId x, int64_t axis, Term start, Term end, int64_t step);
 /// Joins the valid elements of two tensors along an axis, which may be counted in either.
 ValueId concat_valid(ImportBuilder& b, ValueId first, ValueId second, int64_t axis);
 /// The elements of `x`, which no other axis may count, cut or padded along an axis to a capacity. They are not counted.
@@ -29,12 +31,18 @@ ValueId with_capacity(ImportBuilder& b, ValueId x, int64_t axis, int64_t capacit
 /// The axis on which two shapes differ, if there is just one.
 std::optional<int64_t> differing_axis(const Shape& first, const Shape& second);
 
+/// `x` at its capacity and not counted, with its valid elements at the start, one after the other in row-major order.
+ValueId pack_valid(ImportBuilder& b, ValueId x);
+/// Reshapes the valid elements of a counted tensor. `largest` is the shape at full capacity, in which `axis` is
+/// counted.
+ValueId reshape_valid(ImportBuilder& b, ValueId x, const Shape& largest, int64_t axis);
+
 struct UniqueResults {
   ValueId values, first_positions, occurrences;  ///< One for each distinct value, on a counted axis.
   ValueId inverse;                               ///< For each element, the index of its value.
 };
 
-/// The distinct elements of a vector: ascending, or else in the order in which they first occur.
-UniqueResults lower_unique(ImportBuilder& b, ValueId x, bool ascending);
+/// The distinct slices of `x` along an axis: in lexicographic order, or else in that in which they first occur.
+UniqueResults lower_unique(ImportBuilder& b, ValueId x, int64_t axis, bool ascending);
 
 }  // namespace omf

@@ -3,6 +3,7 @@
 // computed at run time.
 
 #include "converter/frontend/lowering/counts.h"
+#include "converter/frontend/lowering/settings.h"
 #include "converter/frontend/onnx/rules.h"
 #include "format/limits.h"
 
@@ -59,8 +60,7 @@ BoundedShape bound_shape(ImportBuilder& b, ValueId list) {
     const std::optional<int64_t> largest = largest_value(b, length.id());
     const bool is_known = b.graph().constant(length.id()) != nullptr;
     if (!largest || (!is_known && bounded.counted)) {
-      unsupported(
-          "its shape is computed at run time; export it as a constant, or fix what decides it with --set-input");
+      unsupported("its shape is computed at run time; export it as a constant, or ", how_to_fix(b, length.id()));
     }
     if (!is_known) bounded.counted = {.axis = axis, .count = length.id()};
     bounded.largest.push_back(*largest);
@@ -68,12 +68,87 @@ BoundedShape bound_shape(ImportBuilder& b, ValueId list) {
   return bounded;
 }
 
+/// The node's ordinary rule on all of its first input, valid or not.
+ValueId lower_at_capacity(ImportBuilder& b, N node, std::map<size_t, ValueId> replaced = {}) {
+  replaced.emplace(0, b.at_capacity(node[0]));
+  return lower_with_inputs(b, node, replaced).values.front();
+}
+
 MaybeResults counted_reshape(ImportBuilder& b, N node) {
-  if (!is_computed(node, 1)) return std::nullopt;
+  const std::optional<CountedAxis> counted = b.counted_axis(node[0]);
+  if (!counted && !is_computed(node, 1)) return std::nullopt;
   const BoundedShape shape = bound_shape(b, node[1]);
-  const ValueId result = lower_with_inputs(b, node, {{1, b.ints(shape.largest)}}).values.front();
-  if (shape.counted && !is_counted_along(b, result, shape.counted->axis)) refuse_data_dependent();
-  return result;
+  const Shape& lengths = shape.largest;
+  const ValueId whole = lower_at_capacity(b, node, {{1, b.ints(lengths)}});
+  if (!counted && !shape.counted) return whole;
+  if (!counted) refuse_data_dependent();
+
+  // The new counted axis is the one that is computed, or else copied with a 0, or else left open with a -1.
+  int64_t axis = std::ranges::find(lengths, -1) - lengths.begin();
+  if (counted->axis < std::ssize(lengths) && lengths[counted->axis] == 0) axis = counted->axis;
+  if (shape.counted) axis = shape.counted->axis;
+  if (axis == std::ssize(lengths)) refuse_data_dependent();
+  if (shape.counted && std::ranges::count(lengths, -1) > 0) {
+    // The -1 was worked out at full capacity, which holds for every count only if the two grow in proportion.
+    const int64_t capacity = b.shape(node[0])[counted->axis];
+    const LinearForm rest = LinearForm{}
+                                .plus(linear_form(b, shape.counted->count), capacity)
+                                .plus(linear_form(b, counted->count), -lengths[axis]);
+    if (lengths[axis] != capacity && !(rest.is_constant() && rest.constant == 0)) refuse_data_dependent();
+  }
+  return reshape_valid(b, node[0], b.shape(whole), axis);
+}
+
+MaybeResults counted_flatten(ImportBuilder& b, N node) {
+  const std::optional<CountedAxis> counted = b.counted_axis(node[0]);
+  if (!counted) return std::nullopt;
+  const Shape& largest = b.shape(lower_at_capacity(b, node));
+  const int64_t axis = node.integer("axis", 1);
+  return reshape_valid(b, node[0], largest, counted->axis < (axis < 0 ? axis + b.rank(node[0]) : axis) ? 0 : 1);
+}
+
+/// Repeats other axes than the counted one, or repeats one element as often as a count says.
+MaybeResults counted_tile(ImportBuilder& b, N node) {
+  std::optional<CountedAxis> counted = b.counted_axis(node[0]);
+  if (!counted && !is_computed(node, 1)) return std::nullopt;
+  const BoundedShape repeats = bound_shape(b, node[1]);
+  const ValueId whole = lower_at_capacity(b, node, {{1, b.ints(repeats.largest)}});
+  if (counted && (repeats.counted || repeats.largest[counted->axis] != 1)) refuse_data_dependent();
+  if (repeats.counted) {
+    const int64_t axis = repeats.counted->axis;
+    counted = {.axis = axis, .count = (Term(b, repeats.counted->count) * b.shape(node[0])[axis]).id()};
+  }
+  return counted ? b.with_count(whole, *counted) : whole;
+}
+
+/// Parts whose sizes are computed, as when detections are dealt out to the pictures of a batch.
+MaybeResults counted_split(ImportBuilder& b, N node) {
+  if (!is_computed(node, 1)) return std::nullopt;
+  const int64_t axis = resolve_axis(node.integer("axis", 0), b.rank(node[0]));
+  require(b.type(node[1]).elements() == std::ssize(node.wanted), "expected one size per output");
+  if (node.wanted.size() == 1) return node[0];
+  std::vector<ValueId> parts;
+  Term start(b, b.scalar(0, DType::kInt64));
+  while (parts.size() < node.wanted.size()) {
+    const Term end = start + list_item(b, node[1], std::ssize(parts));
+    parts.push_back(slice_between(b, node[0], axis, start, end));
+    start = end;
+  }
+  return parts;
+}
+
+/// Softmax, LogSoftmax and CumSum, in which spare elements become ones that change nothing.
+auto counted_along_axis(float neutral) {
+  return [neutral](ImportBuilder& b, N node) -> MaybeResults {
+    const std::optional<CountedAxis> counted = b.counted_axis(node[0]);
+    if (!counted) return std::nullopt;
+    const int64_t given =
+        node.op_type == "CumSum" ? node.constant_int(1) : node.integer("axis", node.opset < 13 ? 1 : -1);
+    const int64_t axis = resolve_axis(given, b.rank(node[0]));
+    const bool is_along = node.opset < 13 && node.op_type != "CumSum" ? counted->axis >= axis : counted->axis == axis;
+    const ValueId whole = is_along ? fill_spare_with(b, node[0], neutral) : b.at_capacity(node[0]);
+    return b.with_count(lower_with_inputs(b, node, {{0, whole}}).values.front(), *counted);
+  };
 }
 
 /// Expand and ConstantOfShape, whose last input is the shape.
@@ -122,19 +197,26 @@ MaybeResults counted_slice(ImportBuilder& b, N node) {
     } else if (steps[index] == 1) {
       x = slice_between(b, x, axes[index], start, end);
     } else {
-      unsupported("where its bounds or its axis's length are computed at run time, the step must be 1");
+      x = slice_in_steps(b, x, axes[index], start, end, steps[index]);
     }
   }
   return x;
 }
 
-/// Padding that makes up what a count lacks of a fixed length.
+/// Padding by fixed amounts, or by what a count lacks of a fixed length.
 MaybeResults counted_pad(ImportBuilder& b, N node) {
   const std::optional<CountedAxis> counted = b.counted_axis(node[0]);
-  if (!counted || !is_computed(node, 1) || node.has(3) || node.text("mode", "constant") != "constant")
-    return std::nullopt;
+  if (!counted || !node.has(1) || node.has(3) || node.text("mode", "constant") != "constant") return std::nullopt;
   const int64_t rank = b.rank(node[0]);
   require(b.type(node[1]).elements() == 2 * rank, "expected two pads per axis");
+  const bool has_value = node.has(2) && b.type(node[2]).elements() > 0;
+  const ValueId filled = has_value ? fill_spare(b, node[0], b.reshape(node[2], {})) : fill_spare_with(b, node[0], 0);
+  if (node.is_constant(1)) {
+    const ValueId padded = lower_at_capacity(b, node, {{0, filled}});
+    const int64_t growth = b.shape(padded)[counted->axis] - b.shape(filled)[counted->axis];
+    const Term count = growth == 0 ? Term(b, counted->count) : Term(b, counted->count) + growth;
+    return b.with_count(padded, {.axis = counted->axis, .count = count.id()});
+  }
   Shape pads;
   for (const int64_t position : iota(2 * rank)) {
     LinearForm amount = linear_form(b, node[1], position);
@@ -145,8 +227,6 @@ MaybeResults counted_pad(ImportBuilder& b, N node) {
     if (!amount.is_constant()) refuse_data_dependent();
     pads.push_back(amount.constant);
   }
-  const bool has_value = node.has(2) && b.type(node[2]).elements() > 0;
-  const ValueId filled = has_value ? fill_spare(b, node[0], b.reshape(node[2], {})) : fill_spare_with(b, node[0], 0);
   return lower_with_inputs(b, node, {{0, filled}, {1, b.ints(pads)}});
 }
 
@@ -194,22 +274,34 @@ MaybeResults counted_gather(ImportBuilder& b, N node) {
                       {.axis = picks->axis + (node.op_type == "Gather" ? first_axis : 0), .count = picks->count});
 }
 
-/// x[mask] = values. The spare updates go into one more row, which is then cut off.
+/// x[mask] = values, by ScatterND or ScatterElements. The spare updates go into one more slice, which is then cut off.
 MaybeResults counted_scatter(ImportBuilder& b, N node) {
-  if (!is_counted_along(b, node[1], 0) || b.rank(node[1]) < 2) return std::nullopt;
   const std::optional<CountedAxis> data = b.counted_axis(node[0]);
-  if (data || b.rank(node[0]) == 0 || !is_counted_along(b, node[2], 0)) refuse_data_dependent();
-  const Shape& shape = b.shape(node[0]);
-  Shape nowhere(b.type(node[1]).channels());
-  require(!nowhere.empty() && nowhere.size() <= shape.size(), "the indices do not match the data");
-  nowhere[0] = shape[0];
-  const Term lengths(b, b.ints({shape.begin(), shape.begin() + std::ssize(nowhere)}));
-  const Term given(b, node[1]);
-  const Term from_start = given + (given < 0.0).cast(DType::kInt64) * lengths;
+  const std::optional<CountedAxis> places = b.counted_axis(node[1]);
+  if (!data && !places) return std::nullopt;
+  const bool is_by_tuples = node.op_type == "ScatterND";
+  const int64_t axis = resolve_axis(is_by_tuples ? 0 : node.integer("axis", 0), b.rank(node[0]));
+  const int64_t axes = is_by_tuples ? b.type(node[1]).channels() : 1;
+  require(axes >= 1 && axes <= b.rank(node[0]), "the indices do not match the data");
+  if (is_by_tuples && places && places->axis == b.rank(node[1]) - 1) refuse_data_dependent();
+
+  const int64_t length = b.shape(node[0])[axis];
+  Shape nowhere(axes);
+  nowhere[0] = length;
+  std::vector<ValueId> lengths;
+  for (const int64_t index : iota(axes)) lengths.push_back(valid_length(b, node[0], axis + index).id());
+  const Term given = Term(b, node[1]).cast(DType::kInt64);
+  const Term from_start = given + (given < 0.0).cast(DType::kInt64) * Term(b, stack(b, lengths, 0));
   const ValueId indices = fill_spare(b, from_start.id(), b.ints(nowhere));
-  const ValueId longer = b.concat({node[0], b.slice(node[0], 0, 0, 1)}, 0);
-  const Results written = lower_with_inputs(b, node, {{0, longer}, {1, indices}, {2, b.at_capacity(node[2])}});
-  return b.slice(written.values.front(), 0, 0, shape[0]);
+  const std::optional<CountedAxis> values = b.counted_axis(node[2]);
+  const ValueId updates = places && values && places->axis == values->axis
+                              ? with_capacity(b, node[2], places->axis, b.shape(node[1])[places->axis])
+                              : b.at_capacity(node[2]);
+  const ValueId whole = b.at_capacity(node[0]);
+  const ValueId longer = b.concat({whole, b.slice(whole, axis, 0, 1)}, axis);
+  const ValueId written = lower_with_inputs(b, node, {{0, longer}, {1, indices}, {2, updates}}).values.front();
+  const ValueId result = b.slice(written, axis, 0, length);
+  return data ? b.with_count(result, *data) : result;
 }
 
 MaybeResults counted_suppression(ImportBuilder& b, N node) {
@@ -260,6 +352,14 @@ auto counted_reduction(float neutral) {
   };
 }
 
+/// A product that sums over the counted axis.
+MaybeResults counted_matmul(ImportBuilder& b, N node) {
+  const int64_t right_axis = std::max<int64_t>(b.rank(node[1]) - 2, 0);
+  if (!is_counted_along(b, node[0], b.rank(node[0]) - 1) || !is_counted_along(b, node[1], right_axis))
+    return std::nullopt;
+  return lower_with_inputs(b, node, {{0, fill_spare_with(b, node[0], 0)}, {1, fill_spare_with(b, node[1], 0)}});
+}
+
 MaybeResults counted_roi_align(ImportBuilder& b, N node) {
   if (!is_counted_along(b, node[1], 0) || !is_counted_along(b, node[2], 0)) return std::nullopt;
   const Results pooled =
@@ -275,24 +375,37 @@ std::optional<Results> lower_with_counts(ImportBuilder& b, const SourceNode& nod
       {"ArgMin", counted_ranking},
       {"Concat", counted_concat},
       {"ConstantOfShape", counted_fill},
+      {"CumSum", counted_along_axis(0)},
       {"Expand", counted_fill},
+      {"Flatten", counted_flatten},
       {"Gather", counted_gather},
       {"GatherElements", counted_gather},
       {"GatherND", counted_gather},
+      {"LogSoftmax", counted_along_axis(-kInfinity)},
+      {"MatMul", counted_matmul},
       {"NonMaxSuppression", counted_suppression},
       {"Pad", counted_pad},
       {"Range", counted_range},
+      {"ReduceL1", counted_reduction(0)},
+      {"ReduceL2", counted_reduction(0)},
+      {"ReduceLogSum", counted_reduction(0)},
+      {"ReduceLogSumExp", counted_reduction(-kInfinity)},
       {"ReduceMax", counted_reduction(-kInfinity)},
       {"ReduceMean", counted_reduction(0)},
       {"ReduceMin", counted_reduction(kInfinity)},
       {"ReduceProd", counted_reduction(1)},
       {"ReduceSum", counted_reduction(0)},
+      {"ReduceSumSquare", counted_reduction(0)},
       {"Reshape", counted_reshape},
       {"RoiAlign", counted_roi_align},
+      {"ScatterElements", counted_scatter},
       {"ScatterND", counted_scatter},
       {"Shape", counted_shape},
       {"Size", counted_shape},
       {"Slice", counted_slice},
+      {"Softmax", counted_along_axis(-kInfinity)},
+      {"Split", counted_split},
+      {"Tile", counted_tile},
       {"TopK", counted_ranking},
   };
   const auto rule = kRules.find(node.op_type);

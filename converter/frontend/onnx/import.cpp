@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "converter/frontend/lowering/counts.h"
 #include "converter/frontend/lowering/refusals.h"
 #include "converter/frontend/onnx/inputs.h"
 #include "converter/frontend/onnx/model_file.h"
@@ -152,8 +153,9 @@ class Importer {
     if (value == kAbsent || Sequences::is_handle(value)) {
       unsupported("output '", name, "' is not a tensor; export a list as separate outputs, or stack it");
     }
-    const ValueId row_count =
-        with_context(cat("output '", name, "'"), [&] { return builder_.follow_counts().of(value); });
+    const CountedAxis counted = builder_.counted_axis(value).value_or(CountedAxis{.axis = 0, .count = kAbsent});
+    builder_.attribute_to({.name = name, .origins = {{name, "Gather"}}});
+    if (counted.axis > 0) value = pack_valid(builder_, value);
     const int declared = scope.declared.contains(name) ? scope.declared[name]->type().tensor_type().elem_type() : 0;
     if (declared != 0) {
       const DType dtype = with_context(cat("output '", name, "'"), [&] { return dtype_from_onnx(declared); });
@@ -162,7 +164,10 @@ class Importer {
       require(builder_.type(value).dtype == dtype, "output '", name, "' is declared ", name_of(dtype),
               " but computed as ", name_of(builder_.type(value).dtype));
     }
-    model_.graph.outputs.push_back({name, value, row_count});
+    model_.graph.outputs.push_back({.name = name,
+                                    .tensor = value,
+                                    .row_count = counted.count,
+                                    .counted_axis = static_cast<int32_t>(counted.axis)});
   }
 
   ValueId find(Scope& innermost, const std::string& name) {
@@ -236,7 +241,7 @@ class Importer {
         note_type(results[0], attributes.at("value")->t());
       return results;
     } catch (const Error& error) {
-      refusals_.add(node.op_type(), error.what(), name);
+      refusals_.add(node.op_type(), error, name);
       return {};
     } catch (const Refusals::Noted&) {
       return {};
@@ -256,7 +261,11 @@ class Importer {
     if (rule == import_rules().end() || node.op_type().find('.') != std::string::npos) {
       unsupported(hint_for_unknown(domain, node.op_type()));
     }
-    require(static_cast<size_t>(node.input_size()) <= rule->second.most_inputs, "it has too many inputs");
+    // Exporters list the optional inputs of newer versions even where they leave them out.
+    size_t inputs = node.input_size();
+    while (inputs > 0 && node.input(static_cast<int>(inputs) - 1).empty()) --inputs;
+    require(inputs <= rule->second.most_inputs, "it has too many inputs: only the first ", rule->second.most_inputs,
+            " are supported");
     if (!domain.empty()) return rule->second;
     require(opset > 0, "the model names no opset, so the file may be cut short; export it again");
     if (opset < rule->second.first_opset)
@@ -368,6 +377,7 @@ class Importer {
     return Subgraph{.outputs = static_cast<size_t>(body.output_size()),
                     .write_out = write_out,
                     .refusals = &refusals_,
+                    .is_in_main_graph = outer.depth == 0,
                     .max_trips = max_trips_};
   }
 

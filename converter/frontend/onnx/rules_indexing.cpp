@@ -199,7 +199,7 @@ ImportRules indexing_rules() {
       {"Scatter", 3, scatter},
       {"ScatterElements", 3, scatter},
       {"ScatterND", 3, scatter},
-      {"Slice", 5, slice, "With a step of 1, starts and ends may be computed at run time"},
+      {"Slice", 5, slice, "Starts and ends may be computed at run time"},
       {"Split", 2, split_axis, "", 2},
       {"Trilu", 2, triangle},
   };

@@ -20,9 +20,14 @@ Term nonzero(ImportBuilder& b, N node) {
   return row / column(strides_of(shape)) % column(shape);
 }
 
+ValueId flattened(ImportBuilder& b, ValueId x) {
+  const Shape line{b.type(x).elements()};
+  return b.counted_axis(x) ? reshape_valid(b, x, line, 0) : b.reshape(x, line);
+}
+
 Term compress(ImportBuilder& b, N node) {
   const auto given_axis = node.find<int64_t>("axis");
-  const Term x = given_axis ? Term(b, node[0]) : Term(b, node[0]).reshape({b.type(node[0]).elements()});
+  const Term x(b, given_axis ? node[0] : flattened(b, node[0]));
   const int64_t axis = resolve_axis(given_axis.value_or(0), b.rank(x.id()));
   check_rank(b.type(node[1]), 1);
   const auto counted = b.counted_axis(x.id());
@@ -32,10 +37,9 @@ Term compress(ImportBuilder& b, N node) {
 }
 
 Results unique(ImportBuilder& b, N node) {
-  if (node.find<int64_t>("axis") && b.rank(node[0]) != 1)
-    unsupported("only single elements can be compared, not slices");
-  const UniqueResults found =
-      lower_unique(b, b.reshape(node[0], {b.type(node[0]).elements()}), node.flag("sorted", true));
+  const auto axis = node.find<int64_t>("axis");
+  const ValueId x = axis ? node[0] : flattened(b, node[0]);
+  const UniqueResults found = lower_unique(b, x, resolve_axis(axis.value_or(0), b.rank(x)), node.flag("sorted", true));
   return {{found.values, found.first_positions, found.inverse, found.occurrences}};
 }
 
@@ -116,7 +120,7 @@ ImportRules selection_rules() {
       {"OneHot", 3, one_hot},
       {"ReverseSequence", 2, reverse_sequence},
       {"TensorScatter", 3, tensor_scatter},
-      {"Unique", 1, unique, "Of elements, not of slices. Gives a counted axis"},
+      {"Unique", 1, unique, "Slices of up to 256 elements. Gives a counted axis"},
   };
 }
 
