@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import flatbuffers
 import numpy as np
 import onnx
 import onnxruntime
@@ -17,16 +18,26 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from harness import HERE, Arrays, peer_session
+from harness import HERE, OMFORGE, Arrays, execute, peer_session
 
 Outputs = list[list[NDArray[Any]]]  # Per sample, per output.
 # A Python that has mindspore-lite 2.0.0, which needs version 3.7.
 MINDSPORE_PYTHON = os.environ.get("MINDSPORE_PYTHON")
 
 
+def run_container(path: Path, samples: list[Arrays]) -> Outputs:
+    with tempfile.TemporaryDirectory() as folder:
+        inputs, outputs = Path(folder, "inputs"), Path(folder, "outputs")
+        inputs.mkdir()
+        for index, sample in enumerate(samples):
+            np.savez(inputs / f"{index}.npz", **sample)  # type: ignore[arg-type]
+        execute(OMFORGE, "run", path, "--data", inputs, "--output-dir", outputs)
+        return [list(np.load(outputs / f"{index}.npz").values()) for index in range(len(samples))]
+
+
 def run_onnx(path: Path, samples: list[Arrays]) -> Outputs:
     onnx.checker.check_model(path, full_check=True)
-    session = peer_session(path, exact=True)
+    session = peer_session(path, threads=1, exact=True)
     return [session.run(None, sample) for sample in samples]
 
 
@@ -65,6 +76,7 @@ def standardized(model: Any) -> Any:
             layer, packed = producers[node.input[0]], constants.pop(node.input[1])
             assert producers[layer.input[0]].op_type == "AscendQuant" and attributes["dtype"] == 0
             assert packed.dtype == np.uint64 and packed.max() < 2**32 and (layer.op_type != "Gemm" or packed.size == 1)
+            assert all(attribute.i == 0 for attribute in layer.attribute if attribute.name == "transB")
             for operand, dtype in zip(layer.input[1:], (np.int8, np.int32), strict=True):
                 assert constants[operand].dtype == dtype
                 constants[operand] = constants[operand].astype(np.float32)
@@ -91,7 +103,7 @@ def run_ms(path: Path, samples: list[Arrays]) -> Outputs:
         files = [Path(folder, f"{index}.npz") for index in range(len(samples))]
         for file, sample in zip(files, samples, strict=True):
             np.savez(file, **sample)  # type: ignore[arg-type]
-        subprocess.run([MINDSPORE_PYTHON, HERE / "run_mindspore.py", path, *files], check=True)
+        subprocess.run([MINDSPORE_PYTHON, HERE / "run_mindspore.py", path, *files], check=True, timeout=120)
         return [list(np.load(file).values()) for file in files]
 
 
@@ -107,6 +119,51 @@ def run_tflite(path: Path, samples: list[Arrays], kernels: OpResolverType = OpRe
         results.append([runner.get_tensor(port["index"]) for port in runner.get_output_details()])
     return results
 
+
+def integer_layers_in_onnx(path: Path) -> int:
+    operators = optimized_operators(path)
+    return operators["QLinearConv"] + operators["QGemm"]
+
+
+def integer_layers_in_ascend(path: Path) -> int:
+    return sum(node.op_type == "AscendDequant" for node in onnx.load(path).graph.node)
+
+
+def integer_layers_in_tflite(path: Path) -> int:
+    runner = Interpreter(str(path))
+    types = {tensor["index"]: tensor["dtype"] for tensor in runner.get_tensor_details()}
+    layers = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"}
+    return sum(op["op_name"] in layers and types[op["outputs"][0]] == np.int8 for op in runner._get_ops_details())
+
+
+def integer_layers_in_ms(path: Path) -> int:
+    """Counts by name, since a grouped convolution has a node for each group. The slots are those of its schema."""
+    data = path.read_bytes()
+
+    def table_at(position: int) -> Any:
+        return flatbuffers.Table(data, flatbuffers.Table(data, 0).Indirect(position))
+
+    def field(table: Any, slot: int) -> int:
+        return int(table.Offset(4 + 2 * slot))
+
+    model, names = table_at(0), set()
+    for index in range(model.VectorLen(field(model, 6))):
+        node = table_at(model.Vector(field(model, 6)) + 4 * index)
+        primitive = table_at(node.Pos + field(node, 2))
+        is_layer = data[primitive.Pos + field(primitive, 0)] in (35, 36, 67)
+        is_fully_quantized = field(node, 5) != 0 and data[node.Pos + field(node, 5)] == 5
+        if is_layer and is_fully_quantized:
+            names.add(node.String(node.Pos + field(node, 0)).rpartition(b"#")[0])
+    return len(names)
+
+
+# How many layers of a file multiply integers.
+INTEGER_LAYERS: dict[str, Callable[[Path], int]] = {
+    "onnx": integer_layers_in_onnx,
+    "ascend": integer_layers_in_ascend,
+    "tflite": integer_layers_in_tflite,
+    "ms": integer_layers_in_ms,
+}
 
 RUNNERS: dict[str, Callable[[Path, list[Arrays]], Outputs]] = {
     "onnx": run_onnx,

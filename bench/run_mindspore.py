@@ -16,7 +16,7 @@ def main() -> None:
         sample = dict(np.load(path))
         inputs = model.get_inputs()
         for tensor in inputs:
-            tensor.set_data_from_numpy(sample[tensor.name])
+            tensor.set_data_from_numpy(np.ascontiguousarray(sample[tensor.name]))
         np.savez(path, *(output.get_data_to_numpy() for output in model.predict(inputs)))
 
 

@@ -16,13 +16,18 @@ namespace {
 
 Flag container_argument(std::string& path) { return {"file", "", path_to_read(path), "The container", kRequired}; }
 
+constexpr NameTable<InputFiles, 2> kInputFiles{{{"bin", InputFiles::kRaw}, {"npz", InputFiles::kArchive}}};
+
 Command predict_command(Context& context) {
   const auto options = std::make_shared<PredictOptions>();
   const Flags flags{
       container_argument(options->container),
       {"--data", "PATH", path_to_read(options->data), "Pictures, sound, .npy, .npz or .bin", kRequired},
       {"--output-dir", "DIR", path_to_write(options->output_dir), "Write each sample's outputs to DIR/<its stem>.npz"},
-      {"--draw", "DIR", path_to_write(options->draw_dir), "Draw each picture's answer on it, as DIR/<its stem>.svg"}};
+      {"--draw", "DIR", path_to_write(options->draw_dir), "Draw each picture's answer on it, as DIR/<its stem>.svg"},
+      {"--save-inputs", "DIR", path_to_write(options->input_dir),
+       "Write each sample's preprocessed inputs, for a device"},
+      {"--inputs-as", "FORM", choice(options->input_files, kInputFiles), "For --save-inputs: bin (default) or npz"}};
   return {
       "run", "Run a container on a sample, or a folder of them", "run model.omf --data cat.jpg",
       flags + backend_flag(options->backend) + context.keys.reader_flags() + threads_flag(context.host.workers.threads),
@@ -54,11 +59,14 @@ Command bench_command(Context& context) {
 
 Command export_command(Context& context) {
   const auto o = std::make_shared<ExportOptions>();
-  const Flags flags{container_argument(o->container),
-                    {"--format", "NAME", choice(o->format, kExportFormats),
-                     "onnx (QDQ), ascend (for ATC), ms (MindSpore Lite) or tflite (LiteRT)", kRequired},
-                    {"-o,--output", "FILE", path_to_write(o->output), "It is not encrypted", kRequired},
-                    {"--shape", "N", integer(o->shape, 0, INT32_MAX), "Which of several input shapes, from 0"}};
+  const Flags flags{
+      container_argument(o->container),
+      {"--format", "NAME", choice(o->format, kExportFormats),
+       "onnx (QDQ), ascend (for ATC), ms (MindSpore Lite) or tflite (LiteRT)", kRequired},
+      {"-o,--output", "FILE", path_to_write(o->output), "It is not encrypted", kRequired},
+      {"--shape", "N", integer(o->shape, 0, INT32_MAX),
+       "Which of several input shapes, from 0. Default: the first, or for ascend all"},
+      {"--soc-version", "CHIP", into(o->chip), "For the atc command. Default: the chip that --soc named"}};
   return {"export", "Write a container's model for another runtime", "export model.omf --format onnx -o quantized.onnx",
           flags + length_flag(o->lengths, "The length to fix a dimension at that has a range") +
               context.keys.reader_flags(),
@@ -66,10 +74,11 @@ Command export_command(Context& context) {
             o->keys = context.keys.for_reading();
             const Exported exported = export_container(*o);
             for (const std::string& notice : exported.notices) context.host.notice(notice);
-            std::string text = cat("Wrote ", o->output, " (", readable_bytes(exported.bytes), ")\n");
+            std::string text;
+            for (const Exported::File& file : exported.files)
+              text += cat("Wrote ", file.path, " (", readable_bytes(file.bytes), ")\n");
             if (!exported.atc_command.empty()) {
-              text +=
-                  cat("Next, with the chip that `npu-smi info` names:\n  ", shell_command(exported.atc_command), "\n");
+              text += cat("Next:\n  ", shell_command(exported.atc_command), "\n");
             }
             context.terminal.print(printable(text));
           }};

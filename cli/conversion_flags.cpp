@@ -80,6 +80,8 @@ Flags quantization_flags(ConvertOptions& options) {
       {"--keep-float", "PATTERN", into(options.keep_float), "Do not quantize these layers; may be repeated"},
       {"--max-float-share", "X", real(options.max_float_share, 0, 1),
        "Share of the compute that auto may leave in float; default 0.05, or what a gate needs"},
+      {"--for-export", "FORMAT", choice(options.for_export, kExportFormats),
+       "Round just as an export to onnx, ascend, ms or tflite will, so that the verdict holds for it"},
       {"--save-quant-params", "FILE", path_to_write(options.save_quant_params),
        "Write the quantization parameters as JSON"},
       {"--quant-params", "FILE", path_to_read(options.quant_params), "Use such parameters in place of calibration"}};

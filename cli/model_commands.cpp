@@ -57,12 +57,15 @@ Command convert_command(Context& context) {
 
 Command compare_command(Context& context) {
   const auto options = std::make_shared<CompareOptions>();
-  const Flags flags{{"model", "", path_to_read(options->model), "The ONNX or TFLite file", kRequired},
-                    {"file", "", path_to_read(options->container), "The container", kRequired},
-                    {"--data", "PATH", path_to_read(options->data), "Pictures, sound, .npy, .npz or .bin", kRequired},
-                    {"--expected", "DIR", path_to_read(options->expected),
-                     "Compare with DIR/<sample stem>.npz or .npy, not with the source model"}};
-  return {"compare", "Report the accuracy of an existing container",
+  const Flags flags{
+      {"model", "", path_to_read(options->model), "The ONNX or TFLite file", kRequired},
+      {"file", "", path_to_read(options->container), "The container, or an exported ONNX or TFLite file", kRequired},
+      {"--data", "PATH", path_to_read(options->data), "Pictures, sound, .npy, .npz or .bin", kRequired},
+      {"--expected", "DIR", path_to_read(options->expected),
+       "Compare with DIR/<sample stem>.npz or .npy, not with the source model"},
+      {"--device-outputs", "DIR", path_to_read(options->device_outputs),
+       "Judge the outputs that a device has saved there, in place of running the file"}};
+  return {"compare", "Report the accuracy of a container, an export, or outputs from a device",
           "compare model.onnx model.omf --data photos/ --report report.html",
           flags + import_flags(options->fixed_inputs, options->max_trips) + backend_flag(options->backend) +
               report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +

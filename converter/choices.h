@@ -31,6 +31,11 @@ constexpr NameTable<std::optional<RangeRule>, 5> kCalibrationMethods{{{"auto", s
                                                                       {"percentile", RangeRule::kPercentile},
                                                                       {"mse", RangeRule::kMse}}};
 
+constexpr NameTable<ExportFormat, 4> kExportFormats{{{"onnx", ExportFormat::kOnnx},
+                                                     {"ascend", ExportFormat::kAscend},
+                                                     {"ms", ExportFormat::kMindSporeLite},
+                                                     {"tflite", ExportFormat::kTflite}}};
+
 constexpr NameTable<Color, 3> kColors{{{"rgb", Color::kRgb}, {"bgr", Color::kBgr}, {"gray", Color::kGray}}};
 
 constexpr NameTable<Layout, 2> kLayouts{{{"nchw", Layout::kNchw}, {"nhwc", Layout::kNhwc}}};

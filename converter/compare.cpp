@@ -1,14 +1,21 @@
 #include "converter/compare.h"
 
+#include <filesystem>
+#include <utility>
+
 #include "calibration/samples/sample_files.h"
 #include "converter/file_checks.h"
 #include "converter/frontend/load_model.h"
 #include "converter/lengths/reference.h"
+#include "converter/postprocess/head.h"
+#include "converter/stages/device_outputs.h"
 #include "converter/stages/diagnose.h"
+#include "converter/stages/exported_model.h"
 #include "converter/stages/gates.h"
 #include "converter/stages/measure.h"
 #include "converter/stages/open_samples.h"
 #include "converter/stages/task.h"
+#include "format/file.h"
 #include "optimizer/ports.h"
 
 namespace omf {
@@ -22,6 +29,7 @@ void check_compare_options(const CompareOptions& options) {
   guard.reads(options.container, "the container");
   guard_samples(guard, options.data, "a sample of --data");
   guard_samples(guard, options.expected, "a file of --expected");
+  guard_samples(guard, options.device_outputs, "a file of --device-outputs");
   guard_labels(guard, options.labels);
 }
 
@@ -37,12 +45,14 @@ bool corresponds(const Signature& first, const Signature& second) { return in_fp
 
 /// The float model gets its samples unrounded, or what an FP16 input loses would be lost to both. Raw files are in the
 /// port's type already.
-std::vector<SampleSet> open_data(const std::string& path, const LoadedContainer& container) {
+std::vector<SampleSet> open_data(const CompareOptions& options, const LoadedContainer& container) {
+  const std::string& path = options.data;
+  // A device has had each picture once, at the shape that `run` chooses.
+  const auto pictures = options.device_outputs.empty() ? SampleSet::Pictures::kToAll : SampleSet::Pictures::kToNearest;
   std::vector<Signature> inputs = container.input_signatures();
   if (std::ranges::count(find_sample_files(path).files, SampleFile::Kind::kRaw, &SampleFile::kind) == 0)
     std::ranges::transform(inputs, inputs.begin(), in_fp32);
-  return SampleSet::open(path, inputs, container.model().preprocessing, SampleSet::Pictures::kToAll,
-                         container.model().sound);
+  return SampleSet::open(path, inputs, container.model().preprocessing, pictures, container.model().sound);
 }
 
 /// The shape that the source model reads at an input of the container.
@@ -90,6 +100,41 @@ ImportAt importer_to_match(const CompareOptions& options, const Program& program
   };
 }
 
+/// The container, or the exported file that stands in its place.
+Model open_judged_model(const CompareOptions& options, Report& report, const Host& host, Warnings& warnings) {
+  const Bytes file = read_file(options.container);
+  const bool is_exported =
+      !looks_like_container(file) && std::filesystem::path(options.container).extension() != ".omf";
+  if (!options.device_outputs.empty()) report.accuracy.source = OutputSource::kDevice;
+  if (!is_exported) return open_container(options.container, options.keys, &report.file);
+
+  if (options.container.ends_with(".ms") || options.container.ends_with(".om")) {
+    fail_as(ErrorKind::kUsage, options.container,
+            " runs only in the vendor's runtime; give its container, and what it computes there with --device-outputs");
+  }
+  if (options.check.gates.min_npu_share || options.check.gates.max_memory)
+    fail_as(ErrorKind::kUsage, "--min-npu-share and --max-memory are about containers, and this is an exported file");
+  require(!options.keys.verify, options.container, " is no container, so it has no signature to verify");
+  if (options.device_outputs.empty()) report.accuracy.source = OutputSource::kExportedFile;
+  report.file.file_bytes = file.size();
+  return open_exported_model(options.container, host, warnings);
+}
+
+/// An exported file and a device give only what comes out of a head. So there the head counts as part of both models,
+/// and this takes it from the container for the float model.
+std::vector<Graph> take_heads(Model& model, const CompareOptions& options) {
+  std::vector<Graph> heads;
+  for (const Program& head : std::exchange(model.heads, {})) {
+    const auto rows_vary = [](const Port& port) { return port.row_count != kAbsent; };
+    if (options.check.gates.min_cosine && std::ranges::any_of(head.outputs, rows_vary)) {
+      fail_as(ErrorKind::kUsage,
+              "--min-cosine needs the outputs in front of the head, and only the head's are here; use --min-agreement");
+    }
+    heads.push_back(head_from_program(head));
+  }
+  return heads;
+}
+
 struct ChosenTask {
   TaskKind kind = TaskKind::kRegress;
   bool was_guessed = false;
@@ -118,19 +163,24 @@ Report compare(const CompareOptions& options, const Host& host) {
   report.accuracy.origin = SampleOrigin::kEvaluation;
   if (!options.expected.empty()) report.accuracy.reference = "the expected outputs";
 
-  Model model = open_container(options.container, options.keys, &report.file);
+  Model model = open_judged_model(options, report, host, warnings);
   report.facts = ModelFacts::of(model);
+  const std::vector<Graph> heads =
+      report.accuracy.source == OutputSource::kContainer ? std::vector<Graph>() : take_heads(model, options);
   const LoadedContainer container =
       with_context(options.container, [&] { return LoadedContainer(std::move(model), options.backend); });
-  const std::vector<SampleSet> sets = open_data(options.data, container);
+  const std::vector<SampleSet> sets = open_data(options, container);
   pass_on_notes(sets, host, warnings);
 
   std::vector<ShapeCheck> checks;
   ChosenTask chosen;
   for (size_t shape = 0; shape < container.shape_count(); ++shape) {
-    const ImportedModel imported = with_context(cat("cannot compare with ", options.container), [&] {
-      return import_to_match(options, container.program(shape), container.raw_outputs(shape));
+    const Signature raw_outputs =
+        heads.empty() ? container.raw_outputs(shape) : Signature::of(heads[shape], heads[shape].inputs);
+    ImportedModel imported = with_context(cat("cannot compare with ", options.container), [&] {
+      return import_to_match(options, container.program(shape), raw_outputs);
     });
+    if (!heads.empty()) append_head(imported.graph, heads[shape]);
     if (shape == 0) {
       report.source = SourceFacts::of(options.model, imported);
       chosen = choose_task(options, container, output_traits(imported.graph));
@@ -144,13 +194,19 @@ Report compare(const CompareOptions& options, const Host& host) {
       checks.back().at_own_lengths =
           predictor_at_own_lengths(program, importer_to_match(options, program), host.workers.threads);
     }
+    if (options.device_outputs.empty()) continue;
+    checks.back().candidate = sets[shape].has_sequences()
+                                  ? saved_predictor(options.device_outputs, container.program(shape))
+                                  : device_predictor(options.device_outputs, container.program(shape));
   }
   report.accuracy.task_was_guessed = chosen.was_guessed;
   measure_container(container, checks, options.check.thumbnails, host.workers, report.accuracy, warnings);
   suggest_preprocessing(container, checks, host.workers, warnings);
 
-  for (size_t shape = 0; shape < container.shape_count(); ++shape)
-    report.backends.push_back(BackendUse::of(container.executable(shape), options.backend, warnings));
+  if (report.accuracy.source != OutputSource::kDevice) {
+    for (size_t shape = 0; shape < container.shape_count(); ++shape)
+      report.backends.push_back(BackendUse::of(container.executable(shape), options.backend, warnings));
+  }
   report.warnings = warnings.all();
   report.gates = judge_gates(options.check.gates, report);
   write_reports(report, options.reports);

@@ -1,5 +1,7 @@
 #include "converter/convert.h"
 
+#include "converter/export/export.h"
+#include "converter/export/expressible.h"
 #include "converter/report/forms.h"
 #include "converter/stages/assemble.h"
 #include "converter/stages/diagnose.h"
@@ -9,6 +11,7 @@
 #include "converter/stages/prune.h"
 #include "converter/stages/ranges.h"
 #include "converter/stages/saved_plan.h"
+#include "converter/stages/sum_levels.h"
 #include "converter/stages/trace_layers.h"
 #include "format/file.h"
 #include "quantizer/plan_file.h"
@@ -23,6 +26,8 @@ std::string seal_model(Model model, const OpenedSamples& samples, const ConvertO
   model.class_names = samples.shapes.front().task.class_names();
   model.task = name_of(samples.shapes.front().task.kind());
   model.version = options.model_version;
+  const bool names_chip = options.soc != model.soc && !options.soc.ends_with(".json");
+  if (names_chip) model.chip = options.soc;
   return write_container(model, options.keys, options.compress);
 }
 
@@ -101,8 +106,13 @@ Attempt attempt_conversion(const Groundwork& groundwork, const PrunedModel& prun
     planned = plan_int8(options, soc, placed, samples, groundwork.saved, container_size, host, warnings);
   plan_packing(options, scheme, placed, samples, excess_of, host, planned);
   planned.plan.compression.kept_channels = pruned.kept;
+  measure_sum_levels(placed, samples, scheme, host.workers, planned.plan);
+  // The searches for a size did not count on them, and only an export would miss them.
+  if (!scheme.for_export && !planned.plan.sum_levels.empty() && excess_of(planned.plan) > 0)
+    planned.plan.sum_levels.clear();
 
   AssembledModel assembled = assemble(planned.plan);
+  if (scheme.for_export) with_context("--for-export", [&] { check_exportable(assembled.model, *scheme.for_export); });
   auto staged =
       std::make_unique<StagedFile>(options.container_path(), seal_model(std::move(assembled.model), samples, options));
 
@@ -153,7 +163,8 @@ bool passes_accuracy_gates(const Groundwork& groundwork, const PrunedModel& prun
 }  // namespace
 
 Report convert(const ConvertOptions& options, const Host& host, const ProductWatch& watch) {
-  const Soc soc = load_soc(options.soc);
+  Soc soc = load_soc(options.soc);
+  if (options.for_export) restrict_to_export(soc, *options.for_export);
   check_options(options);
   if (options.fp16_arithmetic && soc.has_npu) {
     fail_as(ErrorKind::kUsage, "--fp16-arithmetic is for a target without an NPU, since beside one the CPU gets what ",

@@ -50,6 +50,8 @@ void check_compression(const ConvertOptions& options) {
   check_usage(has_integer_weights || may_prune || (!reads_parameters && options.save_quant_params.empty()),
               "--quant-params and --save-quant-params need --quant=int8, weight-int8 or weight-int4, or a model that "
               "is pruned with --calib");
+  check_usage(!options.for_export || options.quant != QuantMode::kWeightInt4,
+              "no export has 4-bit weights; with --for-export, choose --quant=weight-int8");
   if (!options.prune.is_wanted()) return;
   check_usage(!options.calib.empty(), "--prune needs --calib, the samples that the remaining layers are fitted to");
   check_usage(!reads_parameters, "--quant-params says which channels stay; leave --prune out");
@@ -91,6 +93,9 @@ void check_options(const ConvertOptions& options) {
   check_options(options.check, options.labels, options.reports);
   check_usage(!options.postprocess || options.ports.output_type.value_or(DType::kFloat32) == DType::kFloat32,
               "the outputs of --postprocess keep their types; leave --output-type out");
+  check_usage(!options.for_export || !options.dimensions.has_ranges(),
+              "an export has fixed shapes; with --for-export, list sizes in place of a range: --dim NAME=A,B,C");
+  check_usage(!options.for_export || !options.fp16_arithmetic, "no export has --fp16-arithmetic; leave it out");
   check_compression(options);
   check_usage(!options.fp16_arithmetic || options.quant == QuantMode::kFp16, "--fp16-arithmetic needs --quant=fp16");
   const SoundOptions& sound = options.sound;
@@ -117,9 +122,10 @@ Preprocessing ConvertOptions::preprocessing_for(const Signature& inputs) const {
 nlohmann::json settings_of(const ConvertOptions& options) {
   // Taken apart like this, a new option does not compile until it is accounted for.
   [[maybe_unused]] const auto& [model, input_shapes, outputs, fixed_inputs, max_trips, states, dimensions, soc,
-                                cpu_nodes, ports, postprocess, quant, fp16_arithmetic, calib_method, keep_float,
-                                max_float_share, quant_params, prune, calib, eval, labels, class_names, image, sound,
-                                check, output, save_quant_params, reports, model_version, keys, compress] = options;
+                                cpu_nodes, ports, postprocess, for_export, quant, fp16_arithmetic, calib_method,
+                                keep_float, max_float_share, quant_params, prune, calib, eval, labels, class_names,
+                                image, sound, check, output, save_quant_params, reports, model_version, keys,
+                                compress] = options;
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
@@ -136,6 +142,7 @@ nlohmann::json settings_of(const ConvertOptions& options) {
           {"ports", json::array({or_null(input_type), or_null(output_type), or_null(input_layout)})},
           {"quantization", json::array({quant, or_null(calib_method), keep_float, or_null(max_float_share)})},
           {"arithmetic", fp16_arithmetic},
+          {"export", json::array({or_null(for_export), soc.ends_with(".json") ? "" : soc})},
           {"pruning", json::array({prune.share, prune.as_far_as_gates_allow})},
           {"image", json::array({mean, deviation, or_null(color), or_null(layout)})},
           {"streams", json::array({state_texts, sample_rate, hop, features ? features->text : ""})},

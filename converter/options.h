@@ -25,6 +25,13 @@ enum class QuantMode : uint8_t {
   kWeightInt4,  ///< Weights are packed in 4 bits, and activations stay float.
 };
 
+enum class ExportFormat : uint8_t {
+  kOnnx,           ///< Standard, with QuantizeLinear and DequantizeLinear where the model is quantized.
+  kAscend,         ///< ONNX as Huawei's compiler ATC takes a quantized model.
+  kMindSporeLite,  ///< A .ms file.
+  kTflite,         ///< For LiteRT.
+};
+
 struct PruneOptions {
   double share = 0;  ///< Of the multiply-accumulates.
   bool as_far_as_gates_allow = false;
@@ -92,6 +99,7 @@ struct ConvertOptions {
   std::vector<std::string> cpu_nodes;  ///< Globs.
   PortOptions ports;
   std::optional<HeadSpec> postprocess;
+  std::optional<ExportFormat> for_export;
 
   // Quantization.
   QuantMode quant = QuantMode::kNone;

@@ -36,11 +36,21 @@ bool is_searched_for_samples(const fs::path& inner, const fs::path& folder) {
   return std::none_of(way.begin(), way.end(), leaves_or_hides);
 }
 
-void check_result_paths(const PredictOptions& options, const std::vector<SampleSet>& sets) {
-  if (!options.output_dir.empty() && fs::is_directory(options.data)) {
-    require(!is_searched_for_samples(options.output_dir, options.data),
-            "--output-dir is in the folder of the samples, where its files would overwrite or pass for samples; choose "
-            "another");
+/// One archive, or one raw file for each input.
+std::vector<std::string> input_paths(const PredictOptions& options, const std::string& stem, size_t inputs) {
+  if (options.input_files == InputFiles::kArchive) return {result_path(options.input_dir, stem, ".npz")};
+  if (inputs == 1) return {result_path(options.input_dir, stem, ".bin")};
+  std::vector<std::string> paths;
+  for (size_t input = 0; input < inputs; ++input)
+    paths.push_back(result_path(options.input_dir, cat(stem, "_", input), ".bin"));
+  return paths;
+}
+
+void check_result_paths(const PredictOptions& options, const std::vector<SampleSet>& sets, size_t inputs) {
+  for (const auto& [flag, folder] :
+       {std::pair{"--output-dir", options.output_dir}, {"--save-inputs", options.input_dir}}) {
+    require(folder.empty() || !fs::is_directory(options.data) || !is_searched_for_samples(folder, options.data), flag,
+            " is in the folder of the samples, where its files would overwrite or pass for samples; choose another");
   }
   FileGuard guard;
   guard.reads(options.container, "the container");
@@ -53,16 +63,24 @@ void check_result_paths(const PredictOptions& options, const std::vector<SampleS
       const std::string role = "the result for " + (step ? step->file_name : samples.name(sequence.first));
       guard.writes(result_path(options.output_dir, stem, ".npz"), role, "choose another --output-dir");
       guard.writes(result_path(options.draw_dir, stem, ".svg"), role, "choose another folder for --draw");
+      for (const std::string& path : input_paths(options, stem, inputs))
+        guard.writes(path, "the inputs of " + samples.name(sequence.first), "choose another folder for --save-inputs");
     }
   }
 }
 
-void save_outputs(const std::string& path, const Program& program, const std::vector<Tensor>& outputs) {
+void save_arrays(const std::string& path, const std::vector<Port>& ports, const std::vector<Tensor>& tensors) {
   std::vector<std::pair<std::string, Tensor>> arrays;
-  arrays.reserve(outputs.size());
-  for (size_t index = 0; index < outputs.size(); ++index)
-    arrays.emplace_back(program.outputs[index].name, outputs[index]);
+  arrays.reserve(tensors.size());
+  for (size_t index = 0; index < tensors.size(); ++index) arrays.emplace_back(ports[index].name, tensors[index]);
   write_result(path, to_npz(arrays));
+}
+
+void save_inputs(const PredictOptions& options, const std::string& stem, const Program& program,
+                 const std::vector<Tensor>& inputs) {
+  const std::vector<std::string> paths = input_paths(options, stem, inputs.size());
+  if (options.input_files == InputFiles::kArchive) return save_arrays(paths.front(), program.inputs, inputs);
+  for (size_t index = 0; index < inputs.size(); ++index) write_result(paths[index], inputs[index].bytes().view());
 }
 
 /// The first release recorded no task, and showed the best classes of any output that looks like scores.
@@ -82,7 +100,8 @@ Prediction predict_sample(const PredictOptions& options, const SampleSet& sample
   const std::string stem = samples.stem(index);
   const std::vector<Tensor> inputs = samples.load(index);
   const auto stored = with_context(name, [&] { return session.infer(encode_inputs(program, inputs)); });
-  if (!options.output_dir.empty()) save_outputs(result_path(options.output_dir, stem, ".npz"), program, stored);
+  if (!options.output_dir.empty()) save_arrays(result_path(options.output_dir, stem, ".npz"), program.outputs, stored);
+  if (!options.input_dir.empty()) save_inputs(options, stem, program, encode_inputs(program, inputs));
 
   Prediction prediction{.sample = name, .task = task, .outputs = decode_outputs(program, stored)};
   const bool has_positions = task.kind() == TaskKind::kDetect || task.kind() == TaskKind::kKeypoints;
@@ -103,12 +122,12 @@ Prediction predict_sample(const PredictOptions& options, const SampleSet& sample
   return prediction;
 }
 
-/// One output's values over the steps of a sequence.
-class OutputStack {
+/// One port's values over the steps of a sequence.
+class StepStack {
  public:
   void add(const Tensor& step, const std::string& name) {
     if (steps_++ == 0) type_ = step.type();
-    require(step.type() == type_, "output '", name, "' changes its shape from step to step, so it cannot be stacked");
+    require(step.type() == type_, "'", name, "' changes its shape from step to step, so it cannot be stacked");
     bytes_ += step.bytes().view();
   }
 
@@ -148,12 +167,15 @@ Prediction predict_sequence(const PredictOptions& options, const SampleSet& samp
                             const Task& task, Session& session) {
   const Program& program = session.program();
   const bool has_short_answers = task.kind() == TaskKind::kClassify || task.kind() == TaskKind::kDecide;
-  std::vector<OutputStack> stacks(program.outputs.size());
+  std::vector<StepStack> stacks(program.outputs.size());
+  std::vector<StepStack> fed(options.input_dir.empty() ? 0 : program.inputs.size());
   std::vector<Prediction::Stretch> stretches;
   for (size_t index = sequence.first; index < sequence.first + sequence.count; ++index) {
     const std::vector<Tensor> inputs = samples.load(index);
     with_context(samples.name(index), [&] {
       set_sample(session, {.set = samples, .index = index, .inputs = inputs, .continues = index > sequence.first});
+      for (size_t input = 0; input < fed.size(); ++input)
+        fed[input].add(encode_inputs(program, inputs)[input], program.inputs[input].name);
       session.run();
       const std::vector<Tensor> outputs = session.outputs();
       for (size_t output = 0; output < stacks.size(); ++output)
@@ -163,10 +185,15 @@ Prediction predict_sequence(const PredictOptions& options, const SampleSet& samp
     });
   }
   std::vector<Tensor> stored(stacks.size());
-  std::ranges::transform(stacks, stored.begin(), &OutputStack::stacked);
+  std::ranges::transform(stacks, stored.begin(), &StepStack::stacked);
   const SequenceStep start = samples.step(sequence.first).value();
   if (!options.output_dir.empty())
-    save_outputs(result_path(options.output_dir, start.file_stem, ".npz"), program, stored);
+    save_arrays(result_path(options.output_dir, start.file_stem, ".npz"), program.outputs, stored);
+  if (!fed.empty()) {
+    std::vector<Tensor> inputs(fed.size());
+    std::ranges::transform(fed, inputs.begin(), &StepStack::stacked);
+    save_inputs(options, start.file_stem, program, inputs);
+  }
   return {.sample = start.file_name, .task = task, .outputs = decode_outputs(program, stored), .stretches = stretches};
 }
 
@@ -179,7 +206,7 @@ void predict(const PredictOptions& options, const Host& host, const std::functio
   const std::vector<SampleSet> sets =
       SampleSet::open(options.data, container.input_signatures(), container.model().preprocessing,
                       SampleSet::Pictures::kToNearest, container.model().sound);
-  check_result_paths(options, sets);
+  check_result_paths(options, sets, container.program(0).inputs.size());
   Warnings warnings(host);
   pass_on_notes(sets, host, warnings);
 

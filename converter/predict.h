@@ -6,11 +6,15 @@
 
 namespace omf {
 
+enum class InputFiles : uint8_t { kRaw, kArchive };
+
 struct PredictOptions {
   std::string container, data;
   std::string output_dir;  ///< Gets each sample's outputs, as <stem>.npz.
   std::string draw_dir;    ///< Gets each picture with its answer drawn on it, as <stem>.svg.
   std::string backend;     ///< See load_options_for().
+  std::string input_dir;   ///< Gets each sample's inputs, preprocessed and in the types of the ports.
+  InputFiles input_files = InputFiles::kRaw;
   OpenKeys keys;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -107,6 +108,20 @@ struct Program {
   void validate() const;
 };
 
+/// 8-bit levels for the sums of an integer layer, ahead of its residual and its activation. We never round those, but
+/// the integer kernels of other runtimes have to.
+struct SumLevels {
+  static constexpr float kBoostsPerOctave = 4;
+
+  float scale = 1;
+  int32_t zero_point = 0;
+  std::vector<uint8_t>
+      boosts;  ///< Per channel. A narrow one is multiplied by gain() first, so that it fills the levels.
+
+  float gain(size_t channel) const { return std::exp2(static_cast<float>(boosts[channel]) / kBoostsPerOctave); }
+};
+using SumLevelsByLayer = std::map<std::string, SumLevels>;
+
 /// What a container holds.
 struct Model {
   std::vector<Program> programs;  ///< One per input shape. Equal constants are stored once.
@@ -121,6 +136,10 @@ struct Model {
   /// Per program, that head alone, so that it can be put behind the float model too. Devices do not load these.
   std::vector<Program> heads;
   std::optional<SoundInput> sound;
+
+  // Only exports read these.
+  std::string chip;  ///< The vendor's name for the SoC, as the user gave it. Empty if a profile was named.
+  SumLevelsByLayer sum_levels;
 
   /// Throws unless it has a program, and all are safe to run.
   void validate() const;

@@ -14,6 +14,7 @@ struct Constraints {
   Soc soc;
   std::vector<std::string> keep_float;              ///< Globs, as for --cpu-nodes.
   std::map<std::string, std::string> float_layers;  ///< Further layers, by name, each with its reason.
+  bool needs_fixed_scales = false;                  ///< As an export does, which cannot find any at run time.
 
   /// Whether the user or the target forbids INT8 for a layer, however well it would do.
   bool rule_out_int8(const Node& layer) const;

@@ -31,7 +31,8 @@ std::vector<bool> needs_small_values(const Graph& graph) {
 
 bool may_be_dynamic(const Node& node, const Constraints& constraints) {
   const auto matches = [&](const std::string& pattern) { return matches_node(pattern, node); };
-  return !node.placement.on_npu() && std::ranges::none_of(constraints.keep_float, matches);
+  return !node.placement.on_npu() && !constraints.needs_fixed_scales &&
+         std::ranges::none_of(constraints.keep_float, matches);
 }
 
 }  // namespace
@@ -78,7 +79,7 @@ void constrain_sequence_plan(const Graph& graph, QuantPlan& plan, const Constrai
     if (may_be_dynamic(node, constraints)) continue;
     plan.int8_products.erase(node.name);
     if (!plan.has_scale_per_token(node)) continue;
-    const std::string reason = constraints.float_reason(graph, node).value_or("the NPU has no scales per token");
+    const std::string reason = constraints.float_reason(graph, node).value_or("the target has no scales per token");
     plan.layers.at(node.name) = LayerPlan::in_float(reason, NumberFormat::fp16(), FloatCause::kRuledOut);
   }
 }

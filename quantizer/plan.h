@@ -84,6 +84,7 @@ struct QuantPlan {
   bool bias_correction = false;
   bool skips_outliers = false;  ///< Nothing was fitted to the outlying_samples().
   CompressionPlan compression;  ///< Pruning and packed weights, which stages outside the recipe decide.
+  SumLevelsByLayer sum_levels;  ///< For exports. They are measured once the rest is settled.
 
   /// Null for a tensor that has no range.
   const TensorPlan* find_tensor(const std::string& name) const;

@@ -81,6 +81,14 @@ Json json_of(const Packing& packing) {
   return section;
 }
 
+Json json_of(const SumLevelsByLayer& sum_levels) {
+  Json section = Json::object();
+  for (const auto& [name, levels] : sum_levels) {
+    section[name] = {{"scale", levels.scale}, {"zero_point", levels.zero_point}, {"boosts", levels.boosts}};
+  }
+  return section;
+}
+
 /// Indented JSON, but with each entry of a section on one line, which suits editors and diffs.
 std::string with_one_entry_per_line(const Json& file) {
   constexpr int kIndent = 2;
@@ -236,6 +244,20 @@ PackedWeights as_packed_weights(const Json& entry) {
   return {.format = {.bits = static_cast<int>(bits), .group = static_cast<int>(group)}};
 }
 
+uint8_t to_byte(float number) {
+  require(number >= 0 && number <= UINT8_MAX && number == std::floor(number), "expected whole numbers from 0 to 255");
+  return static_cast<uint8_t>(number);
+}
+
+SumLevels as_sum_levels(const Json& entry) {
+  check_keys(entry, {"scale", "zero_point", "boosts"}, "key");
+  SumLevels levels{.scale = read_field(entry, "scale", as_number),
+                   .zero_point = to_byte(read_field(entry, "zero_point", as_number))};
+  require(std::isnormal(levels.scale) && levels.scale > 0, "scale must be positive");
+  for (const float boost : read_field(entry, "boosts", as_numbers)) levels.boosts.push_back(to_byte(boost));
+  return levels;
+}
+
 /// Reads an object that has an entry for some of `names`, each of which is a `what`.
 template <class Entry>
 std::map<std::string, Entry> read_section(const Json& file, const char* key, const std::vector<std::string>& names,
@@ -311,11 +333,11 @@ void check_constants(const Json& file, const char* key, const Checksums& present
 QuantPlan read_plan(const Json& file, const Graph& graph) {
   expect(file.is_object(), "an object", file);
   require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
-  check_keys(
-      file,
-      {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors", "gains",
-       "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing", "int8_products", kSplitKey},
-      "key");
+  check_keys(file,
+             {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors",
+              "gains", "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing", "int8_products",
+              kSplitKey, "sum_levels"},
+             "key");
   require(read_field(file, "graph", as_text) == structure_fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
 
@@ -340,6 +362,9 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
   }
   if (file.contains("packing")) {
     plan.compression.packing = read_section(file, "packing", tensors, "layer or table", as_packed_weights);
+  }
+  if (file.contains("sum_levels")) {
+    plan.sum_levels = read_section(file, "sum_levels", layer_names(graph), "layer", as_sum_levels);
   }
   const bool quantizes_activations = !plan.layers.empty() || !plan.tensors.empty();
   if (quantizes_activations) check_complete(plan, graph);
@@ -377,6 +402,7 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
   if (graph.mixed_formats != MixedFormats::kAnywhere) file[kSplitKey] = true;
   if (!plan.compression.kept_channels.empty()) file["kept_channels"] = plan.compression.kept_channels;
   if (!plan.compression.packing.empty()) file["packing"] = json_of(plan.compression.packing);
+  if (!plan.sum_levels.empty()) file["sum_levels"] = json_of(plan.sum_levels);
   return with_one_entry_per_line(file);
 }
 

@@ -1,59 +1,20 @@
 #include "converter/export/export.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <set>
 #include <utility>
 
+#include "converter/export/ascend.h"
+#include "converter/export/expressible.h"
 #include "converter/export/formats.h"
+#include "converter/export/notes.h"
 #include "format/container.h"
 #include "format/file.h"
 #include "format/lengths.h"
-#include "optimizer/soc.h"
-#include "quantizer/weights.h"
 #include "support/file_guard.h"
 #include "support/text.h"
 
 namespace omf {
 namespace {
-
-/// ATC's name for the chip that a container was converted for, or for the commonest one if that is no Ascend.
-std::string ascend_chip(const std::string& soc) {
-  if (std::ranges::count(built_in_socs(), soc) > 0) {
-    const std::vector<std::string> aliases = load_soc(soc).aliases;
-    if (!aliases.empty() && aliases.front().starts_with("Ascend")) return aliases.front();
-  }
-  return "Ascend310";
-}
-
-std::vector<std::string> atc_command(const std::string& file, const std::string& soc, const Program& program) {
-  std::vector<std::string> shapes;
-  shapes.reserve(program.inputs.size());
-  for (const Port& port : program.inputs) {
-    shapes.push_back(cat(port.name, ":", trimmed(to_string(program.type(port.tensor).shape), "[]")));
-  }
-  return {"atc",
-          "--model=" + file,
-          "--framework=5",  // ONNX.
-          "--output=" + std::filesystem::path(file).replace_extension().string(),
-          "--soc_version=" + ascend_chip(soc),
-          "--input_shape=" + join(shapes, ";")};
-}
-
-/// No export format has our packed layout, with its scale for each group of weights. Those of 8 bits are rounded once
-/// more, to a scale for each channel, so that the file stays as small. Gives the widths that there were.
-std::set<int32_t> unpack_weights(Program& program) {
-  std::set<int32_t> widths;
-  for (TensorSlot& slot : program.tensors) {
-    if (!slot.type.encoding.is_packed()) continue;
-    const int32_t bits = slot.type.encoding.bits;
-    Tensor weights = slot.constant.decoded();
-    if (bits == 8) weights = round_weights(weights, {.format = NumberFormat::int8()});
-    slot = {.type = weights.type(), .constant = weights};
-    widths.insert(bits);
-  }
-  return widths;
-}
 
 /// The exports have fixed shapes.
 void fix_lengths(Program& program, const NamedLengths& named) {
@@ -67,8 +28,8 @@ void fix_lengths(Program& program, const NamedLengths& named) {
   program.ranges = {};
 }
 
-/// No export carries state by itself, so each state becomes one more input and one more output. Gives their number.
-size_t turn_states_into_ports(Program& program) {
+/// No export carries state by itself, so each state becomes one more input and one more output.
+void turn_states_into_ports(Program& program) {
   const std::vector<State> states = std::exchange(program.states, {});
   for (const State& state : states) {
     const std::vector<float> initial = program.tensors[state.initial].constant.to_floats();
@@ -78,7 +39,6 @@ size_t turn_states_into_ports(Program& program) {
     program.inputs.push_back({.name = state.name, .tensor = state.input});
     program.outputs.push_back({.name = state.next_name(), .tensor = state.output});
   }
-  return states.size();
 }
 
 bool has_dynamic_products(const Program& program) {
@@ -87,66 +47,127 @@ bool has_dynamic_products(const Program& program) {
   });
 }
 
-std::string encode_as(ExportFormat format, const Program& program) {
-  switch (format) {
+std::vector<Program> prepare_programs(const Model& model, const ExportOptions& options) {
+  const size_t shape = options.shape.value_or(0);
+  require(shape < model.programs.size(), "--shape counts from 0, and the container has ", model.programs.size());
+  const bool takes_all = options.format == ExportFormat::kAscend && !options.shape;
+  std::vector<Program> programs = takes_all ? model.programs : std::vector{model.programs[shape]};
+  for (Program& program : programs) {
+    fix_lengths(program, options.lengths);
+    turn_states_into_ports(program);
+    round_as_exported(program, model.sum_levels, options.format);
+  }
+  return programs;
+}
+
+ExportedFiles encode(const Model& model, const std::vector<Program>& programs, const ExportOptions& options) {
+  const size_t shape = options.shape.value_or(0);
+  const auto notes = [&] { return ExportNotes::of(model, programs, shape).text(); };
+  const auto one_file = [&](std::string content) {
+    ExportedFiles exported;
+    exported.files.push_back({.path = options.output, .content = std::move(content)});
+    return exported;
+  };
+  switch (options.format) {
     case ExportFormat::kOnnx:
-      return to_onnx(program, OnnxDialect::kQdq);
+      return one_file(to_onnx(programs.front(), notes()));
     case ExportFormat::kAscend:
-      return to_onnx(program, OnnxDialect::kAscend);
+      return to_ascend(model, programs, shape, options.output);
     case ExportFormat::kMindSporeLite:
-      return to_mindspore_lite(program);
+      return one_file(to_mindspore_lite(programs.front()));
     case ExportFormat::kTflite:
-      return to_tflite(program);
+      return one_file(to_tflite(programs.front(), notes()));
   }
   internal_error("unknown export format");
+}
+
+/// Where the file computes in another way than the container, and so than its report says.
+void note_other_roundings(const Program& original, const Program& exported, ExportFormat format,
+                          std::vector<std::string>& notices) {
+  const auto is_packed = [](const TensorSlot& slot) { return slot.type.encoding.is_packed(); };
+  if (std::ranges::any_of(original.tensors, is_packed))
+    notices.emplace_back("packed weights are rounded once more, to INT8 with one scale per channel");
+  if (has_dynamic_products(original)) {
+    notices.push_back(
+        cat("products whose scales are found at run time are exported in float, with INT8 weights; for "
+            "fixed scales, convert with --for-export=",
+            name_in(kExportFormats, format)));
+  }
+  const auto roundings = [](const Program& program) {
+    return std::ranges::count_if(program.operations, [&](const Operation& operation) {
+      return program.is_integer_layer(operation) && program.type(operation.outputs.front()).is_quantized();
+    });
+  };
+  if (roundings(exported) > roundings(original) || exported.operations.size() > original.operations.size()) {
+    notices.push_back(
+        cat("the file rounds in more places than the container; for a verdict that holds for it, convert "
+            "with --for-export=",
+            name_in(kExportFormats, format)));
+  }
+  if (const int64_t in_float = count_layers_left_in_float(exported, format); in_float > 0) {
+    notices.push_back(cat(in_float,
+                          " INT8 layer(s) will compute in float, as the container has no range for their "
+                          "sums; convert the float model again, with --calib"));
+  }
+}
+
+/// What the caller of the file has to do, and that of the container does not.
+void note_duties(const Model& model, const ExportOptions& options, std::vector<std::string>& notices) {
+  const Program& first = model.programs.front();
+  if (const size_t states = first.states.size(); states > 0) {
+    notices.push_back(cat("the last ", states,
+                          " input(s) are the model's state; give them zeros at first, and then the last ", states,
+                          " output(s) of the run before"));
+  }
+  const auto has_spare_rows = [](const Port& port) { return port.row_count != kAbsent; };
+  const auto counted = std::ranges::find_if(first.outputs, has_spare_rows);
+  if (counted != first.outputs.end() && options.format == ExportFormat::kMindSporeLite) {
+    notices.push_back(cat("outputs have room for all their rows; '", printable_name(row_count_name(*counted)),
+                          "' says how many are valid"));
+  }
+  if (model.preprocessing && options.format != ExportFormat::kAscend)
+    notices.emplace_back("image preprocessing is not exported; `omforge inspect` shows it");
+  if (model.sound) notices.emplace_back("sound preprocessing is not exported; `omforge inspect` shows it");
 }
 
 }  // namespace
 
 Exported export_container(const ExportOptions& options) {
+  if (!options.chip.empty() &&
+      (options.format != ExportFormat::kAscend || !lowercase(options.chip).starts_with("ascend")))
+    fail_as(ErrorKind::kUsage, "--soc-version goes with --format=ascend, and names a chip such as Ascend310B4");
+  check_writable(options.output);
+  ContainerInfo info;
+  Model model = open_container(options.container, options.keys, &info);
+  if (!options.chip.empty()) model.chip = options.chip;
+  const std::vector<Program> programs = prepare_programs(model, options);
+  const ExportedFiles encoded = encode(model, programs, options);
+
   FileGuard guard;
   guard.reads(options.container, "the container itself");
-  guard.writes(options.output, "the export");
-  check_writable(options.output);
+  for (const ExportedFiles::File& file : encoded.files) {
+    guard.writes(file.path, "the export");
+    check_writable(file.path);
+  }
+  Exported exported{.notices = encoded.notices, .atc_command = encoded.atc_command};
+  for (const ExportedFiles::File& file : encoded.files) {
+    write_file(file.path, file.content);
+    exported.files.push_back({.path = file.path, .bytes = std::ssize(file.content)});
+  }
 
-  ContainerInfo info;
-  const Model model = open_container(options.container, options.keys, &info);
-  const size_t shapes = model.programs.size();
-  require(options.shape < shapes, "--shape counts from 0, and the container has ", shapes);
-  Program program = model.programs[options.shape];
-  fix_lengths(program, options.lengths);
-  const std::set<int32_t> packed_widths = unpack_weights(program);
-  const size_t states = turn_states_into_ports(program);
-  const std::string file = encode_as(options.format, program);
-  write_file(options.output, file);
-
-  Exported exported{.bytes = std::ssize(file)};
+  const size_t shape = options.shape.value_or(0);
   if (info.is_encrypted) exported.notices.push_back(options.output + " is not encrypted");
-  if (packed_widths.contains(4)) {
-    exported.notices.emplace_back("4-bit packed weights are exported as FP32, with their rounded values");
-  }
-  if (packed_widths.contains(8)) {
-    exported.notices.emplace_back("8-bit packed weights are rounded once more, to INT8 with one scale per channel");
-  }
-  if (has_dynamic_products(program)) {
-    exported.notices.emplace_back(
-        "products whose scales are found at run time are exported in float, with INT8 weights; for fixed scales, "
-        "convert for an NPU or with a named --calib-method");
-  }
-  if (shapes > 1) {
-    exported.notices.push_back(cat("this is shape ", options.shape, " of ", shapes, "; choose another with --shape"));
-  }
-  if (states > 0) {
-    exported.notices.push_back(cat("the last ", states,
-                                   " input(s) are the model's state; give them zeros at first, and then the last ",
-                                   states, " output(s) of the run before"));
-  }
-  if (model.preprocessing) {
-    exported.notices.emplace_back("image preprocessing is not exported; `omforge inspect` shows it");
-  }
-  if (model.sound) exported.notices.emplace_back("sound preprocessing is not exported; `omforge inspect` shows it");
-  if (options.format == ExportFormat::kAscend) exported.atc_command = atc_command(options.output, model.soc, program);
+  if (programs.size() < model.programs.size())
+    exported.notices.push_back(
+        cat("this is shape ", shape, " of ", model.programs.size(), "; choose another with --shape"));
+  note_other_roundings(model.programs[shape], programs.front(), options.format, exported.notices);
+  note_duties(model, options, exported.notices);
   return exported;
+}
+
+void check_exportable(const Model& model, ExportFormat format) {
+  const ExportOptions options{.format = format};
+  encode(model, prepare_programs(model, options), options);
 }
 
 }  // namespace omf

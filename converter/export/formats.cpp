@@ -51,6 +51,20 @@ Tensor real_bias(const TensorType& input, const Tensor& weights, const Tensor& b
   return Tensor::of_floats(bias.shape(), values);
 }
 
+Tensor offsets_beside_axis(const Shape& data, const Shape& result, int64_t gathered_axis) {
+  const Shape strides = strides_of(data);
+  Shape offsets{0};
+  for (int64_t axis = 0; axis < std::ssize(result); ++axis) {
+    Shape longer;
+    for (const int64_t offset : offsets) {
+      for (int64_t index = 0; index < result[axis]; ++index)
+        longer.push_back(offset + (axis == gathered_axis ? 0 : index * strides[axis]));
+    }
+    offsets = std::move(longer);
+  }
+  return Tensor::of_ints(result, offsets, DType::kInt32);
+}
+
 bool scale_follows_from_sizes(const Resize& op, const Shape& input) {
   return static_cast<float>(op.size) / static_cast<float>(input[op.axis]) == op.scale;
 }

@@ -1,10 +1,12 @@
 #include "converter/export/mindspore_writer.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "converter/export/formats.h"
 
 namespace omf::ms {
+namespace {
 
 ElementType element_type(DType dtype) {
   switch (dtype) {
@@ -19,10 +21,18 @@ ElementType element_type(DType dtype) {
     case DType::kBool:
       return ElementType::Bool;
     case DType::kInt32:
-    case DType::kInt64:
       return ElementType::Int32;
+    case DType::kInt64:
+      return ElementType::Int64;
   }
   internal_error("unknown element type");
+}
+
+}  // namespace
+
+TensorType held_type(TensorType type) {
+  if (type.dtype == DType::kInt64 || type.dtype == DType::kBool) type.dtype = DType::kInt32;
+  return type;
 }
 
 Writer::Id Writer::add_tensor(const TensorType& type) {
@@ -30,8 +40,9 @@ Writer::Id Writer::add_tensor(const TensorType& type) {
   tensor.role = Role::Computed;
   tensor.type = type.is_quantized() ? ElementType::Int8 : element_type(type.stored_dtype());
   tensor.dims.assign(type.shape.begin(), type.shape.end());
+  if (type.shape.empty()) tensor.dims = {1};
   tensor.format = Format::Nhwc;
-  tensor.name = cat(label_, "/tensor", types_.size());
+  tensor.name = cat("#", types_.size());
   for (const float scale : type.encoding.scales) {
     QuantParamT& parameters = *tensor.quantization.emplace_back(std::make_unique<QuantParamT>());
     parameters.scale = scale;
@@ -44,39 +55,63 @@ Writer::Id Writer::add_tensor(const TensorType& type) {
 }
 
 Writer::Id Writer::input(const std::string& name, const TensorType& type) {
-  if (type.dtype == DType::kInt64)
-    unsupported("input '", name, "' is int64, and MindSpore Lite computes on int32; export the model with that");
+  label(name);
   model_.inputs.push_back(add_tensor(type));
   model_.tensors.back()->name = name;
-  return model_.inputs.back();
+  return cast(model_.inputs.back(), held_type(type).dtype);
 }
 
-void Writer::output(const std::string& name, Id id) {
+void Writer::output(const std::string& name, Id id, DType dtype) {
   label(name);
   // A node of its own, since an output may not be an input, a constant or another output.
-  model_.outputs.push_back(add(Operator::Reshape, {id, ints(type(id).shape)}, type(id)));
-  model_.tensors.back()->name = name;
+  id = add(Operator::Reshape, {id, ints(shape(id).empty() ? Shape{1} : shape(id))}, type(id));
+  if (dtype == DType::kBool) id = cast(cast(id, DType::kFloat32), dtype);  // There is no cast from int32 to bool.
+  model_.outputs.push_back(id);
+  model_.tensors[id]->name = name;
 }
 
 Writer::Id Writer::constant(const omf::Tensor& tensor) {
-  const omf::Tensor stored = tensor.type().dtype == DType::kInt64
-                                 ? omf::Tensor::of_ints(tensor.shape(), tensor.to_ints(), DType::kInt32)
-                                 : tensor;
-  const Id id = add_tensor(stored.type());
-  model_.tensors.back()->role = Role::Constant;
-  model_.tensors.back()->data.assign(stored.data<uint8_t>(), stored.data<uint8_t>() + stored.type().bytes());
+  if (held_type(tensor.type()) != tensor.type()) {
+    std::vector<int64_t> values = tensor.to_ints();
+    for (int64_t& value : values) value = std::clamp<int64_t>(value, INT32_MIN, INT32_MAX);
+    return constant(omf::Tensor::of_ints(tensor.shape(), values, DType::kInt32));
+  }
+  const Bytes& bytes = tensor.bytes();
+  const auto [first, last] = constants_.equal_range(bytes.view());
+  const auto known = std::find_if(first, last, [&](const auto& entry) { return type(entry.second) == tensor.type(); });
+  if (known != last) return known->second;
+
+  const Id id = add_tensor(tensor.type());
+  TensorT& written = *model_.tensors.back();
+  written.role = Role::Constant;
+  written.data.assign(bytes.data(), bytes.data() + bytes.size());
+  constants_.emplace(std::string_view(reinterpret_cast<const char*>(written.data.data()), written.data.size()), id);
   return id;
 }
 
-Writer::Id Writer::add_node(OperatorUnion op, const std::vector<Id>& inputs, const TensorType& result) {
+std::vector<Writer::Id> Writer::add_node(OperatorUnion op, const std::vector<Id>& inputs, const Types& results) {
   NodeT& node = *model_.nodes.emplace_back(std::make_unique<NodeT>());
-  node.name = cat(label_, "/node", model_.nodes.size());
-  if (result.is_quantized() && op.type != Operator::QuantCast) node.quantization = Quantization::Full;
+  node.name = cat(label_, "#", model_.nodes.size());
+  // Such weights are made floats at load.
+  if (std::ranges::any_of(inputs, [&](Id id) { return type(id).encoding.is_int8(); }))
+    node.quantization = Quantization::Weights;
+  if (results.front().is_quantized() && op.type != Operator::QuantCast) node.quantization = Quantization::Full;
   node.primitive = std::make_unique<PrimitiveT>();
   node.primitive->value = std::move(op);
   node.inputs = inputs;
-  node.outputs = {add_tensor(result)};
-  return node.outputs[0];
+  for (const TensorType& result : results) node.outputs.push_back(add_tensor(result));
+  return node.outputs;
+}
+
+Writer::Id Writer::reshape(Id x, const Shape& shape) {
+  if (type(x).shape == shape) return x;
+  return add(Operator::Reshape, {x, ints(shape.empty() ? Shape{1} : shape)}, type(x).with_shape(shape));
+}
+
+Writer::Id Writer::cast(Id x, DType dtype) {
+  if (type(x).dtype == dtype) return x;
+  return add(Operator::Cast, {x, ints({static_cast<int64_t>(element_type(dtype))})},
+             {.dtype = dtype, .shape = shape(x)});
 }
 
 Writer::Id Writer::encoded(Id id, const Encoding& encoding) {
@@ -96,7 +131,43 @@ Writer::Id Writer::encoded(Id id, const Encoding& encoding) {
   return encoding.plain() ? floats : cast(floats, encoding);
 }
 
+void Writer::remove_unused() {
+  std::vector<bool> is_used(model_.tensors.size());
+  const auto use = [&](const std::vector<Id>& ids) {
+    for (const Id id : ids) is_used[id] = true;
+  };
+  use(model_.inputs);
+  use(model_.outputs);
+  for (auto node = model_.nodes.rbegin(); node != model_.nodes.rend(); ++node) {
+    if (std::ranges::none_of((*node)->outputs, [&](Id id) { return static_cast<bool>(is_used[id]); })) {
+      node->reset();
+      continue;
+    }
+    use((*node)->inputs);
+    use((*node)->outputs);
+  }
+  std::erase(model_.nodes, nullptr);
+
+  std::vector<Id> new_ids;
+  Id kept = 0;
+  for (size_t id = 0; id < is_used.size(); ++id) {
+    new_ids.push_back(is_used[id] ? kept++ : 0);
+    if (!is_used[id]) model_.tensors[id].reset();
+  }
+  std::erase(model_.tensors, nullptr);
+  const auto renumber = [&](std::vector<Id>& ids) {
+    for (Id& id : ids) id = new_ids[id];
+  };
+  renumber(model_.inputs);
+  renumber(model_.outputs);
+  for (const auto& node : model_.nodes) {
+    renumber(node->inputs);
+    renumber(node->outputs);
+  }
+}
+
 std::string Writer::finish() {
+  remove_unused();
   SubgraphT& main = *model_.subgraphs.emplace_back(std::make_unique<SubgraphT>());
   main.name = model_.name = "model";
   main.inputs = model_.inputs;

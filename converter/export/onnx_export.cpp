@@ -1,9 +1,19 @@
 #include "converter/export/formats.h"
 #include "converter/export/onnx_values.h"
+#include "converter/export/steps.h"
 #include "runtime-lite/unfuse.h"
 
 namespace omf {
 namespace {
+
+std::vector<Operation> onnx_steps(const Operation& operation, OnnxDialect dialect, std::vector<TensorSlot>& tensors) {
+  if (dialect == OnnxDialect::kQdq) return unfuse(operation, tensors);
+  // ATC does not read where a GRU's reset gate acts, so it would get one of the two kinds wrong.
+  const auto* recurrent = std::get_if<Recurrent>(&operation.op);
+  if (recurrent != nullptr && recurrent->cell != Recurrent::Cell::kLstm) return unfuse_and_unroll(operation, tensors);
+  // What follows a layer's sums is in float, so its weights' scales stay as they are.
+  return unfuse(operation, tensors, Sums::kFloat);
+}
 
 void write_onnx_output(const Port& port, OnnxValues& values, OnnxWriter& writer) {
   writer.label(port.name);
@@ -24,20 +34,23 @@ void write_onnx_output(const Port& port, OnnxValues& values, OnnxWriter& writer)
 
 }  // namespace
 
-std::string to_onnx(const Program& program, OnnxDialect dialect) {
+OnnxFile write_onnx(const Program& program, OnnxDialect dialect) {
   OnnxWriter writer(program);
   OnnxValues values(writer, program, dialect);
-  // For Ascend, what follows a layer's sums is in float, so its weights' scales stay as they are.
-  const Sums sums = dialect == OnnxDialect::kAscend ? Sums::kFloat : Sums::kInteger;
   for_each_operation(program, [&](const Operation& operation) {
     writer.label(operation.name);
     if (dialect == OnnxDialect::kAscend && converts_scaled_port(program, operation)) {
       unsupported("ATC sets the types of ports itself; convert with --input-type=fp32 --output-type=fp32");
     }
-    for (const Operation& step : unfuse(operation, values.tensors, sums)) write_onnx_operation(step, values, writer);
+    for (const Operation& step : onnx_steps(operation, dialect, values.tensors))
+      write_onnx_operation(step, values, writer);
   });
   for (const Port& port : program.outputs) write_onnx_output(port, values, writer);
   return writer.finish();
+}
+
+std::string to_onnx(const Program& program, const std::string& notes) {
+  return write_onnx(program, OnnxDialect::kQdq).serialize(notes);
 }
 
 }  // namespace omf

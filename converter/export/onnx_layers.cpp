@@ -106,10 +106,22 @@ class LayerWriter {
     return sums;
   }
 
+  /// The real weights in ONNX's order, from the storage that they have.
+  std::string expanded_weights() const {
+    if (kind_ == OnnxLayer::kGemm) return values_.expanded(weights_, {0, 1});
+    if (kind_ == OnnxLayer::kConv) return values_.expanded(weights_, kChannelsFirst);
+    const LayerGeometry& g = geometry_;
+    if (g.groups == 1) return values_.expanded(weights_, {3, 0, 1, 2});
+    const std::string grouped =
+        writer_.reshape(values_.expanded(weights_, {0, 1, 2, 3}),
+                        {g.groups, g.group_outputs(), g.rows.size, g.cols.size, g.group_inputs()});
+    return writer_.reshape(writer_.add("Transpose", {grouped}, {{"perm", Shape{0, 4, 1, 2, 3}}}),
+                           {g.in_channels, g.group_outputs(), g.rows.size, g.cols.size});
+  }
+
   std::string in_float(const std::string& x) const {
-    const bool stays_compact = weights_.type().encoding.is_int8() && has_integer_form() && !is_for_ascend();
-    const std::string weights =
-        stays_compact ? dequantized_weights() : writer_.constant(in_onnx_order(weights_.decoded()));
+    const bool dequantizes = weights_.type().encoding.is_int8() && has_integer_form() && !is_for_ascend();
+    const std::string weights = dequantizes ? dequantized_weights() : expanded_weights();
     return multiply(x, weights, writer_.constant(real_bias(input_, weights_, bias_)));
   }
 
@@ -118,37 +130,44 @@ class LayerWriter {
     return multiply(x, weights, values_.convert("DequantizeLinear", writer_.constant(bias_), sum_encoding()));
   }
 
-  /// AscendDequant takes each scale as the bits of a float, in the low half of a uint64.
-  std::vector<uint64_t> ascend_scales() const {
-    std::vector<uint64_t> scales;
-    for (const float scale : sum_encoding().scales) scales.push_back(bit_cast<uint32_t>(scale));
-    if (kind_ != OnnxLayer::kGemm) return scales;
-    if (std::ranges::count(scales, scales.front()) != std::ssize(scales)) {
-      // A layer that a SoC with an NPU leaves to the CPU gets the CPU's scales, one per channel.
-      const bool was_left_to_cpu = !operation_.cpu_reason.empty();
-      unsupported("FullyConnected: ATC takes one weight scale for it; convert the float model ",
-                  was_left_to_cpu ? cat("with the layer in --keep-float and not in --cpu-nodes, since it has the CPU's "
-                                        "scales (",
-                                        operation_.cpu_reason, ")")
-                                  : "with --soc=npu310");
-    }
-    return {scales.front()};
+  std::string ascend_quant(const std::string& x) const {
+    return writer_.add("AscendQuant", {values_.unsaturated(x)},
+                       {{"scale", 1 / input_.encoding.scale()},
+                        {"offset", static_cast<float>(input_.encoding.zero_point - kInt8LevelShift)},
+                        {"dst_type", "INT8"}});
+  }
+
+  /// It takes each scale as the bits of a float, in the low half of a uint64.
+  std::string ascend_dequant(const std::string& sums, const std::vector<float>& scales) const {
+    std::vector<uint64_t> words;
+    words.reserve(scales.size());
+    for (const float scale : scales) words.push_back(bit_cast<uint32_t>(scale));
+    const std::string_view bytes(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t));
+    constexpr int64_t kAscendFloat32 = 0;
+    return writer_.add("AscendDequant", {sums, writer_.constant(onnx::TensorProto::UINT64, {std::ssize(words)}, bytes)},
+                       {{"dtype", kAscendFloat32}});
   }
 
   std::string for_ascend(const std::string& x) const {
-    const std::vector<uint64_t> scales = ascend_scales();
+    const std::vector<float> scales = sum_encoding().scales;
+    const std::string bias = writer_.constant(bias_);
+    if (kind_ != OnnxLayer::kGemm) {
+      const std::string levels = ascend_quant(x);
+      return ascend_dequant(multiply(levels, writer_.constant(in_onnx_order(weights_)), bias), scales);
+    }
+    // Huawei's quantizer gives a Gemm one scale, and its weights as [inputs, outputs].
+    if (std::ranges::count(scales, scales.front()) == std::ssize(scales)) {
+      const std::string sums = writer_.add(
+          "Gemm", {ascend_quant(x), writer_.constant(transposed(weights_, {1, 0})), bias}, {{"transB", int64_t{0}}});
+      return ascend_dequant(sums, {scales.front()});
+    }
+    // Only a convolution may have one for each channel.
+    const LayerGeometry& g = geometry_;
     const std::string levels =
-        writer_.add("AscendQuant", {x},
-                    {{"scale", 1 / input_.encoding.scale()},
-                     {"offset", static_cast<float>(input_.encoding.zero_point - kInt8LevelShift)},
-                     {"dst_type", "INT8"}});
-    const std::string weights = writer_.constant(in_onnx_order(weights_));
-    const std::string sums = multiply(levels, weights, writer_.constant(bias_));
-    const std::string_view bytes(reinterpret_cast<const char*>(scales.data()), scales.size() * sizeof(uint64_t));
-    constexpr int64_t kAscendFloat32 = 0;
-    return writer_.add("AscendDequant",
-                       {sums, writer_.constant(onnx::TensorProto::UINT64, {std::ssize(scales)}, bytes)},
-                       {{"dtype", kAscendFloat32}});
+        ascend_quant(writer_.reshape(values_.unsaturated(x), {g.out_pixels(), g.in_channels, 1, 1}));
+    const std::string weights = writer_.constant(weights_.reshaped({g.out_channels, g.in_channels, 1, 1}));
+    const std::string sums = writer_.add("Conv", {levels, weights, bias}, {{"kernel_shape", Shape{1, 1}}});
+    return writer_.reshape(ascend_dequant(sums, scales), {g.out_pixels(), g.out_channels});
   }
 
   const Operation& operation_;

@@ -110,6 +110,11 @@ struct OperatorWriter {
   const TensorType& type(size_t operand) const { return values.type(in(operand)); }
   const Shape& result_shape() const { return values.type(out()).shape; }
 
+  /// For what ATC's parser refuses, or would read as something else.
+  void refuse_for_ascend(const char* detail) const {
+    if (values.dialect() == OnnxDialect::kAscend) unsupported(name_of(operation.op), detail, " has no mapping to ATC");
+  }
+
   Shape leading_order() const {
     for (const TensorId id : operation.inputs) {
       if (id != kAbsent && !values.tensors[id].constant && values.type(id).rank() == values.type(out()).rank())
@@ -256,6 +261,9 @@ struct OperatorWriter {
 
   void operator()(const Resize& op) const {
     if (op.antialias) unsupported("Resize: this mode needs a newer opset than is written");
+    const bool is_default_cubic = op.cubic_coefficient == Resize{}.cubic_coefficient && !op.exclude_outside;
+    if (op.interpolation == Interpolation::kCubic && !is_default_cubic)
+      refuse_for_ascend(" with a cubic_coeff_a or exclude_outside of its own");
     // Runtimes resize only the last two of four axes.
     const bool direct = order.size() == 4 && place_of(op.axis) >= 2;
     const AxisSplit split(permuted(type(0).shape, order), place_of(op.axis));
@@ -311,7 +319,9 @@ struct OperatorWriter {
     Shape ends;
     for (const int64_t axis : order) {
       const int64_t end = op.starts[axis] + op.shape[axis] * op.steps[axis];
-      ends.push_back(end < 0 ? INT64_MIN : end);
+      // An open end is the same at every input shape.
+      const bool is_open = end >= type(0).shape[axis];
+      ends.push_back(end < 0 ? INT64_MIN : (is_open ? INT32_MAX : end));
     }
     const Names inputs{values.stored(in(0), order), w.ints(permuted(op.starts, order)), w.ints(ends),
                        w.ints(iota(std::ssize(order))), w.ints(permuted(op.steps, order))};
@@ -338,7 +348,10 @@ struct OperatorWriter {
     values.set_stored(out(), picked, follows ? from : values.natural(out()));
   }
   void operator()(const GatherElements& op) const { write_as_is("GatherElements", {{"axis", op.axis}}); }
-  void operator()(const GatherND& op) const { write_as_is("GatherND", {{"batch_dims", op.batch_axes}}); }
+  void operator()(const GatherND& op) const {
+    if (op.batch_axes != 0) refuse_for_ascend(" with batch_dims");
+    write_as_is("GatherND", {{"batch_dims", op.batch_axes}});
+  }
 
   void scatter(const char* op_type, ScatterMode mode, Attributes attributes) const {
     switch (mode) {
@@ -356,7 +369,10 @@ struct OperatorWriter {
     write_as_is(op_type, attributes);
   }
   void operator()(const ScatterElements& op) const { scatter("ScatterElements", op.mode, {{"axis", op.axis}}); }
-  void operator()(const ScatterND& op) const { scatter("ScatterND", op.mode, {}); }
+  void operator()(const ScatterND& op) const {
+    if (op.mode == ScatterMode::kMul) refuse_for_ascend(" that multiplies");
+    scatter("ScatterND", op.mode, {});
+  }
 
   void operator()(const Reduce& op) const {
     const Shape axes = places_of(op.axes);
@@ -406,8 +422,9 @@ struct OperatorWriter {
   void operator()(const Recurrent& op) const {
     const bool lstm = op.cell == Recurrent::Cell::kLstm;
     const int64_t gates = type(Recurrent::kWeights).shape[0];
-    std::vector<float> identity(gates * gates);
-    for (int64_t gate = 0; gate < gates; ++gate) identity[gate * gates + gate] = 1;
+    // Written out, that matrix would be four times the size of the real weights.
+    const Tensor numbers = Tensor::of_ints({gates}, iota(gates), DType::kInt32);
+    const std::string diagonal = w.add("Equal", {w.constant(numbers.reshaped({1, gates, 1})), w.constant(numbers)});
     const auto one_direction = [&](size_t operand) {
       return in(operand) == kAbsent ? "" : w.add("Unsqueeze", {natural(operand), w.ints({0})});
     };
@@ -416,12 +433,8 @@ struct OperatorWriter {
               {{"axis", int64_t{1}}});
     const std::string lengths =
         in(Recurrent::kLengths) == kAbsent ? "" : w.cast(natural(Recurrent::kLengths), DType::kInt32);
-    Names inputs{natural(0),
-                 w.constant(Tensor::of_floats({1, gates, gates}, identity)),
-                 one_direction(Recurrent::kWeights),
-                 biases,
-                 lengths,
-                 one_direction(Recurrent::kHidden)};
+    Names inputs{natural(0), w.cast(diagonal, DType::kFloat32), one_direction(Recurrent::kWeights), biases,
+                 lengths,    one_direction(Recurrent::kHidden)};
     if (lstm) inputs.insert(inputs.end(), {one_direction(Recurrent::kCell), one_direction(Recurrent::kPeepholes)});
     Attributes attributes{{"hidden_size", gates / op.gates()}, {"direction", op.reverse ? "reverse" : "forward"}};
     if (!lstm) attributes["linear_before_reset"] = flag(op.cell == Recurrent::Cell::kGruResetAfter);

@@ -25,6 +25,7 @@ std::string OnnxValues::stored(TensorId id, const Shape& order) {
   if (widens && broadcasts_as_it_is) return stored(id, natural(id));
   shape.insert(shape.begin(), order.size() - shape.size(), 1);
   if (const Tensor& constant = tensors[id].constant) {
+    if (!type(id).is_quantized() && !widens) return expanded(constant, order);
     const bool keeps_storage = type(id).is_quantized() && dialect_ == OnnxDialect::kQdq;
     return writer_.constant(transposed((keeps_storage ? constant : constant.decoded()).reshaped(shape), order));
   }
@@ -57,6 +58,7 @@ void OnnxValues::write(TensorId id, const std::string& name, const Shape& order,
     };
     x = dialect_ == OnnxDialect::kQdq ? convert("QuantizeLinear", x, encoding)
                                       : writer_.add("Clip", {x, level(0), level(encoding.top_level())});
+    if (dialect_ == OnnxDialect::kAscend) clipped_[x] = name;
   }
   set_stored(id, reshapes ? writer_.reshape(x, permuted(type(id).shape, order)) : x, order);
 }
@@ -64,6 +66,21 @@ void OnnxValues::write(TensorId id, const std::string& name, const Shape& order,
 void OnnxValues::transpose(TensorId result, TensorId source, const Shape& order) {
   const Shape known = order_of(source);
   set_stored(result, stored(source, known), permuted(inverse(order), known));
+}
+
+std::string OnnxValues::expanded(const Tensor& constant, const Shape& order) {
+  auto& [source, name] = expanded_[{constant.data<uint8_t>(), order}];
+  if (source && source.type() == constant.type()) return name;
+  source = constant;
+  const Encoding& encoding = constant.type().encoding;
+  if (!encoding.is_half() && !encoding.is_int8()) return name = writer_.constant(transposed(constant.decoded(), order));
+
+  const std::string floats = writer_.cast(writer_.constant(transposed(constant, order)), DType::kFloat32);
+  if (encoding.is_half()) return name = floats;
+  Shape per_channel(order.size(), 1);
+  per_channel.front() = std::ssize(encoding.scales);
+  const Tensor scales = Tensor::of_floats(permuted(per_channel, order), encoding.scales);
+  return name = writer_.add("Mul", {floats, writer_.constant(scales)});
 }
 
 std::string OnnxValues::convert(const char* op_type, const std::string& x, const Encoding& encoding, int64_t axis) {

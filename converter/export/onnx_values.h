@@ -8,6 +8,11 @@
 
 namespace omf {
 
+enum class OnnxDialect : uint8_t {
+  kQdq,     ///< Standard.
+  kAscend,  ///< With AscendQuant and AscendDequant around each INT8 layer, and floats between.
+};
+
 /// The order of an NHWC tensor's axes that ONNX's spatial operators take.
 inline const Shape kChannelsFirst{0, 3, 1, 2};
 
@@ -37,6 +42,11 @@ class OnnxValues {
   /// Makes `result` the transpose of `source`, without a node.
   void transpose(TensorId result, TensorId source, const Shape& order);
 
+  /// The real values of a constant, which the file holds in its INT8 or FP16 storage. Runtimes fold the rest at load.
+  std::string expanded(const Tensor& constant, const Shape& order);
+  /// For Ascend: a value without the Clip that write() has put on it, for a reader that saturates anyway.
+  std::string unsaturated(const std::string& name) const { return clipped_.contains(name) ? clipped_.at(name) : name; }
+
   /// Applies QuantizeLinear or DequantizeLinear. Several scales lie along `axis`.
   std::string convert(const char* op_type, const std::string& x, const Encoding& encoding, int64_t axis = 0);
 
@@ -47,7 +57,12 @@ class OnnxValues {
   OnnxDialect dialect_;
   /// Per tensor, its ONNX name under each order that has been written. The first is the one it was computed in.
   std::map<TensorId, std::vector<std::pair<Shape, std::string>>> forms_;
+  std::map<std::pair<const uint8_t*, Shape>, std::pair<Tensor, std::string>> expanded_;  ///< By bytes and order.
+  std::map<std::string, std::string> clipped_;  ///< What each saturating Clip reads.
 };
+
+/// Throws with the names of all the operations that the dialect cannot express.
+OnnxFile write_onnx(const Program& program, OnnxDialect dialect);
 
 /// ONNX's operators with weights.
 enum class OnnxLayer : uint8_t { kConv, kConvTranspose, kGemm };

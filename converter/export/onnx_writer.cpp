@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "converter/export/formats.h"
+
 namespace omf {
 namespace {
 
@@ -69,19 +71,44 @@ OnnxWriter::OnnxWriter(const Program& program) {
   }
 }
 
+OnnxWriter::OnnxWriter(const onnx::GraphProto& other) {
+  for (const auto& input : other.input()) taken_.insert(input.name());
+  for (const auto& tensor : other.initializer()) taken_.insert(tensor.name());
+  for (const auto& node : other.node()) {
+    taken_.insert(node.name());
+    taken_.insert(node.output().begin(), node.output().end());
+  }
+}
+
 std::string OnnxWriter::unique(const std::string& base) {
   std::string name = base;
   while (name.empty() || !taken_.insert(name).second) name = cat(base, "_", ++repeats_[base]);
   return name;
 }
 
+/// The node that does an operation's work has the name that it had in the source model.
+std::string OnnxWriter::node_name(const std::string& op_type, const Names& inputs) {
+  static const std::set<std::string> preparing{"AscendQuant", "DequantizeLinear", "Identity", "Reshape", "Transpose"};
+  const bool is_free = !label_.empty() && !taken_.contains(label_);
+  return unique(is_free && !preparing.contains(op_type) && !are_constant(inputs) ? label_ : cat(label_, "/", op_type));
+}
+
+bool OnnxWriter::are_constant(const Names& values) const {
+  return std::ranges::all_of(values, [&](const std::string& name) { return from_constants_.contains(name); });
+}
+
 OnnxWriter::Names OnnxWriter::add_all(const std::string& op_type, const Names& inputs, const Attributes& attributes,
                                       int outputs) {
   onnx::NodeProto& node = *model_.mutable_graph()->add_node();
   node.set_op_type(op_type);
-  node.set_name(unique(cat(label_, "/", op_type)));
+  node.set_name(node_name(op_type, inputs));
   for (const std::string& input : inputs) node.add_input(input);
-  for (int output = 0; output < outputs; ++output) node.add_output(unique(cat(node.name(), "_output")));
+  for (int output = 0; output < outputs; ++output) node.add_output(unique(cat(node.name(), "_out")));
+  if (are_constant(inputs)) {
+    from_constants_.insert(node.output().begin(), node.output().end());
+  } else {
+    labels_[node.name()] = label_;
+  }
   for (const auto& [name, value] : attributes) {
     node.add_attribute()->set_name(name);
     std::visit(SetAttribute{*node.mutable_attribute()->rbegin()}, value);
@@ -105,7 +132,8 @@ std::string OnnxWriter::constant(const Tensor& tensor) {
 
 std::string OnnxWriter::constant(int onnx_type, const Shape& shape, std::string_view bytes) {
   Proto& tensor = *model_.mutable_graph()->add_initializer();
-  tensor.set_name(unique(label_ + "/constant"));
+  tensor.set_name(unique("constant"));
+  from_constants_.insert(tensor.name());
   tensor.set_data_type(onnx_type);
   tensor.mutable_dims()->Add(shape.begin(), shape.end());
   tensor.set_raw_data(std::string(bytes));
@@ -125,7 +153,7 @@ void OnnxWriter::add_output(const std::string& name, const std::string& value, c
   model_.mutable_graph()->mutable_node()->rbegin()->set_output(0, name);
 }
 
-std::string OnnxWriter::finish() {
+OnnxFile OnnxWriter::finish() {
   onnx::GraphProto& graph = *model_.mutable_graph();
   std::set<std::string> needed;
   for (const auto& output : graph.output()) needed.insert(output.name());
@@ -145,8 +173,15 @@ std::string OnnxWriter::finish() {
   model_.set_producer_name("omforge");
   model_.set_producer_version(OMFORGE_VERSION);
   model_.add_opset_import()->set_version(opset_);
-  require(model_.ByteSizeLong() <= INT32_MAX, "the model is above ONNX's limit of 2 GiB; quantize it");
-  return model_.SerializeAsString();
+  return {.model = std::move(model_), .labels = std::move(labels_)};
+}
+
+std::string OnnxFile::serialize(const std::string& notes) {
+  onnx::StringStringEntryProto& entry = *model.add_metadata_props();
+  entry.set_key(kNotesName);
+  entry.set_value(notes);
+  require(model.ByteSizeLong() <= INT32_MAX, "the model is above ONNX's limit of 2 GiB; quantize it");
+  return model.SerializeAsString();
 }
 
 }  // namespace omf

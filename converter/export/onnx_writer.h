@@ -9,6 +9,14 @@
 
 namespace omf {
 
+struct OnnxFile {
+  onnx::ModelProto model;
+  std::map<std::string, std::string> labels;  ///< By the name of each node that depends on an input.
+
+  /// Its bytes, with `notes` in its metadata.
+  std::string serialize(const std::string& notes);
+};
+
 /// Appends nodes and constants to an ONNX graph, under names that never collide.
 class OnnxWriter {
  public:
@@ -18,6 +26,9 @@ class OnnxWriter {
 
   /// Reserves the names of the program's ports.
   explicit OnnxWriter(const Program& program);
+
+  /// Reserves all the names of another graph, for nodes that are to join it.
+  explicit OnnxWriter(const onnx::GraphProto& other);
 
   /// Sets what the nodes that follow are named after.
   void label(const std::string& name) { label_ = name; }
@@ -40,14 +51,17 @@ class OnnxWriter {
   void add_output(const std::string& name, const std::string& value, const TensorType& type,
                   std::optional<int> open_axis);
   /// The file, without what no output depends on.
-  std::string finish();
+  OnnxFile finish();
 
  private:
   std::string unique(const std::string& base);
+  std::string node_name(const std::string& op_type, const Names& inputs);
+  bool are_constant(const Names& values) const;
 
   onnx::ModelProto model_;
-  std::set<std::string> taken_;
+  std::set<std::string> taken_, from_constants_;
   std::map<std::string, int> repeats_;
+  std::map<std::string, std::string> labels_;
   std::string label_;
   int64_t opset_ = 13;
 };

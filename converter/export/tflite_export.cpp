@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "converter/export/formats.h"
+#include "converter/export/steps.h"
 #include "converter/export/tflite_step.h"
 #include "runtime-lite/unfuse.h"
 
@@ -13,31 +14,6 @@ FileType port_type(const Program& program, const Port& port) {
   type.scales = {port.scale};
   type.zero_point = port.zero_point;
   return type;
-}
-
-/// --output-type rounds a result only at its port. Where that comes from an integer layer, at most by way of operators
-/// that move it, this has the layer round it, which LiteRT's integer kernels insist on.
-void round_results_in_their_layers(const Program& program, std::vector<TensorSlot>& tensors) {
-  std::map<TensorId, const Operation*> producers;
-  std::map<TensorId, int> readers;
-  for (const Port& port : program.outputs) ++readers[port.tensor];
-  for (const Operation& operation : program.operations) {
-    producers[operation.outputs.front()] = &operation;
-    for (const TensorId id : operation.inputs) ++readers[id];
-  }
-  const auto sole_producer = [&](TensorId id) {
-    return readers[id] == 1 && program.type(id).encoding.plain() ? producers[id] : nullptr;
-  };
-  for (const Operation& rounding : program.operations) {
-    if (!std::holds_alternative<Convert>(rounding.op)) continue;
-    std::vector<TensorId> chain{rounding.inputs.front()};
-    const Operation* source = sole_producer(chain.back());
-    while (source != nullptr && quant_rule(source->op) == QuantRule::kMoves) {
-      source = sole_producer(chain.emplace_back(source->inputs.front()));
-    }
-    if (source == nullptr || !program.is_integer_layer(*source)) continue;
-    for (const TensorId id : chain) tensors[id].type.encoding = program.type(rounding.outputs.front()).encoding;
-  }
 }
 
 Id encoded(Writer& w, Id x, const TensorType& type) { return type.is_real() ? w.converted(x, FileType::of(type)) : x; }
@@ -55,7 +31,9 @@ Id valid_rows(Writer& w, Id x, Id count) {
   const Shape shape = w.shape(x);
   std::vector<Id> lengths{w.reshape(w.cast(count, DType::kInt32), {1})};
   if (shape.size() > 1) lengths.push_back(w.ints({shape.begin() + 1, shape.end()}));
-  return w.add(Builtin::SLICE, {x, w.ints(Shape(shape.size(), 0)), joined(w, lengths, 0)}, w.type(x));
+  const Id rows = w.add(Builtin::SLICE, {x, w.ints(Shape(shape.size(), 0)), joined(w, lengths, 0)}, w.type(x));
+  w.let_rows_vary(rows);
+  return rows;
 }
 
 }  // namespace
@@ -96,16 +74,16 @@ schema::Activation fused(const Activation& activation) {
 
 }  // namespace omf::litert
 
-std::string omf::to_tflite(const Program& program) {
+std::string omf::to_tflite(const Program& program, const std::string& notes) {
   litert::Writer writer;
   std::vector<TensorSlot> tensors = program.tensors;
-  litert::round_results_in_their_layers(program, tensors);
   std::map<TensorId, litert::Id> ids;
   for (const Port& port : program.inputs) ids[port.tensor] = writer.input(port.name, litert::port_type(program, port));
   for_each_operation(program, [&](const Operation& operation) {
     writer.label(operation.name);
     try {
-      for (const Operation& step : unfuse(operation, tensors)) litert::write_step({step, tensors, ids, writer});
+      for (const Operation& step : unfuse_and_unroll(operation, tensors))
+        litert::write_step({step, tensors, ids, writer});
     } catch (const Error&) {
       // Stand-ins, so that what follows can be checked too.
       for (const TensorId id : operation.outputs) ids[id] = writer.constant(Tensor::zeros(tensors[id].type));
@@ -122,5 +100,5 @@ std::string omf::to_tflite(const Program& program) {
     writer.output(port.name,
                   port.row_count == kAbsent ? whole : litert::valid_rows(writer, whole, id_of(port.row_count)));
   }
-  return writer.finish();
+  return writer.finish(notes);
 }

@@ -99,50 +99,6 @@ int64_t cells_inside(const Window& window, int64_t position, int64_t length) {
   return std::max<int64_t>(std::min(first + window.size, length) - std::max<int64_t>(first, 0), 1);
 }
 
-/// One time step after the other, since TFLite's own recurrent operators would keep their state between runs.
-class UnrolledCell {
- public:
-  UnrolledCell(const Step& step, const Recurrent& op)
-      : w_(step.w),
-        op_(op),
-        shape_{step.result().shape[1], step.result().shape[2]},
-        weights_(step.in(Recurrent::kWeights)),
-        bias_(w_.constant(step.slot(Recurrent::kBias).constant.decoded())),
-        hidden_(step.has(Recurrent::kHidden) ? step.in(Recurrent::kHidden) : zeros()),
-        cell_(step.has(Recurrent::kCell) ? step.in(Recurrent::kCell) : zeros()) {}
-
-  Id hidden() const { return hidden_; }
-  Id cell() const { return cell_; }
-
-  void advance(Id input) {
-    const Id own = dense(w_, hidden_, weights_, bias_, {});
-    const Id sums = combine(w_, Builtin::ADD, {input, own});
-    const auto opening = [&](int64_t index) { return apply(w_, Builtin::LOGISTIC, gate(sums, index)); };
-    if (op_.cell == Recurrent::Cell::kLstm) {
-      const Id news = combine(w_, Builtin::MUL, {opening(0), apply(w_, Builtin::TANH, gate(sums, 3))});
-      cell_ = combine(w_, Builtin::ADD, {combine(w_, Builtin::MUL, {opening(2), cell_}), news});
-      hidden_ = combine(w_, Builtin::MUL, {opening(1), apply(w_, Builtin::TANH, cell_)});
-      return;
-    }
-    const Id reset = opening(1);
-    const Id remembered = op_.cell == Recurrent::Cell::kGruResetAfter
-                              ? combine(w_, Builtin::MUL, {reset, gate(own, 2)})
-                              : gate(dense(w_, combine(w_, Builtin::MUL, {reset, hidden_}), weights_, bias_, {}), 2);
-    const Id candidate = apply(w_, Builtin::TANH, combine(w_, Builtin::ADD, {gate(input, 2), remembered}));
-    const Id kept = combine(w_, Builtin::MUL, {opening(0), combine(w_, Builtin::SUB, {hidden_, candidate})});
-    hidden_ = combine(w_, Builtin::ADD, {candidate, kept});
-  }
-
- private:
-  Id zeros() const { return w_.constant(Tensor::zeros({.shape = shape_})); }
-  Id gate(Id sums, int64_t index) const { return sliced(w_, sums, {0, index * shape_[1]}, shape_); }
-
-  Writer& w_;
-  Recurrent op_;
-  Shape shape_;  ///< Of a state.
-  Id weights_, bias_, hidden_, cell_;
-};
-
 }  // namespace
 
 Id write(const Step& step, const Conv2d& op) {
@@ -246,23 +202,6 @@ Id write(const Step& step, const Resize& op) {
                            w.type(column).with_shape({split.outer, op.size, 1, split.inner}),
                            {schema::Options::Bilinear, options.Union()});
   return w.reshape(resized, step.result().shape);
-}
-
-std::vector<Id> write(const Step& step, const Recurrent& op) {
-  Writer& w = step.w;
-  if (step.has(Recurrent::kPeepholes) || step.has(Recurrent::kLengths)) step.refuse(" with peepholes or lengths");
-  if (step.result().elements() == 0) step.refuse(" without steps");
-  const Id inputs = step.in(Recurrent::kProjected);
-  const Shape shape = w.shape(inputs);
-  Shape times = iota(shape[0]);
-  if (op.reverse) std::ranges::reverse(times);
-  UnrolledCell cell(step, op);
-  std::vector<Id> states(times.size());
-  for (const int64_t time : times) {
-    cell.advance(w.reshape(sliced(w, inputs, {time, 0, 0}, {1, shape[1], shape[2]}), {shape[1], shape[2]}));
-    states[time] = cell.hidden();
-  }
-  return {w.reshape(joined(w, states, 0), step.result().shape), cell.hidden(), cell.cell()};
 }
 
 }  // namespace omf::litert

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "converter/export/formats.h"
 #include "converter/export/tflite_step.h"
 #include "optimizer/builder.h"
 
@@ -118,18 +119,10 @@ Id write(const Step& step, const GatherElements& op) {
   Writer& w = step.w;
   const Shape& shape = step.result().shape;
   const Shape strides = strides_of(step.type(0).shape);
-  Shape offsets{0};
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    Shape longer;
-    for (const int64_t offset : offsets) {
-      for (const int64_t index : iota(shape[axis]))
-        longer.push_back(offset + (axis == op.axis ? 0 : index * strides[axis]));
-    }
-    offsets = std::move(longer);
-  }
   const Id indices = forward_indices(step, {step.type(0).shape[op.axis]});
   const Id along = combine(w, Builtin::MUL, {indices, w.integer(strides[op.axis])});
-  const Id positions = combine(w, Builtin::ADD, {along, w.constant(Tensor::of_ints(shape, offsets, DType::kInt32))});
+  const Id positions =
+      combine(w, Builtin::ADD, {along, w.constant(offsets_beside_axis(step.type(0).shape, shape, op.axis))});
   return gathered(w, w.reshape(step.in(0), {step.type(0).elements()}), positions, 0, shape);
 }
 

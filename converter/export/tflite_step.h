@@ -85,7 +85,8 @@ inline Id write(const Step& /*step*/, const Attention& /*op*/) { internal_error(
 Id write(const Step& step, const MaxPool2d& op);
 Id write(const Step& step, const AveragePool2d& op);
 Id write(const Step& step, const Resize& op);
-std::vector<Id> write(const Step& step, const Recurrent& op);
+/// TFLite's own recurrent operators would keep their state between runs.
+inline Id write(const Step& /*step*/, const Recurrent& /*op*/) { internal_error("a Recurrent was not unrolled"); }
 
 // tflite_reductions.cpp
 

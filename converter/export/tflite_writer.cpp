@@ -167,8 +167,11 @@ flatbuffers::Offset<schema::Tensor> Writer::write_tensor(const FileTensor& tenso
     quantization = schema::CreateQuantizationDirect(buffer_, &type.scales, &zero_points, 0, type.axis);
   }
   const std::vector<int32_t> dimensions(type.shape.begin(), type.shape.end());
+  std::vector<int32_t> open_shape = dimensions;
+  if (tensor.rows_vary) open_shape.front() = -1;
   return schema::CreateTensorDirect(buffer_, &dimensions, element_type(type.dtype), buffer, tensor.name.c_str(),
-                                    quantization, /*is_variable=*/false, /*sparsity=*/0, /*open_shape=*/nullptr,
+                                    quantization, /*is_variable=*/false, /*sparsity=*/0,
+                                    tensor.rows_vary ? &open_shape : nullptr,
                                     /*has_rank=*/true);
 }
 
@@ -184,7 +187,7 @@ flatbuffers::Offset<schema::Signature> Writer::write_signature() {
   return schema::CreateSignatureDirect(buffer_, &inputs, &outputs, "serving_default");
 }
 
-std::string Writer::finish() {
+std::string Writer::finish(const std::string& notes) {
   remove_unused();
   Offsets<schema::Buffer> buffers{schema::CreateBuffer(buffer_)};  // The first is for all that has no data.
   Offsets<schema::Tensor> tensors;
@@ -205,10 +208,13 @@ std::string Writer::finish() {
   const Offsets<schema::Subgraph> subgraphs{
       schema::CreateSubgraphDirect(buffer_, &tensors, &inputs_, &outputs_, &operators, "main")};
   const Offsets<schema::Signature> signatures{write_signature()};
+  const Offsets<schema::Attachment> attachments{schema::CreateAttachmentDirect(buffer_, kNotesName, buffers.size())};
+  const std::vector<uint8_t> note_bytes(notes.begin(), notes.end());
+  buffers.push_back(schema::CreateBuffer(buffer_, buffer_.CreateVector(note_bytes)));
   constexpr uint32_t kSchemaVersion = 3;
   FinishModelBuffer(buffer_,
                     schema::CreateModelDirect(buffer_, kSchemaVersion, &kinds, &subgraphs, "omforge " OMFORGE_VERSION,
-                                              &buffers, /*attachments=*/nullptr, &signatures));
+                                              &buffers, &attachments, &signatures));
   return {reinterpret_cast<const char*>(buffer_.GetBufferPointer()), buffer_.GetSize()};
 }
 

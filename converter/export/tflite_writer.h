@@ -67,8 +67,11 @@ class Writer {
   /// Says what the elements of an int8 or uint8 tensor stand for. Throws if that has been said otherwise.
   void set_levels(Id x, float scale, int32_t zero_point);
 
-  /// The file, without the operators that no output depends on.
-  std::string finish();
+  /// Says that the length of axis 0 is only known in a run.
+  void let_rows_vary(Id x) { tensors_[x].rows_vary = true; }
+
+  /// The file, without the operators that no output depends on. It gets `notes` as an attachment.
+  std::string finish(const std::string& notes);
 
  private:
   struct FileTensor {
@@ -76,6 +79,7 @@ class Writer {
     std::string name;
     Bytes data;
     bool is_computed = false;  ///< By an operator, and not yet named as an output.
+    bool rows_vary = false;
   };
   struct FileOperator {
     Builtin code;

@@ -5,6 +5,7 @@
 #include "converter/frontend/onnx/inputs.h"
 #include "converter/frontend/onnx/model_file.h"
 #include "converter/frontend/tflite/import.h"
+#include "converter/frontend/tflite/model_file.h"
 #include "format/file.h"
 #include "support/text.h"
 
@@ -76,6 +77,21 @@ std::vector<std::string> model_files(const std::string& path) {
   if (is_tflite(path)) return {path};
   const ModelFile file(path);
   return with_context(path, [&] { return file.all_files(); });
+}
+
+std::optional<std::string> model_attachment(const std::string& path, const std::string& name) {
+  if (!is_tflite(path)) {
+    const ModelFile file(path);
+    for (const onnx::StringStringEntryProto& entry : file.proto().metadata_props()) {
+      if (entry.key() == name) return entry.value();
+    }
+    return std::nullopt;
+  }
+  const tflite::ModelFile file(read_file(path));
+  for (const tflite::schema::Attachment* attachment : tflite::items_of(file.model().attachments())) {
+    if (tflite::text_of(attachment->name()) == name) return std::string(file.buffer(attachment->buffer()).view());
+  }
+  return std::nullopt;
 }
 
 bool has_model_extension(const std::filesystem::path& path) {

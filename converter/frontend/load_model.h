@@ -46,12 +46,15 @@ struct ImportedModel {
 /// Reads a model into the IR. If some nodes cannot be imported, one error lists them all.
 ImportedModel load_model(const std::string& path, const ImportOptions& options = {});
 
-// These two read the file but do not import it, so they need no input shapes.
+// These read the file but do not import it, so they need no input shapes.
 
 /// The inputs that the model's user has to give.
 std::vector<DeclaredInput> declared_inputs(const std::string& path);
 /// Every file that load_model() could read: `path`, then the external weights in the order of their names.
 std::vector<std::string> model_files(const std::string& path);
+
+/// The text that the file holds under a name, beside its graph.
+std::optional<std::string> model_attachment(const std::string& path, const std::string& name);
 
 /// Whether a file's name is that of a model which load_model() reads.
 bool has_model_extension(const std::filesystem::path& path);

@@ -161,6 +161,18 @@ Json compute_json(const Report& report) {
   return compute;
 }
 
+const char* name_of(OutputSource source) {
+  switch (source) {
+    case OutputSource::kContainer:
+      return "container";
+    case OutputSource::kExportedFile:
+      return "exported file";
+    case OutputSource::kDevice:
+      return "device";
+  }
+  internal_error("unknown source of outputs");
+}
+
 Json json_of(const Report& report) {
   const ShapeFacts& shape = report.facts.first_shape();
   Json root{
@@ -184,6 +196,7 @@ Json json_of(const Report& report) {
         {"unverified", report.accuracy.is_unverified()},
         {"used_in_search", report.accuracy.used_in_search},
         {"npu_simulated", report.npu_was_simulated()},
+        {"outputs_from", name_of(report.accuracy.source)},
         {"outputs", json_list(report.accuracy.outputs)}}},
       {"size", {{"model_bytes", report.source.bytes}, {"container_bytes", report.file.file_bytes}}},
       {"memory",

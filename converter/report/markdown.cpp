@@ -25,6 +25,7 @@ std::string task_table(const Report& report) {
   std::string text =
       cat("Task ", markdown_code(describe_task(report)), ", measured against ", report.accuracy.reference, " on ",
           describe_samples(report.accuracy), ". Brackets hold 95% confidence intervals.\n\n");
+  if (const std::string source = describe_output_source(report.accuracy); !source.empty()) text += source + "\n\n";
   text += "| Figure | Before | After | Change |\n| --- | --: | --: | --- |\n";
   text += fmt::format("| Agreement: {}{} | | {} | |\n", agreement_meaning(task.kind),
                       task.nothing_found ? ", but neither model found anything" : "", describe_figure(task.agreement));

@@ -36,6 +36,18 @@ std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string describe_output_source(const AccuracyReport& accuracy) {
+  switch (accuracy.source) {
+    case OutputSource::kContainer:
+      return "";
+    case OutputSource::kExportedFile:
+      return "The exported file was run by omforge's runtime, not by the vendor's.";
+    case OutputSource::kDevice:
+      return "The outputs are those saved from a device; omforge ran only the reference.";
+  }
+  internal_error("unknown source of outputs");
+}
+
 std::string describe_samples(const AccuracyReport& accuracy) {
   std::string text = counted(accuracy.samples, cat(name_of(accuracy.origin), " sample"));
   if (accuracy.sequences > 0) text += cat(" in ", counted(accuracy.sequences, "sequence"));

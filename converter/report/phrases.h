@@ -18,6 +18,8 @@ std::string percent(double share);
 std::string counted(size_t count, std::string_view noun);
 
 /// "50 evaluation samples", with a caveat where they make the figures less than they seem.
+/// A sentence on what computed the outputs. Empty for a container that was run here.
+std::string describe_output_source(const AccuracyReport& accuracy);
 std::string describe_samples(const AccuracyReport& accuracy);
 /// What a task's agreement measures: "the same top class".
 const char* agreement_meaning(TaskKind kind);

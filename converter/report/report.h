@@ -17,6 +17,13 @@ namespace omf {
 /// Where the samples of a report come from.
 enum class SampleOrigin : uint8_t { kEvaluation, kCalibration, kSynthetic };
 
+/// What computed the outputs that a report judges.
+enum class OutputSource : uint8_t {
+  kContainer,
+  kExportedFile,  ///< In our runtime.
+  kDevice,        ///< They were read from files.
+};
+
 struct OutputReport {
   std::string name;
   OutputAccuracy accuracy;
@@ -47,6 +54,7 @@ struct Thumbnail {
 
 struct AccuracyReport {
   std::string reference = "the FP32 model";
+  OutputSource source = OutputSource::kContainer;
   SampleOrigin origin = SampleOrigin::kSynthetic;
   bool used_in_search = false;  ///< Whether these samples influenced any choice, so that the figures may flatter.
   bool task_was_guessed = false;
@@ -102,6 +110,7 @@ struct Report {
 
   int64_t file_bytes() const { return static_cast<int64_t>(file.file_bytes); }
   bool npu_was_simulated() const {
+    if (accuracy.source == OutputSource::kDevice) return false;
     return backends.empty() ? facts.first_shape().npu_partitions() > 0 : backends.front().simulates_npu;
   }
   bool passed() const { return std::ranges::all_of(gates, &GateResult::passed); }

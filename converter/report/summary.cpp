@@ -123,6 +123,8 @@ std::string to_summary(const Report& report) {
 
   text += cat("\nAgainst ", report.accuracy.reference, ", on ", describe_samples(report.accuracy), ":\n");
   text += output_lines(report.accuracy);
+  if (report.accuracy.source != OutputSource::kContainer)
+    text += cat("  ", describe_output_source(report.accuracy), "\n");
   if (report.npu_was_simulated()) {
     text += "  The NPU was simulated on this host, in its number formats.\n";
   } else if (!report.backends.empty() && report.facts.first_shape().npu_partitions() > 0) {

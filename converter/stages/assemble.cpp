@@ -1,5 +1,6 @@
 #include "converter/stages/assemble.h"
 
+#include "converter/export/expressible.h"
 #include "converter/stages/ports.h"
 #include "converter/stages/ranges.h"
 #include "optimizer/lower.h"
@@ -37,6 +38,7 @@ AssembledModel assemble_model(const PlacedModel& placed, const QuantScheme& sche
   assembled.model.soc = soc.name;
   assembled.model.quantization = scheme.name();
   assembled.model.producer = "omforge " OMFORGE_VERSION;
+  assembled.model.sum_levels = plan.sum_levels;
 
   const PortRanges ranges{
       .graph = placed.calibrated().graph, .statistics = placed.calibrated().statistics, .plan = plan};
@@ -66,6 +68,7 @@ AssembledModel assemble_model(const PlacedModel& placed, const QuantScheme& sche
     if (scheme.fp16_arithmetic) {
       for (Partition& partition : assembled.model.programs.back().partitions) partition.half_precision = true;
     }
+    if (scheme.for_export) round_as_exported(assembled.model.programs.back(), plan.sum_levels, *scheme.for_export);
   }
   return assembled;
 }

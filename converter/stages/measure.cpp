@@ -68,7 +68,7 @@ class ContainerMeter {
     const bool is_only_shape = container_.shape_count() == 1;
     if (!is_only_shape) enlist(pooled_, metrics);
     Evaluator(check.samples, reference_for(container_, shape, check, workers_.threads), workers_)
-        .evaluate("checking the container", container_.predictor(shape, workers_.threads), metrics);
+        .evaluate("checking the container", candidate_for(container_, shape, check, workers_.threads), metrics);
     if (is_only_shape) pooled_ = accuracies;
 
     found.task = task.result();
@@ -136,6 +136,10 @@ Predictor reference_for(const LoadedContainer& container, size_t shape, const Sh
   Predictor raw = check.at_own_lengths ? check.at_own_lengths : graph_predictor(check.float_model, threads);
   if (!check.expected.empty()) raw = container.saved_raw_outputs(check.expected, shape);
   return container.followed_by_head(std::move(raw), shape, threads);
+}
+
+Predictor candidate_for(const LoadedContainer& container, size_t shape, const ShapeCheck& check, int threads) {
+  return check.candidate ? check.candidate : container.predictor(shape, threads);
 }
 
 void measure_container(const LoadedContainer& container, const std::vector<ShapeCheck>& checks, bool thumbnails,

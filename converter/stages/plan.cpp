@@ -26,7 +26,7 @@ std::string QuantScheme::name() const {
 
 QuantScheme choose_scheme(const ConvertOptions& options, const PreparedModel& model, const Host& host,
                           Warnings& warnings) {
-  QuantScheme scheme{.mode = options.quant, .keep_float = options.keep_float};
+  QuantScheme scheme{.mode = options.quant, .keep_float = options.keep_float, .for_export = options.for_export};
   const bool has_ranges = !options.calib.empty() || !options.quant_params.empty();
   scheme.comes_with_model = is_quantized(model.shapes.front().graph);
   if (scheme.comes_with_model && scheme.mode != QuantMode::kNone) {
@@ -59,7 +59,8 @@ PlannedQuantization plan_int8(const ConvertOptions& options, const Soc& soc, con
   }
 
   const bool reports_on_calibration = samples.origin == SampleOrigin::kCalibration;
-  const Constraints constraints{.soc = soc, .keep_float = options.keep_float};
+  const Constraints constraints{
+      .soc = soc, .keep_float = options.keep_float, .needs_fixed_scales = options.for_export.has_value()};
   if (saved) {
     const QuantPlan plan =
         plan_from_file(*saved, options.quant_params, graph, constraints, own.calibration, host, warnings);

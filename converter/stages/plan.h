@@ -15,6 +15,7 @@ struct QuantScheme {
   bool comes_with_model = false;        ///< The source model has scales of its own. `mode` is for its float layers.
   std::vector<std::string> keep_float;  ///< Globs.
   bool fp16_arithmetic = false;
+  std::optional<ExportFormat> for_export;
 
   /// As containers and reports spell it.
   std::string name() const;

@@ -23,7 +23,7 @@ std::vector<Thumbnail> make_thumbnails(const LoadedContainer& container, size_t 
                                        const std::vector<TaskResult::WorstSample>& worst) {
   constexpr int64_t kLongestSide = 320;  // Two fit side by side, and a report stays under a megabyte.
   const Predictor reference = reference_for(container, shape, check, 1);
-  const Predictor candidate = container.predictor(shape, 1);
+  const Predictor candidate = candidate_for(container, shape, check, 1);
   const size_t answer_outputs = check.task.model().outputs.names.size();
 
   std::vector<Thumbnail> thumbnails;

@@ -175,6 +175,13 @@ Model read_model(const Segments& segments) {
   model.postprocess = text_of(found.postprocess());
   model.heads = list_of(found.heads(), program_of);
   if (found.sound() != nullptr) model.sound = read_sound(found.sound());
+  model.chip = text_of(found.chip());
+  if (found.sum_levels() != nullptr) {
+    for (const schema::SumLevels* table : *found.sum_levels()) {
+      const schema::SumLevels& levels = with_known_fields(table);
+      model.sum_levels[text_of(levels.layer())] = {levels.scale(), levels.zero_point(), numbers_of(levels.boosts())};
+    }
+  }
   return model;
 }
 

@@ -30,8 +30,10 @@ class ModelWriter {
     const auto heads = list<schema::Program>(model.heads);
     const auto bodies = bodies_.empty() ? 0 : out_.CreateVector(bodies_);
     const auto sound = model.sound ? write(*model.sound) : 0;
+    const auto chip = model.chip.empty() ? 0 : write(model.chip);
+    const auto sum_levels = model.sum_levels.empty() ? 0 : list<schema::SumLevels>(model.sum_levels);
     FinishModelBuffer(out_, CreateModel(out_, programs, preprocessing, class_names, soc, quantization, producer, task,
-                                        postprocess, heads, sound, bodies));
+                                        postprocess, heads, sound, bodies, chip, sum_levels));
     return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), weights()};
   }
 
@@ -163,11 +165,17 @@ class ModelWriter {
     return schema::CreateSoundInput(out_, sound.sample_rate, sound.hop, features);
   }
 
-  template <class Table, class Item>
-  Offset<flatbuffers::Vector<Offset<Table>>> list(const std::vector<Item>& items) {
+  Offset<schema::SumLevels> write(const SumLevelsByLayer::value_type& entry) {
+    const auto layer = write(entry.first);
+    const SumLevels& levels = entry.second;
+    return schema::CreateSumLevels(out_, layer, levels.scale, levels.zero_point, out_.CreateVector(levels.boosts));
+  }
+
+  template <class Table, class Items>
+  Offset<flatbuffers::Vector<Offset<Table>>> list(const Items& items) {
     std::vector<Offset<Table>> offsets;
     offsets.reserve(items.size());
-    for (const Item& item : items) offsets.push_back(write(item));
+    for (const auto& item : items) offsets.push_back(write(item));
     return out_.CreateVector(offsets);
   }
 

@@ -48,7 +48,7 @@ TEST_CASE_METHOD(CompressionFixture, "Packed weights take less memory, and limit
   CHECK(weight_formats(four).contains("int4"));
   CHECK(four["accuracy"]["outputs"][0]["cosine_mean"] > 0.98);
   CHECK_CONTAINS(succeed({"export", output, "--format=onnx", "-o", folder / "model.onnx"}).err,
-                 "packed weights are exported as FP32");
+                 "packed weights are rounded once more");
 
   const nlohmann::json mixed = convert({"--quant=weight-int8", cat("--max-memory=", memory_bytes(eight) - 1)});
   CHECK(weight_bytes(mixed) > weight_bytes(four));

@@ -166,15 +166,13 @@ TEST_CASE_METHOD(VendorFixture, "The partitions are drawn, estimated and gated",
   CHECK(omforge(Words{"convert", "--min-npu-share=0.9", "--cpu-nodes=Conv"} + target).status == 3);
 }
 
-TEST_CASE_METHOD(VendorFixture, "An export needs the key, and names what it cannot express", "[cli]") {
+TEST_CASE_METHOD(VendorFixture, "An export needs the key", "[cli]") {
   succeed({"keygen", "--output-dir", folder / "keys"});
   succeed(
       {"convert", model, "--soc=npu910", "--input-shape=input:1,3,8,8", "--encrypt-key", folder / "keys/encrypt.key"});
   const Words command{"export", folder / "m.omf", "-o", folder / "exported.onnx"};
   const Words key{"--decrypt-key", folder / "keys/encrypt.key"};
   CHECK(omforge(command + Words{"--format=onnx"}).status == 4);
-  CHECK_CONTAINS(omforge(command + key + Words{"--format=ms"}).err,
-                 "Sin has no mapping to MindSpore Lite\n    at 'Sin:output'");
   CHECK(folder.list() == Words{"keys", "m.omf", "m.onnx"});
   CHECK_CONTAINS(succeed(command + key + Words{"--format=ascend"}).out,
                  "--soc_version=Ascend910A --input_shape=input:1,3,8,8");

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <set>
 
+#include "converter/frontend/onnx/ascend_form.h"
 #include "converter/frontend/onnx/element_types.h"
 #include "format/container.h"
 #include "format/error.h"
@@ -156,6 +157,7 @@ ModelFile::ModelFile(const std::string& path) : path_(path), files_read_{path} {
         !proto_.has_graph()) {
       explain_other_format(file, path_);
     }
+    standardize_ascend_form(*proto_.mutable_graph());
   });
 }
 
