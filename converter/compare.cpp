@@ -16,6 +16,7 @@
 #include "converter/stages/open_samples.h"
 #include "converter/stages/task.h"
 #include "format/file.h"
+#include "optimizer/bodies.h"
 #include "optimizer/ports.h"
 
 namespace omf {
@@ -96,7 +97,7 @@ ImportAt importer_to_match(const CompareOptions& options, const Program& program
   return [&options, &program](const Lengths& lengths) {
     Program sized = program;
     apply_lengths(sized, lengths);
-    return import_to_match(options.model, options.fixed_inputs, sized, Signature::of(sized, sized.outputs)).graph;
+    return import_to_match(options, sized, Signature::of(sized, sized.outputs)).graph;
   };
 }
 
@@ -130,7 +131,7 @@ std::vector<Graph> take_heads(Model& model, const CompareOptions& options) {
       fail_as(ErrorKind::kUsage,
               "--min-cosine needs the outputs in front of the head, and only the head's are here; use --min-agreement");
     }
-    heads.push_back(head_from_program(head));
+    heads.push_back(graph_of(head));
   }
   return heads;
 }
