@@ -252,7 +252,7 @@ struct Routines {
   void (*yuv_to_rgbx)(const uint8_t* luma, const uint8_t* chroma, int64_t pairs, bool v_first, bool video_range,
                       uint8_t* out);
 
-  // Both require a panel that starts at a multiple of `lanes`. They read only which channels it has.
+  // Both require a panel from plan_panels(), and read only which channels it has.
   /// Writes the panel's weights in Packing::kFloat, with the very values of Tensor::decoded().
   void (*widen_grouped)(const GroupedWeights&, const Panel& panel, float* out);
   /// As `multiply`, for one row of floats, without widening the weights in memory.
