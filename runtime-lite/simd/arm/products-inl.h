@@ -131,7 +131,9 @@ struct MatrixProducts {
     }
 
     each_vector<kRows, kVectors>([&](int r, int v) OMF_INLINE {
-      sums[r][v].raw = (r % 2 == 0 ? low_halves : high_halves)(blocks[r / 2][2 * v], blocks[r / 2][2 * v + 1]);
+      const int32x4_t first = blocks[r / 2][2 * v];
+      const int32x4_t second = blocks[r / 2][2 * v + 1];
+      sums[r][v].raw = r % 2 == 0 ? low_halves(first, second) : high_halves(first, second);
     });
   }
 
