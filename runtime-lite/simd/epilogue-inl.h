@@ -75,22 +75,26 @@ inline HWY_NOINLINE HWY_FLATTEN void activate_and_store(const Column<float>& sca
     const Floats slope = load(epilogue.slope + scaled.channel);
     fill_array<1>(kF32, values, scaled.rows * kLanes, [=](int64_t i) { return leaky_relu(load(values + i), slope); });
   } else {
-    epilogue.unary(epilogue.activation, values, values, scaled.rows * kLanes);
+    epilogue.unary(epilogue.activation, values, values, scaled.rows * scaled.stride);
   }
   const Floats gain = load(epilogue.gain + scaled.channel);
   const Floats shift = load(epilogue.shift + scaled.channel);
-  store_rows(scaled, epilogue, to,
-             [=](int64_t row) { return hn::Add(hn::Mul(load(values + row * kLanes), gain), shift); });
+  store_rows(scaled, epilogue, to, [=, stride = scaled.stride](int64_t row) {
+    return hn::Add(hn::Mul(load(values + row * stride), gain), shift);
+  });
 }
 
 template <class Sum>
 HWY_NOINLINE HWY_FLATTEN void finish_activated(const Column<Sum>& column, const Epilogue& epilogue,
                                                const Destination& to) {
+  // Rows of a few channels, such as a mask's one, lie close together, so that no activation is computed for empty
+  // lanes.
+  const int64_t stride = epilogue.slope != nullptr ? kLanes : HWY_MIN(column.channels, kLanes);
   HWY_ALIGN float staged[kFinishRows * kLanes];
   with_scaled_sums(column, epilogue, to, [&](auto scaled) {
-    for (int64_t row = 0; row < column.rows; ++row) store(scaled(row), staged + row * kLanes);
+    for (int64_t row = 0; row < column.rows; ++row) store(scaled(row), staged + row * stride);
   });
-  activate_and_store({staged, column.rows, kLanes, column.channel, column.channels}, epilogue, to);
+  activate_and_store({staged, column.rows, stride, column.channel, column.channels}, epilogue, to);
 }
 
 /// Applies the epilogue to a column of sums and stores the results.

@@ -153,6 +153,15 @@ TEST_CASE("Every shortcut of the epilogue matches the naive loop, in tiles of ev
   }
 }
 
+TEST_CASE("A layer with a few channels activates each of many rows", "[kernels]") {
+  const int64_t channels = GENERATE(1, 3, 17);
+  Random random(channels);
+  FullyConnected op;
+  op.activation = {UnaryKind::kSigmoid};
+  const std::vector<Tensor> operands = random_operands(random, {101, 6}, {channels, 6}, GENERATE(false, true));
+  CHECK_CLOSE(run_op(op, operands), naive::layer(op, operands), 1e-4);
+}
+
 TEST_CASE("An INT8 layer rounds ties to even, and saturates however far out its sums are", "[kernels]") {
   // With the larger scale, sums reach far past 16 bits, which no shortcut may take.
   const float scale = GENERATE(0.5F, 4096.0F);

@@ -204,9 +204,10 @@ int64_t scalar_binary(BinaryKind kind, int64_t a, int64_t b) {
 
 template <class T>
 void compare(BinaryKind kind, const T* a, const T* b, uint8_t* out, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    out[i] = kind == BinaryKind::kEqual ? a[i] == b[i] : kind == BinaryKind::kLess ? a[i] < b[i] : a[i] <= b[i];
-  }
+  const auto each = [&](auto holds) { std::transform(a, a + count, b, out, holds); };
+  if (kind == BinaryKind::kEqual) return each(std::equal_to<T>());
+  if (kind == BinaryKind::kLess) return each(std::less<T>());
+  each(std::less_equal<T>());
 }
 
 /// `combine(a, b, buffer, result, first, count)` turns one block of each operand into a block of the result.
