@@ -24,12 +24,17 @@ omforge_component(omforge_runtime_core STANDARD 17
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
 # Compiles the vector routines once more, for one instruction set. simd/dispatch.cpp chooses among them at run time.
-# With INTEGER_ONLY, the path has only its INT8 routines, and takes the others from the one before it.
+# With INTEGER_ONLY, the path has only its INT8 routines, and takes the others from the one before it. With HALF_ONLY, it
+# is just the FP16 product.
 function(omforge_simd_path name)
-  cmake_parse_arguments(ARG "INTEGER_ONLY" "" "" ${ARGN})
+  cmake_parse_arguments(ARG "INTEGER_ONLY;HALF_ONLY" "" "" ${ARGN})
   set(target omforge_simd_${name})
-  add_library(${target} OBJECT simd/integer_routines.cpp)
-  if(NOT ARG_INTEGER_ONLY)
+  if(ARG_HALF_ONLY)
+    add_library(${target} OBJECT simd/arm/half_routines.cpp)
+  else()
+    add_library(${target} OBJECT simd/integer_routines.cpp)
+  endif()
+  if(NOT ARG_INTEGER_ONLY AND NOT ARG_HALF_ONLY)
     target_sources(${target} PRIVATE simd/routines.cpp simd/sequence_routines.cpp)
   endif()
   omforge_compile_options(${target} 17)
@@ -54,6 +59,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv8-a+crypto)
   omforge_simd_path(neon_dot INTEGER_ONLY -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+crypto)
   omforge_simd_path(neon_i8mm INTEGER_ONLY -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+i8mm+crypto)
+  omforge_simd_path(neon_fp16 HALF_ONLY -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+fp16+crypto)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(v7.*|v8l)?$")
   omforge_simd_path(neon -DHWY_COMPILE_ONLY_STATIC -march=armv7-a -mfpu=neon-vfpv4
     $<$<CXX_COMPILER_ID:GNU>:-mfp16-format=ieee>) # Highway names that type.

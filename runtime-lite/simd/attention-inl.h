@@ -118,7 +118,8 @@ inline void pack_levels(const Rows& shared_levels, Packing packing, int vectors,
       for (int64_t row = 0; row < levels.count; row += 8) {
         const Ints first = level_words<4>(levels, row, column, total);
         const Ints second = level_words<4>(levels, row + 4, column, total);
-        vst2q_s32(weights + 2 * (row / 8 * width + column), int32x4x2_t{{first.raw, second.raw}});
+        const int32x4x2_t both{{first.raw, second.raw}};
+        vst2q_s32(weights + 2 * (row / 8 * width + column), both);
       }
 #endif
     } else {

@@ -13,10 +13,6 @@
 #include "runtime-lite/simd/transpose-inl.h"
 #include "runtime-lite/simd/winograd-inl.h"
 
-#if OMF_NEON
-#include "runtime-lite/simd/arm/half_products-inl.h"
-#endif
-
 #define OMF_STRINGIZE(name) #name
 #define OMF_NAME_OF(path) OMF_STRINGIZE(path)
 
@@ -32,7 +28,6 @@ extern const SequenceRoutines OMF_SIMD_PATH;
 
 #if OMF_NEON
 using FloatProducts = ProductsByLane<FloatLanes>;
-extern const Multiply neon_fp16 = multiply<HalfProducts>;
 #else
 using FloatProducts = BroadcastProducts<FloatLanes>;
 #endif

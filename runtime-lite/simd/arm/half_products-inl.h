@@ -63,12 +63,9 @@ struct HalfProducts {
     (step(std::integral_constant<int, kLane>()), ...);
   }
 
-  /// The rest of this path is compiled for plain ARMv8, so the assembler is told of the extension here.
   template <int kLane>
   static HWY_INLINE void multiply_add(uint16x8_t& sums, uint16x8_t weights, uint16x8_t inputs) {
-    asm volatile(".arch_extension fp16\n\tfmla %0.8h, %1.8h, %2.h[%3]"
-                 : "+w"(sums)
-                 : "w"(weights), "x"(inputs), "i"(kLane));
+    asm volatile("fmla %0.8h, %1.8h, %2.h[%3]" : "+w"(sums) : "w"(weights), "x"(inputs), "i"(kLane));
   }
 
   template <int kVectors>
