@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "quantizer/disjoint_sets.h"
+#include "quantizer/recipe/budget.h"
 
 namespace omf {
 namespace {
@@ -48,6 +50,7 @@ class GroupFinder {
       QuantizationGroup& group = groups_[index];
       if (!group.finite || !quantizing_early_pays(group, producers_[index])) group.producers_may_quantize = false;
     }
+    round_results_of_heavy_layers();
     return std::move(groups_);
   }
 
@@ -56,6 +59,7 @@ class GroupFinder {
   struct Producers {
     bool all_are_layers_with_feature_maps = true;
     bool some_need_one_format = false;
+    int64_t dependent_products = 0;       ///< The multiply-accumulates of the group's dependent_writers.
     bool some_write_only_floats = false;  ///< As a model input or a Softmax does.
   };
 
@@ -116,7 +120,9 @@ class GroupFinder {
     if (producer == nullptr || quant_rule(producer->op) == QuantRule::kNever) producers.some_write_only_floats = true;
     if (producer == nullptr || !graph_.needs_one_format(*producer)) return;
     producers.some_need_one_format = true;
-    if (is_layer) group.dependent_writers.push_back(producer->name);
+    if (!is_layer) return;
+    group.dependent_writers.push_back(producer->name);
+    producers.dependent_products += graph_.multiply_accumulates(*producer);
   }
 
   /// A layer that a group's values reach while they can stay in 8 bits, or null.
@@ -151,6 +157,32 @@ class GroupFinder {
     // its factors from a pooled vector.
     const bool is_squeeze = !is_feature_map(graph_.type(node.output())) && !group->indirect_layers.empty();
     if (!is_squeeze) group->indirect_layers.push_back(*next_layer);
+  }
+
+  /// A layer that cannot mix formats has to compute in float if its readers are to get floats. That is the better
+  /// choice for a light one, such as a classifier's last. A heavy one rounds its result, unless a reader needs more
+  /// than FP16.
+  void round_results_of_heavy_layers() {
+    if (graph_.mixed_formats == MixedFormats::kAnywhere) return;
+    double all_products = 0;
+    std::set<const QuantizationGroup*> with_exacting_readers;
+    for (const Node& node : graph_.nodes) {
+      all_products += static_cast<double>(graph_.multiply_accumulates(node));
+      for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+        const PrecisionNeed need = node.precision_need(operand);
+        if (need == PrecisionNeed::kTinyValues || need == PrecisionNeed::kAllDigits)
+          with_exacting_readers.insert(group_of(node.inputs[operand]));
+      }
+    }
+    for (size_t index = 0; index < groups_.size(); ++index) {
+      QuantizationGroup& group = groups_[index];
+      const bool is_heavy =
+          static_cast<double>(producers_[index].dependent_products) > RecipeBudget::kDefaultFloatShare * all_products;
+      const bool has_other_sources = group.sources.size() > group.dependent_writers.size();
+      if (!is_heavy || has_other_sources || !group.finite || with_exacting_readers.contains(&group)) continue;
+      if (!group.producers_may_quantize) group.has_other_readers = true;  // Be it only the model's caller.
+      group.producers_may_quantize = true;
+    }
   }
 
   /// Writing a group in 8 bits saves memory traffic, and costs its other readers precision.

@@ -122,6 +122,19 @@ TEST_CASE_METHOD(ShareFixture, "SiLU and its like do not cut an INT8 model for N
   CHECK(devices == std::vector<std::string>{"cpu", "npu", "cpu", "npu"});
 }
 
+TEST_CASE_METHOD(ShareFixture, "A last layer stays INT8 for NNRt if it is heavy, and else computes in float",
+                 "[nnrt]") {
+  const Words for_nnrt = int8 + Words{"--soc", profile("nnrt"), "--calib-method=minmax"};
+  const nlohmann::json whole = convert(for_nnrt);
+  CHECK_CONTAINS(whole["operations"].dump(), "its result is needed in float");
+  CHECK(whole["calibration"]["float_shares"]["ruled_out"] > 0);
+
+  const nlohmann::json cut = convert(for_nnrt + Words{"--outputs=neck"});
+  CHECK(cut["compute"]["int8_share"] == 1);
+  CHECK(cut["compute"]["npu_share"] == 1);
+  CHECK(cut["accuracy"]["outputs"][0]["cosine_mean"] > 0.995);
+}
+
 TEST_CASE_METHOD(ShareFixture, "Parameter files fit NNRt, whichever form they were saved for", "[nnrt]") {
   const std::string parameters = folder / "parameters.json";
   const Words for_nnrt = int8 + Words{"--soc", profile("nnrt")};
