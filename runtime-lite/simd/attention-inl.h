@@ -8,6 +8,17 @@
 namespace omf::simd {
 namespace {
 
+/// A long cache of keys and values comes from memory, and is asked for this many rows before it is needed.
+constexpr int64_t kRowsAhead = 16;
+
+HWY_INLINE void prefetch_rows(const Rows& rows, int64_t first, int64_t count) {
+  constexpr int64_t kFloatsPerLine = 16;
+  if (first + count > rows.count) return;
+  for (int64_t row = first; row < first + count; ++row) {
+    for (int64_t i = 0; i < rows.size; i += kFloatsPerLine) __builtin_prefetch(rows.first + row * rows.stride + i);
+  }
+}
+
 template <int kRows>
 HWY_INLINE void dot_some_rows(const float* query, const Rows& rows, int64_t first, float scale, float* out) {
   Floats sums[kRows];
@@ -31,7 +42,10 @@ HWY_INLINE void dot_some_rows(const float* query, const Rows& rows, int64_t firs
 inline void dot_rows(const float* query, const Rows& rows, float scale, float* out) {
   constexpr int kTogether = 4;
   int64_t row = 0;
-  for (; row + kTogether <= rows.count; row += kTogether) dot_some_rows<kTogether>(query, rows, row, scale, out);
+  for (; row + kTogether <= rows.count; row += kTogether) {
+    prefetch_rows(rows, row + kRowsAhead, kTogether);
+    dot_some_rows<kTogether>(query, rows, row, scale, out);
+  }
   for (; row < rows.count; ++row) dot_some_rows<1>(query, rows, row, scale, out);
 }
 
@@ -41,6 +55,7 @@ HWY_INLINE void weigh_some_columns(const float* weights, const Rows& rows, int64
   OMF_UNROLL for (Floats& total : sums) total = splat(0.0F);
   const float* next = rows.first + column;
   for (int64_t row = 0; row < rows.count; ++row, next += rows.stride) {
+    if (column == 0) prefetch_rows(rows, row + kRowsAhead, 1);
     const Floats weight = splat(weights[row]);
     OMF_UNROLL for (int v = 0; v < kVectors; ++v) {
       sums[v] = hn::MulAdd(weight, load(next + ptrdiff_t{v} * kLanes), sums[v]);
