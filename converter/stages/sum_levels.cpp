@@ -29,8 +29,8 @@ Range sums_that_matter(const Node& layer) {
       return {.low = -5, .high = kInfinity};
     case UnaryKind::kSilu:
       return {.low = -12, .high = kInfinity};
-    case UnaryKind::kSigmoid:
-      return {.low = -12, .high = 12};
+    case UnaryKind::kSigmoid:  // Small scores are still ranked, so this goes down to where they vanish beside 1.
+      return {.low = -17, .high = 12};
     default:
       return all;
   }
