@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "format/error.h"
 #include "format/program.h"
 
 // The writer of each format, and what they share.
@@ -30,6 +31,9 @@ std::string to_tflite(const Program& program, const std::string& notes);
 
 /// What the count of an output's valid rows is called, in a format that has it as an output of its own.
 inline std::string row_count_name(const Port& output) { return output.name + "/count"; }
+
+/// A TFLite file has an output of varying length whole too, and its count. This is what those tensors are called.
+inline std::string inner_tensor_name(TensorId id) { return cat("omforge/tensor", id); }
 
 /// Calls `emit` for each operation, and throws one error for all the calls that refuse.
 void for_each_operation(const Program& program, const std::function<void(const Operation&)>& emit);

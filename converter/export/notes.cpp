@@ -3,8 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "converter/choices.h"
+#include "converter/export/formats.h"
 
 namespace omf {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExportNotes::OutputNotes, name, whole, count)
+
 namespace {
 
 template <class Value, size_t kCount>
@@ -70,6 +74,12 @@ ExportNotes ExportNotes::of(const Model& model, std::span<const Program> program
     const Program& head = model.heads[first + index];
     shape.raw_outputs = Signature::of(head, head.inputs);
   }
+  for (const Port& port : programs.front().outputs) {
+    OutputNotes& output = notes.outputs.emplace_back(OutputNotes{.name = port.name});
+    if (port.row_count == kAbsent) continue;
+    output.whole = inner_tensor_name(port.tensor);
+    output.count = inner_tensor_name(port.row_count);
+  }
   for (const Port& port : model.programs.front().inputs) {
     if (!port.moved_to) continue;
     notes.input_layout = port.moved_to;
@@ -82,6 +92,7 @@ std::string ExportNotes::text() const {
   nlohmann::json notes{
       {"class_names", class_names}, {"task", task}, {"postprocess", postprocess}, {"moved_inputs", moved_inputs}};
   for (const ShapeNotes& shape : shapes) notes["shapes"].push_back(json_of_shape(shape));
+  notes["outputs"] = outputs;
   if (preprocessing) notes["preprocessing"] = json_of_steps(*preprocessing);
   if (input_layout) notes["input_layout"] = name_in(kLayouts, *input_layout);
   return notes.dump(-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
@@ -92,6 +103,7 @@ ExportNotes ExportNotes::parse(const std::string& text) {
     const nlohmann::json found = nlohmann::json::parse(text);
     ExportNotes notes;
     found.at("class_names").get_to(notes.class_names);
+    found.at("outputs").get_to(notes.outputs);
     found.at("task").get_to(notes.task);
     found.at("postprocess").get_to(notes.postprocess);
     found.at("moved_inputs").get_to(notes.moved_inputs);

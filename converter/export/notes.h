@@ -19,6 +19,12 @@ struct ExportNotes {
     Signature raw_outputs;  ///< With a head: the outputs of the source model that it reads.
   };
 
+  struct OutputNotes {
+    std::string name;
+    std::string whole, count;  ///< If its length varies: the tensors of a TFLite file that it is cut from.
+  };
+
+  std::vector<OutputNotes> outputs;
   std::vector<ShapeNotes> shapes;  ///< Those that the file serves.
   std::optional<Preprocessing> preprocessing;
   std::vector<std::string> class_names;

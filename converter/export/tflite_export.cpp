@@ -97,6 +97,9 @@ std::string omf::to_tflite(const Program& program, const std::string& notes) {
     if (port.counted_axis > 0)
       unsupported("the length of output '", port.name, "' may depend on the data only on its first axis");
     const litert::Id whole = id_of(port.tensor);
+    if (port.row_count != kAbsent) {
+      for (const TensorId id : {port.tensor, port.row_count}) writer.rename(id_of(id), inner_tensor_name(id));
+    }
     writer.output(port.name,
                   port.row_count == kAbsent ? whole : litert::valid_rows(writer, whole, id_of(port.row_count)));
   }

@@ -67,6 +67,10 @@ class Writer {
   /// Says what the elements of an int8 or uint8 tensor stand for. Throws if that has been said otherwise.
   void set_levels(Id x, float scale, int32_t zero_point);
 
+  /// Ports and constants keep their names.
+  void rename(Id x, const std::string& name) {
+    if (tensors_[x].is_computed) tensors_[x].name = name;
+  }
   /// Says that the length of axis 0 is only known in a run.
   void let_rows_vary(Id x) { tensors_[x].rows_vary = true; }
 

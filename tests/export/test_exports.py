@@ -217,6 +217,10 @@ def test_a_head_gives_the_same_rows(tmp_path, head, shape, name):
     samples = [{"x": noise}, {"x": 0 * noise}, {"x": 1 - noise}]
     ours = run_container(tmp_path, samples)
     assert len(ours[0][0]) > 2
+    if name != "ms":
+        np.save(tmp_path / "noise.npy", noise)
+        judged = [tmp_path / "m.onnx", export(tmp_path, name), "--data", tmp_path / "noise.npy"]
+        assert "Passed" in omforge("compare", *judged, "--min-agreement=1")
     for actual, expected in zip(RUNNERS[name](export(tmp_path, name), samples), ours, strict=True):
         if name == "ms":
             actual = [output[: actual[-1].item()] for output in actual[:-1]]
