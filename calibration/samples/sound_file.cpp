@@ -1,14 +1,20 @@
 #include "calibration/samples/sound_file.h"
 
+#include <fcntl.h>
 #include <sndfile.h>
 #include <soxr.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <mutex>
 #include <numeric>
+#include <system_error>
 
 #include "format/error.h"
+#include "format/file.h"
 
 namespace omf {
 namespace {
@@ -20,7 +26,10 @@ std::mutex sound_libraries;
 
 class SoundReader::Decoder {
  public:
-  Decoder(const std::string& path, int32_t sample_rate) : file_(sf_open(path.c_str(), SFM_READ, &info_), sf_close) {
+  Decoder(const std::string& path, int32_t sample_rate) : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (descriptor_.get() < 0) fail("it cannot be opened: ", std::generic_category().message(errno));
+    // The copy shares the position, and libsndfile closes it even if it cannot read the file.
+    file_.reset(sf_open_fd(dup(descriptor_.get()), SFM_READ, &info_, SF_TRUE));
     if (file_ == nullptr) fail("it cannot be read as WAV, FLAC, Ogg or MP3: ", sf_strerror(nullptr));
     constexpr int32_t kLowestRate = 1000;  // A damaged header could otherwise stretch a second into days.
     require(info_.samplerate >= std::min(kLowestRate, sample_rate), "its sample rate is only ", info_.samplerate,
@@ -34,6 +43,14 @@ class SoundReader::Decoder {
 
   const SF_INFO& info() const { return info_; }
   bool has_ended() const { return has_ended_; }
+
+  bool has_ended_early() const {
+    constexpr off_t kUsualTagBytes = 4096;
+    struct stat facts {};
+    if (fstat(descriptor_.get(), &facts) != 0) return false;
+    const off_t unread = facts.st_size - lseek(descriptor_.get(), 0, SEEK_CUR);
+    return unread > std::max(kUsualTagBytes, facts.st_size / 50);
+  }
 
   void append_block(std::vector<float>& samples) {
     const std::vector<float> mono = read_mono();
@@ -76,7 +93,7 @@ class SoundReader::Decoder {
   }
 
   void check_length() const {
-    require(frames_read_ > 0, "it holds no sound");
+    require(frames_read_ > 0, "it holds no sound, or the recorder did not finish its header");
     // An MP3's length is only an estimate, and a file that was written to a pipe states none.
     const bool states_length = (info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC && info_.frames < SF_COUNT_MAX;
     require(!states_length || frames_read_ >= info_.frames, "the sound is cut short, after ", frames_read_, " of ",
@@ -84,7 +101,8 @@ class SoundReader::Decoder {
   }
 
   SF_INFO info_{};
-  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_;
+  Descriptor descriptor_;
+  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_{nullptr, sf_close};
   std::unique_ptr<soxr, void (*)(soxr_t)> resampler_{nullptr, soxr_delete};
   sf_count_t frames_read_ = 0;
   bool has_ended_ = false;
@@ -99,6 +117,8 @@ SoundReader::~SoundReader() = default;
 
 int32_t SoundReader::stored_rate() const { return decoder_->info().samplerate; }
 int32_t SoundReader::stored_channels() const { return decoder_->info().channels; }
+
+bool SoundReader::has_ended_early() const { return decoder_->has_ended_early(); }
 
 std::vector<float> SoundReader::read(size_t count) {
   const std::lock_guard lock(sound_libraries);

@@ -18,6 +18,8 @@ class SoundReader {
   int32_t stored_channels() const;
   /// The next samples. There are fewer than `count` only at the end.
   std::vector<float> read(size_t count);
+  /// At the end: whether the decoder has left more of the file unread than tags would explain.
+  bool has_ended_early() const;
 
  private:
   class Decoder;

@@ -22,11 +22,11 @@ class RecentBlocks {
  public:
   using Samples = std::shared_ptr<const std::vector<float>>;
 
-  explicit RecentBlocks(int32_t sample_rate) : sample_rate_(sample_rate) {}
+  RecentBlocks(int32_t sample_rate, int64_t window) : sample_rate_(sample_rate), reach_(window / kSoundBlock + 4) {}
 
   Samples get(const std::string& path, int64_t number) {
     // Enough for every worker to be in a file of its own. That is 16 MiB.
-    constexpr size_t kMostBlocks = 64;
+    constexpr int64_t kMostBlocks = 64;
     const std::lock_guard lock(mutex_);
     auto nearest = blocks_.end();
     for (auto block = blocks_.begin(); block != blocks_.end(); ++block) {
@@ -42,7 +42,8 @@ class RecentBlocks {
         nearest == blocks_.end() ? std::make_unique<SoundReader>(path, sample_rate_) : std::move(nearest->reader);
     for (; next.number < number; ++next.number)
       next.samples = std::make_shared<const std::vector<float>>(next.reader->read(kSoundBlock));
-    if (blocks_.size() == kMostBlocks) blocks_.pop_front();
+    blocks_.remove_if([&](const Block& block) { return block.path == path && block.number < number - reach_; });
+    if (std::ssize(blocks_) >= kMostBlocks + reach_) blocks_.pop_front();
     return blocks_.emplace_back(std::move(next)).samples;
   }
 
@@ -55,6 +56,7 @@ class RecentBlocks {
   };
 
   int32_t sample_rate_;
+  int64_t reach_;  ///< How many blocks back a window may still begin, with a few to spare for workers that lag.
   std::mutex mutex_;
   std::list<Block> blocks_;  ///< The one that was used last stands last.
 };
@@ -62,6 +64,7 @@ class RecentBlocks {
 struct SoundFacts {
   int64_t length = 0;  ///< At the model's rate.
   int32_t stored_rate = 0, stored_channels = 0;
+  bool ends_early = false;
 };
 
 /// Reads the whole file, since its header may be wrong about the length, and says nothing of damage further on.
@@ -70,6 +73,7 @@ SoundFacts scan_sound(const std::string& path, int32_t sample_rate) {
     SoundReader reader(path, sample_rate);
     SoundFacts facts{.stored_rate = reader.stored_rate(), .stored_channels = reader.stored_channels()};
     while (const int64_t count = std::ssize(reader.read(kSoundBlock))) facts.length += count;
+    facts.ends_early = reader.has_ended_early();
     return facts;
   });
 }
@@ -93,17 +97,19 @@ class SoundSource final : public SampleSource {
         input_(inputs.types.front()),
         ranges_(inputs.ranges),
         window_(sound_.window(input_)),
-        recent_(sound_.sample_rate) {
+        recent_(sound_.sample_rate, window_) {
     FileTally slower;
     FileTally converted;
     FileTally cut;
     FileTally too_short;
+    FileTally unread;
     for (const SampleFile& file : files_) {
       const SoundFacts facts = scan_sound(file.path, sound_.sample_rate);
       slower.add_if(facts.stored_rate < sound_.sample_rate, file);
       converted.add_if(facts.stored_rate != sound_.sample_rate || facts.stored_channels > 1, file);
       cut.add_if(!has_hop() && facts.length > window_, file);
       too_short.add_if(facts.length < sound_.hop, file);
+      unread.add_if(facts.ends_early, file);
       lengths_.push_back(facts.length);
       starts_.push_back(starts_.back() + (has_hop() ? facts.length / sound_.hop : 1));
     }
@@ -118,6 +124,11 @@ class SoundSource final : public SampleSource {
          fmt::format("only the first {:g} s fit the input; give --hop to go through whole files",
                      static_cast<double>(window_) / sound_.sample_rate),
          true);
+    note(
+        unread,
+        "the sound ends well before the file does, so some may be missing. That happens to files that were joined, and "
+        "to MP3s of varying bit rate that do not state their length; save it again as WAV or FLAC",
+        true);
     note(too_short, "shorter than one hop, and left out", true);
     if (!found.passed_over.empty())
       notes_.push_back({.text = cat("files that are no samples were passed over: ", found.describe_passed_over())});

@@ -105,6 +105,7 @@ TEST_CASE_METHOD(SoundFixture, "Every format, rate and channel count gives the s
       error = std::max<double>(error, std::abs(got[at] - wanted[at]));
     CHECK(error < saved.tolerance);
     CHECK_CONTAINS(notices, "converted to mono at 16000 Hz");
+    CHECK(notices.find("warning") == std::string::npos);
   }
 }
 
@@ -120,6 +121,11 @@ TEST_CASE_METHOD(SoundFixture, "A sound file that cannot be used is named, with 
   CHECK_CONTAINS(refusal(save("empty.wav", {})), "empty.wav: it holds no sound");
   CHECK_CONTAINS(refusal(save("nan.wav", {0, NAN})), "nan.wav: it holds NaN");
   CHECK_CONTAINS(refusal(save("short.wav", {0, 1})), "shorter than one hop");
+
+  const std::string ogg =
+      content_of(save("whole.ogg", Random(1).floats({kRate}).to_floats(), SF_FORMAT_OGG | SF_FORMAT_VORBIS));
+  heard(folder.write("joined.ogg", ogg + ogg + ogg));
+  CHECK_CONTAINS(notices, "joined.ogg: the sound ends well before the file does");
 
   succeed({"convert", folder / "m.onnx"});
   CHECK_CONTAINS(refusal(folder / "whole.flac"), "convert it with --sample-rate");
