@@ -91,7 +91,8 @@ Attempt attempt_conversion(const Groundwork& groundwork, const PrunedModel& prun
   const QuantScheme& scheme = groundwork.scheme;
   const bool calibrates = scheme.mode == QuantMode::kInt8 && options.quant_params.empty();
   const bool needs_ranges = calibrates || options.ports.are_quantized();
-  const PlacedModel placed = place_model(pruned.model, samples, soc, options.cpu_nodes, needs_ranges, host);
+  PlacedModel placed = place_model(pruned.model, samples, soc, options.cpu_nodes, needs_ranges, host);
+  if (scheme.mode == QuantMode::kInt8 && !options.check.gates.min_npu_share) keep_short_steps_on_cpu(placed, soc);
 
   const auto assemble = [&](const QuantPlan& plan) { return assemble_model(placed, scheme, plan, options.ports, soc); };
   const auto container_size = [&](const QuantPlan& plan) {

@@ -9,6 +9,7 @@
 #include "optimizer/memory_plan.h"
 #include "runtime-lite/executable.h"
 #include "runtime-lite/half_arithmetic.h"
+#include "runtime-lite/state_buffers.h"
 #include "support/text.h"
 
 namespace omf {
@@ -102,6 +103,7 @@ ModelFacts ModelFacts::of(const Model& model) {
                    .weight_bytes = loaded_weight_bytes(model)};
   for (const Program& program : model.programs) {
     facts.arena_bytes = std::max(facts.arena_bytes, program.arena_bytes);
+    facts.state_bytes = std::max(facts.state_bytes, StateBuffers::memory_bytes(program));
     facts.peak_live_bytes = std::max(facts.peak_live_bytes, omf::peak_live_bytes(program));
     facts.shapes.push_back(shape_facts(program));
   }

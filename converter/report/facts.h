@@ -58,12 +58,12 @@ struct ModelFacts {
   std::string soc, quantization, postprocess;
   /// Once loaded: the CPU keeps them all, and widens what it uses neither as INT8 nor packed.
   int64_t weight_bytes = 0;
-  int64_t arena_bytes = 0, peak_live_bytes = 0;
+  int64_t arena_bytes = 0, peak_live_bytes = 0, state_bytes = 0;
   std::vector<ShapeFacts> shapes;
 
   static ModelFacts of(const Model& model);
   /// What --max-memory limits.
-  int64_t memory_bytes() const { return weight_bytes + arena_bytes; }
+  int64_t memory_bytes() const { return weight_bytes + arena_bytes + state_bytes; }
   /// The shape that reports describe in detail.
   const ShapeFacts& first_shape() const { return shapes.front(); }
 };

@@ -202,6 +202,7 @@ Json json_of(const Report& report) {
       {"memory",
        {{"weight_bytes", report.facts.weight_bytes},
         {"arena_bytes", report.facts.arena_bytes},
+        {"state_bytes", report.facts.state_bytes},
         {"peak_live_bytes", report.facts.peak_live_bytes}}},
       {"compute", compute_json(report)},
       {"calibration",

@@ -89,7 +89,8 @@ std::string describe_change(const Figure& change) {
 }
 
 std::string describe_memory(const ModelFacts& facts) {
-  return cat(readable_bytes(facts.weight_bytes), " of weights, ", readable_bytes(facts.arena_bytes), " of arena");
+  return cat(readable_bytes(facts.weight_bytes), " of weights, ", readable_bytes(facts.arena_bytes), " of arena",
+             facts.state_bytes > 0 ? cat(", ", readable_bytes(facts.state_bytes), " of state") : "");
 }
 
 std::string describe_compute(const ShapeFacts& shape) {

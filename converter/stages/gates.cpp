@@ -167,8 +167,9 @@ std::vector<GateResult> judge_gates(const Gates& gates, const Report& report) {
   if (gates.max_size)
     results.push_back(size_gate("--max-size", "the file takes", report.file_bytes(), *gates.max_size));
   if (gates.max_memory) {
-    results.push_back(
-        size_gate("--max-memory", "weights and arena take", report.facts.memory_bytes(), *gates.max_memory));
+    results.push_back(size_gate(
+        "--max-memory", report.facts.state_bytes > 0 ? "weights, arena and state take" : "weights and arena take",
+        report.facts.memory_bytes(), *gates.max_memory));
   }
   return results;
 }

@@ -1,9 +1,13 @@
 #include "converter/stages/place.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "calibration/observations.h"
 #include "calibration/recorded_state.h"
 #include "optimizer/fp16/guard.h"
 #include "optimizer/placement.h"
+#include "quantizer/per_token.h"
 
 namespace omf {
 namespace {
@@ -20,6 +24,21 @@ PlacedShape placed_by_rules(const PreparedShape& prepared, const Soc& soc, const
       .graph = prepared.graph, .head = prepared.head, .states = prepared.states, .ranged = prepared.ranged};
   if (!shape.ranged) place_by_rules(shape.graph, soc, cpu_nodes);  // With ranges, all is on the CPU already.
   return shape;
+}
+
+/// As long as the arithmetic or the reading of the weights takes, at one byte each.
+double int8_microseconds_on_cpu(const Graph& graph, const CostFigures& figures) {
+  double products = 0;
+  double weights = 0;
+  for (const Node& node : graph.nodes) {
+    const int64_t count = graph.multiply_accumulates(node);
+    products += static_cast<double>(count);
+    for (const ValueId id : node.inputs) {
+      const bool is_weight = count > 0 && id != kAbsent && graph.constant(id) != nullptr;
+      if (is_weight) weights += static_cast<double>(graph.type(id).elements());
+    }
+  }
+  return std::max(products / figures.cpu_int8_gmac_s, weights / figures.cpu_memory_gb_s) / 1000;
 }
 
 }  // namespace
@@ -41,6 +60,24 @@ PlacedModel place_model(const PreparedModel& model, const OpenedSamples& samples
     placed.shapes.push_back(std::move(shape));
   }
   return placed;
+}
+
+void keep_short_steps_on_cpu(PlacedModel& model, const Soc& soc) {
+  if (!soc.has_npu || !soc.cost) return;
+  double longest = 0;  // All shapes share one plan.
+  for (const PlacedShape& shape : model.shapes) {
+    if (shape.states.empty() || !is_sequence_model(shape.graph)) return;
+    longest = std::max(longest, int8_microseconds_on_cpu(shape.graph, *soc.cost));
+  }
+  if (longest >= soc.cost->launch_us) return;
+  const Placement on_cpu = Placement::cpu_because(cat("a whole step takes an estimated ", std::llround(longest),
+                                                      " us on the CPU, and the NPU ", std::llround(soc.cost->launch_us),
+                                                      " us to start; --min-npu-share overrules this"));
+  for (PlacedShape& shape : model.shapes) {
+    for (Node& node : shape.graph.nodes) {
+      if (node.placement.on_npu()) node.placement = on_cpu;
+    }
+  }
 }
 
 PlacedModel place_without_samples(const PreparedModel& model, const Soc& soc,

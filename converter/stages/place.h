@@ -27,6 +27,10 @@ struct PlacedModel {
 PlacedModel place_model(const PreparedModel& model, const OpenedSamples& samples, const Soc& soc,
                         const std::vector<std::string>& cpu_nodes, bool needs_ranges, const Host& host);
 
+/// For INT8. A recurrent model's step that takes the CPU less time than the NPU needs to start goes to the CPU as a
+/// whole. It is more accurate there too, since only the CPU has a scale per token, which sound of any loudness needs.
+void keep_short_steps_on_cpu(PlacedModel& model, const Soc& soc);
+
 /// As far as it can be done from the rules and the constants alone.
 PlacedModel place_without_samples(const PreparedModel& model, const Soc& soc,
                                   const std::vector<std::string>& cpu_nodes);

@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -44,6 +45,7 @@ class StateFixture {
 
 TEST_CASE_METHOD(StateFixture, "--state carries a tensor along each file, from zeros", "[streams]") {
   succeed(convert(kAccumulator) + Words{"--state=h0=hn", "--soc", GENERATE("cpu", "npu310")});
+  CHECK(read_json(folder / "r.json")["memory"]["state_bytes"] == 2 * sizeof(std::array<float, 2>));
   CHECK_CONTAINS(succeed({"inspect", folder / "m.omf"}).out, "h0 float32[1,2], from hn");
   CHECK(outputs_for({1, 2, 3, 4, 5, 6}) == std::vector<float>{-1, -2, -4, -6, -9, -12});
 
@@ -104,6 +106,20 @@ TEST_CASE_METHOD(StateFixture, "Calibration sees the state that a stream reaches
   CHECK(outputs_for(ones).back() == Approx(39).margin(0.2));
 
   CHECK_CONTAINS(succeed(int8 + Words{steps("one.npy", {1, 1})}).err, "each calibration sample is a single step");
+}
+
+TEST_CASE_METHOD(StateFixture, "A recurrent step that is shorter than the NPU's launch stays on the CPU", "[streams]") {
+  onnx::ModelProto model = onnx_model(R"((float[1,1,2] x, float[1,1,4] h0) => (float[1,1,1,4] y, float[1,1,4] hn) {
+    y, hn = GRU<hidden_size = 4, linear_before_reset = 1>(x, w, r, , , h0)
+  })");
+  Random random(1);
+  add_initializer(model, "w", random.floats({1, 12, 2}));
+  add_initializer(model, "r", random.floats({1, 12, 4}));
+  const Words int8 = convert(model) + Words{"--state=h0=hn", "--soc=npu310", "--quant=int8", "--calib",
+                                            folder.write("calib.npy", to_npy(random.floats({40, 1, 2})))};
+  CHECK_CONTAINS(succeed(int8).out, "us to start");
+  CHECK(read_json(folder / "r.json")["compute"]["npu_share"] == 0);
+  succeed(int8 + Words{"--min-npu-share=0.1"});
 }
 
 TEST_CASE_METHOD(StateFixture, "A wrong --state is refused with the names that there are", "[streams]") {
