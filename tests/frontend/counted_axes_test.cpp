@@ -43,6 +43,7 @@ TEST_CASE("Operators see only the valid part of a counted axis", "[import]") {
        {1, 1}},
       {"l = Log(g)  y = Softmax(l)", {4 / 15.0F, 9 / 15.0F, 2 / 15.0F}, {1}},
       {"y = CumSum<reverse = 1>(g, last)", {15, 11, 2}, {7}},
+      {"f = Cast<to = 1>(t)  y = MatMul(f, x)", {9, -5, 2, -1, 4, -3, 17, -6, 1}, {-5, 5, -9}},
       {"y = MatMul(g, g)", {101}, {49}},
       {"e = Neg(c5)  y = Slice(g, back, e, c0, back)", {2, 9, 4}, {7}},
       {"y = Slice(g, c0, c5, c0, c2)", {4, 2}, {7}},

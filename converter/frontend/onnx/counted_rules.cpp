@@ -352,12 +352,24 @@ auto counted_reduction(float neutral) {
   };
 }
 
-/// A product that sums over the counted axis.
+/// A product that sums over the counted axis, or whose rows, columns or batch are counted.
 MaybeResults counted_matmul(ImportBuilder& b, N node) {
-  const int64_t right_axis = std::max<int64_t>(b.rank(node[1]) - 2, 0);
-  if (!is_counted_along(b, node[0], b.rank(node[0]) - 1) || !is_counted_along(b, node[1], right_axis))
-    return std::nullopt;
-  return lower_with_inputs(b, node, {{0, fill_spare_with(b, node[0], 0)}, {1, fill_spare_with(b, node[1], 0)}});
+  const std::optional<CountedAxis> left = b.counted_axis(node[0]);
+  const std::optional<CountedAxis> right = b.counted_axis(node[1]);
+  if (!left && !right) return std::nullopt;
+  const bool sums_left = left && left->axis == b.rank(node[0]) - 1;
+  const bool sums_right = right && right->axis == std::max<int64_t>(b.rank(node[1]) - 2, 0);
+  if (sums_left && sums_right)
+    return lower_with_inputs(b, node, {{0, fill_spare_with(b, node[0], 0)}, {1, fill_spare_with(b, node[1], 0)}});
+  if (sums_left || sums_right || b.rank(node[0]) < 2 || b.rank(node[1]) < 2) return std::nullopt;
+
+  const ValueId result = lower_at_capacity(b, node, {{1, b.at_capacity(node[1])}});
+  const int64_t axes_after = left ? b.rank(node[0]) - 1 - left->axis : b.rank(node[1]) - 1 - right->axis;
+  if (left && right && b.rank(node[1]) - 1 - right->axis != axes_after) refuse_data_dependent();
+  const int64_t axis = b.rank(result) - 1 - axes_after;
+  const int64_t capacity = left ? b.shape(node[0])[left->axis] : b.shape(node[1])[right->axis];
+  if (b.shape(result)[axis] != capacity) refuse_data_dependent();
+  return b.with_count(result, {.axis = axis, .count = left ? left->count : right->count});
 }
 
 MaybeResults counted_roi_align(ImportBuilder& b, N node) {

@@ -99,10 +99,13 @@ Term fused_rotary_embedding(Builder& b, N node) {
   return b.rank(node[kInput]) == 3 ? merge_heads(turned) : turned;
 }
 
-/// A mask is one length per sequence, or has an entry for each key, or for each query and key.
+/// A mask has the end of each sequence, perhaps followed by the starts, or an entry for each key, or for each query and
+/// key.
 Term visible_keys(Term mask, int64_t batch, int64_t keys) {
   const Shape& shape = mask.shape();
   if (shape == Shape{batch}) return is_within_length(mask, keys);
+  if (shape == Shape{2 * batch})
+    return is_within_length(mask.slice(0, 0, batch), keys) & !is_within_length(mask.slice(0, batch, batch), keys);
   if (shape.size() != 2 && shape.size() != 3)
     unsupported("a mask of the shape ", to_string(shape), " is not supported");
   return (mask > 0.0).reshape({shape[0], 1, shape.size() == 3 ? shape[1] : 1, shape.back()});
@@ -223,7 +226,10 @@ Results group_query_attention(ImportBuilder& b, N node) {
   const Term positions = first + index_ramp(b, tokens);
   const bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
-    const Term turned_by = node.has(kPositions) ? Term(b, node[kPositions]) : positions;
+    Term turned_by = node.has(kPositions) ? Term(b, node[kPositions]) : positions;
+    // Of the positions that are given for a prompt, only the first counts.
+    if (node.has(kPositions) && total == tokens)
+      turned_by = turned_by.reshape({1, product(turned_by.shape())}).slice(1, 0, 1) + positions;
     query = rotate_at(query, node[kCosines], node[kSines], turned_by, interleaved);
     key = rotate_at(key, node[kCosines], node[kSines], turned_by, interleaved);
   }
