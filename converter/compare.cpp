@@ -64,7 +64,8 @@ Shape source_shape(const Program& program, const Port& input) {
 }
 
 /// The source model as imported, at a program's shapes and layouts, and cut at its raw outputs.
-ImportedModel import_to_match(const CompareOptions& source, const Program& program, const Signature& raw_outputs) {
+ImportedModel import_to_match(const CompareOptions& source, const ModelLoader& load, const Program& program,
+                              const Signature& raw_outputs) {
   const std::string& path = source.model;
   ImportOptions options{
       .outputs = raw_outputs.names, .fixed_inputs = source.fixed_inputs, .max_trips = source.max_trips};
@@ -76,7 +77,7 @@ ImportedModel import_to_match(const CompareOptions& source, const Program& progr
     options.shapes[state.name] = program.type(state.input).shape;
     if (std::ranges::count(options.outputs, state.output_name) == 0) options.outputs.push_back(state.output_name);
   }
-  ImportedModel imported = load_model(path, options);
+  ImportedModel imported = load(options);
   Graph& graph = imported.graph;
   tie_states(graph, states, program.ranges.empty() ? StateShapes::kFixed : StateShapes::kMayGrow);
   for (size_t index = 0; index < std::min(graph.inputs.size(), program.inputs.size()); ++index) {
@@ -93,11 +94,11 @@ ImportedModel import_to_match(const CompareOptions& source, const Program& progr
 }
 
 /// The same at any lengths of a program with ranges.
-ImportAt importer_to_match(const CompareOptions& options, const Program& program) {
-  return [&options, &program](const Lengths& lengths) {
+ImportAt importer_to_match(const CompareOptions& options, const ModelLoader& load, const Program& program) {
+  return [&options, load, &program](const Lengths& lengths) {
     Program sized = program;
     apply_lengths(sized, lengths);
-    return import_to_match(options, sized, Signature::of(sized, sized.outputs)).graph;
+    return import_to_match(options, load, sized, Signature::of(sized, sized.outputs)).graph;
   };
 }
 
@@ -173,13 +174,17 @@ Report compare(const CompareOptions& options, const Host& host) {
   const std::vector<SampleSet> sets = open_data(options, container);
   pass_on_notes(sets, host, warnings);
 
+  const bool has_ranges = !container.program(0).ranges.empty();
+  ModelLoader load = [&](const ImportOptions& chosen) { return load_model(options.model, chosen); };
+  if (has_ranges) load = loader_for_many_shapes(options.model);
+
   std::vector<ShapeCheck> checks;
   ChosenTask chosen;
   for (size_t shape = 0; shape < container.shape_count(); ++shape) {
     const Signature raw_outputs =
         heads.empty() ? container.raw_outputs(shape) : Signature::of(heads[shape], heads[shape].inputs);
     ImportedModel imported = with_context(cat("cannot compare with ", options.container), [&] {
-      return import_to_match(options, container.program(shape), raw_outputs);
+      return import_to_match(options, load, container.program(shape), raw_outputs);
     });
     if (!heads.empty()) append_head(imported.graph, heads[shape]);
     if (shape == 0) {
@@ -193,10 +198,10 @@ Report compare(const CompareOptions& options, const Host& host) {
                       .expected = options.expected});
     if (const Program& program = container.program(shape); !program.ranges.empty()) {
       checks.back().at_own_lengths =
-          predictor_at_own_lengths(program, importer_to_match(options, program), host.workers.threads);
+          predictor_at_own_lengths(program, importer_to_match(options, load, program), host.workers.threads);
     }
     if (options.device_outputs.empty()) continue;
-    checks.back().candidate = sets[shape].has_sequences()
+    checks.back().candidate = sets[shape].has_sequences() || has_ranges
                                   ? saved_predictor(options.device_outputs, container.program(shape))
                                   : device_predictor(options.device_outputs, container.program(shape));
   }

@@ -58,6 +58,10 @@ Signature only_input(const Signature& inputs, size_t index) {
   const std::string& name = inputs.names[index];
   Signature single{.names = {name}, .types = {inputs.types[index]}};
   if (inputs.source_levels.contains(name)) single.source_levels[name] = inputs.source_levels.at(name);
+  for (const Binding& axis : inputs.ranges.input_axes) {
+    if (axis.owner == index) single.ranges.input_axes.push_back({.position = axis.position, .formula = axis.formula});
+  }
+  if (!single.ranges.input_axes.empty()) single.ranges.dimensions = inputs.ranges.dimensions;
   return single;
 }
 

@@ -1,6 +1,9 @@
 #include "converter/frontend/load_model.h"
 
+#include <memory>
+
 #include "converter/frontend/lowering/settings.h"
+#include "converter/frontend/lowering/shared_weights.h"
 #include "converter/frontend/onnx/import.h"
 #include "converter/frontend/onnx/inputs.h"
 #include "converter/frontend/onnx/model_file.h"
@@ -32,12 +35,12 @@ ImportedModel import_file(const std::string& path, const ImportOptions& options)
   return model;
 }
 
-ImportedModel import_with_forced_settings(const std::string& path, ImportOptions options) {
+ImportedModel import_with_forced_settings(const ModelLoader& import_once, ImportOptions options) {
   try {
-    return import_file(path, options);
+    return import_once(options);
   } catch (const ForcedSetting& setting) {
     options.fixed_inputs[setting.input] = setting.value;
-    ImportedModel model = import_with_forced_settings(path, options);
+    ImportedModel model = import_with_forced_settings(import_once, options);
     model.notices.push_back(cat("at these shapes the model runs only with ", printable_name(setting.input), "=",
                                 setting.value, ", so that input is fixed as if by --set-input"));
     return model;
@@ -57,14 +60,28 @@ void note_bodies(ImportedModel& model) {
       cat("these loops and branches run on the CPU, and --quant rounds only their weights: ", join(owners)));
 }
 
-}  // namespace
-
-ImportedModel load_model(const std::string& path, const ImportOptions& options) {
-  ImportedModel model = import_with_forced_settings(path, options);
+ImportedModel load_with(const ModelLoader& import_once, const std::string& path, const ImportOptions& options) {
+  ImportedModel model = import_with_forced_settings(import_once, options);
   if (!options.keeps_folded_nodes) model.graph.remove_dead_nodes();
   note_bodies(model);
   ensure_passes(cat("the graph imported from ", path), [&] { model.graph.verify(); });
   return model;
+}
+
+}  // namespace
+
+ImportedModel load_model(const std::string& path, const ImportOptions& options) {
+  return load_with([&](const ImportOptions& chosen) { return import_file(path, chosen); }, path, options);
+}
+
+ModelLoader loader_for_many_shapes(const std::string& path) {
+  if (is_tflite(path)) return [path](const ImportOptions& options) { return load_model(path, options); };
+  const auto file = std::make_shared<ModelFile>(path);
+  const auto weights = std::make_shared<SharedWeights>();
+  const ModelLoader import_once = [path, file, weights](const ImportOptions& options) {
+    return with_context(path, [&] { return import_onnx(*file, options, weights.get()); });
+  };
+  return [import_once, path](const ImportOptions& options) { return load_with(import_once, path, options); };
 }
 
 std::vector<DeclaredInput> declared_inputs(const std::string& path) {

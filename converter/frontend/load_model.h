@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -45,6 +46,11 @@ struct ImportedModel {
 
 /// Reads a model into the IR. If some nodes cannot be imported, one error lists them all.
 ImportedModel load_model(const std::string& path, const ImportOptions& options = {});
+
+/// Does what load_model() does for one file, and is much quicker from its second call on. One thread may call it at a
+/// time.
+using ModelLoader = std::function<ImportedModel(const ImportOptions&)>;
+ModelLoader loader_for_many_shapes(const std::string& path);
 
 // These read the file but do not import it, so they need no input shapes.
 

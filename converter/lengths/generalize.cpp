@@ -4,6 +4,7 @@
 
 #include "converter/lengths/alike.h"
 #include "converter/lengths/formula_search.h"
+#include "format/serialize.h"
 #include "optimizer/memory_plan.h"
 
 namespace omf {
@@ -20,6 +21,12 @@ bool differ_only_in_lengths(const TensorSlot& a, const TensorSlot& b) {
   return a.type.rank() == b.type.rank() && a.type.with_shape({}) == b.type.with_shape({});
 }
 
+bool are_same_body(const Body& a, const Body& b) {
+  const Segments first = serialize({.programs = {*a}});
+  const Segments second = serialize({.programs = {*b}});
+  return first.graph.view() == second.graph.view() && first.weights.view() == second.weights.view();
+}
+
 void check_only_lengths_differ(const Program& a, const Program& b) {
   if (const Operation* unlike = first_unlike(a.operations, b.operations))
     unsupported(unlike->name, ": it becomes other operations at other lengths");
@@ -32,6 +39,8 @@ void check_only_lengths_differ(const Program& a, const Program& b) {
     const FlatOp second = without_lengths(b.operations[index].op);
     if (first.ints != second.ints || first.floats != second.floats)
       unsupported(operation.name, ": a factor or a mode of it changes with the length");
+    if (!std::ranges::equal(bodies_of(operation.op), bodies_of(b.operations[index].op), are_same_body))
+      unsupported(operation.name, ": its body changes with the length, and a body has fixed shapes");
     if (!std::ranges::all_of(operation.inputs, is_alike) || !std::ranges::all_of(operation.outputs, is_alike))
       unsupported(operation.name, ": its constants change with the length");
   }

@@ -1,6 +1,7 @@
 #include "converter/lengths/unfold.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "converter/lengths/alike.h"
@@ -27,6 +28,17 @@ std::vector<Progression> progressions_in(const Shape& numbers) {
     }
   }
   return found;
+}
+
+/// How often each number stands in a row, if that is the same for all, as in the indices that enlarge a picture.
+/// Otherwise 1.
+int64_t repeats_in(const Shape& numbers) {
+  const int64_t repeats = std::ranges::adjacent_find(numbers, std::not_equal_to()) - numbers.begin() + 1;
+  if (repeats >= std::ssize(numbers) || std::ssize(numbers) % repeats != 0) return 1;
+  for (int64_t index = 0; index < std::ssize(numbers); ++index) {
+    if (numbers[index] != numbers[index - index % repeats]) return 1;
+  }
+  return repeats;
 }
 
 bool is_uniform(const Tensor& tensor) {
@@ -95,18 +107,24 @@ class Unfolder : private Builder {
       if (variation != Variation::kInShape || !type.encoding.plain() || !is_uniform(value)) refuse();
       return add(Broadcast{{type.shape}}, {pinned(Tensor::copy_of(type.with_shape({}), value.data<void>()))});
     }
+    const Shape numbers = value.to_ints();
+    const int64_t repeats = variation == Variation::kInShape ? repeats_in(numbers) : 1;
+    Shape once;
+    for (int64_t index = 0; index < std::ssize(numbers); index += repeats) once.push_back(numbers[index]);
     std::vector<Progression> progressions;
     if (variation == Variation::kInShape) {
-      progressions = progressions_in(value.to_ints());
+      progressions = progressions_in(once);
     } else {
-      for (const int64_t number : value.to_ints()) progressions.push_back({.first = number});
+      for (const int64_t number : once) progressions.push_back({.first = number});
     }
     if (progressions.size() > kMostParts) refuse();
     if (progressions.empty()) return repeated(0, type.shape);
     std::vector<ValueId> parts;
     parts.reserve(progressions.size());
     for (const Progression& progression : progressions) parts.push_back(spell_out(progression));
-    return reshape(concat(parts, 0), type.shape);
+    ValueId joined = concat(parts, 0);
+    if (repeats > 1) joined = broadcast(reshape(joined, {std::ssize(once), 1}), {std::ssize(once), repeats});
+    return reshape(joined, type.shape);
   }
 
   ValueId spell_out(const Progression& progression) {

@@ -52,6 +52,7 @@ AssembledModel assemble_model(const PlacedModel& placed, const QuantScheme& sche
       return graph;
     };
     if (shape.ranged) {
+      if (scheme.for_export) unsupported("--for-export needs fixed shapes; give each dimension one length");
       if (scheme.fp16_arithmetic) unsupported("--fp16-arithmetic needs fixed shapes; give each dimension one length");
       assembled.model.programs.push_back(assemble_ranged_program(*shape.ranged, quantized));
       continue;

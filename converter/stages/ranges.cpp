@@ -46,11 +46,11 @@ PreparedShape prepare_ranged_shape(const ConvertOptions& options, const Soc& soc
                                    Warnings& warnings) {
   const RangedImport request(options);
   const Ranges ranges{.dimensions = request.dimensions()};
-  const auto import = [request, path = options.model, patterns = options.states](const Lengths& lengths,
-                                                                                 bool keeps_folded_nodes) {
+  const auto import = [request, load = loader_for_many_shapes(options.model), patterns = options.states](
+                          const Lengths& lengths, bool keeps_folded_nodes) {
     ImportOptions chosen = request.at(lengths);
     chosen.keeps_folded_nodes = keeps_folded_nodes;
-    ImportedModel model = load_model(path, chosen);
+    ImportedModel model = load(chosen);
     tie_states(model.graph, patterns, StateShapes::kMayGrow);
     return model;
   };

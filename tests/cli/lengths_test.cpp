@@ -101,6 +101,9 @@ TEST_CASE_METHOD(RangesFixture, "Positions, masks, strides and scales follow the
     a = Conv<strides = [3], auto_pad = "SAME_UPPER">(x, taps)
     b = MaxPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(a) y = Flatten(b) })",
                      7, 60);
+  check_every_length(R"((float[1,2,n] x) => (float[] y) {
+    scales = Constant<value = float[3] {1, 1, 2}>() y = Resize<mode = "nearest">(x, , scales) })",
+                     2, 50);
   check_every_length(R"((float[1,n] x) => (float[] y) {
     size = Size(x) count = Cast<to = 1>(size) root = Sqrt(count) y = Div(x, root) })",
                      1, 30);
@@ -129,6 +132,20 @@ TEST_CASE_METHOD(RangesFixture, "A model that does something else at some length
   }
   // The same comparison is no obstacle if the range leaves its length out.
   check_every_length("(float[1,n] x) => (float[] y) { size = Size(x) " + bodies[0] + " }", 20, 36);
+}
+
+TEST_CASE_METHOD(RangesFixture, "A body runs at any length that stays outside it", "[lengths]") {
+  const auto shrinking = [](const std::string& step) {
+    return R"((float[n,16] x) => (float[] y) {
+      size = Size(x) count = Cast<to = 1>(size) rows = MatMul(x, w) start = ReduceMean<axes = [0]>(rows)
+      go = Equal(one, one) tiny = Constant<value = float {0.0001}>()
+      y = Loop(rare, go, start) <body = b (int64 i, bool c, float[1,16] v) => (bool again, float[1,16] next) {
+        product = MatMul(v, w) )" +
+           step + R"( energy = ReduceSumSquare<keepdims = 0>(next) again = Greater(energy, tiny) }> })";
+  };
+  check_every_length(shrinking("next = Relu(product)"), 1, 12);
+  use_model(shrinking("next = Div(product, count)"));
+  CHECK_CONTAINS(convert({"--dim=n=1..12"}).err, "its body changes with the length");
 }
 
 TEST_CASE_METHOD(RangesFixture, "A comparison that only chooses a value is made on the device", "[lengths]") {
@@ -229,6 +246,10 @@ TEST_CASE_METHOD(RangesFixture, "Two dimensions vary apart", "[lengths]") {
     CHECK(session.infer({filled(a), filled(b)}).at(0).to_floats() ==
           std::vector<float>(static_cast<size_t>(a * b), 16));
   }
+  folder.write("apart/x/0.npy", to_npy(random.floats({3, 16})));
+  folder.write("apart/z/0.npy", to_npy(random.floats({8, 16})));
+  succeed({"run", container, "--data", folder / "apart", "--output-dir", folder / "out"});
+  CHECK(saved("out/0.npz", "y").shape() == Shape{1, 24});
   CHECK_CONTAINS(convert({"--dim=a=1..9", "--dim=b=2,3"}).err, "does not go with several sizes");
 }
 

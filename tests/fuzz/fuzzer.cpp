@@ -60,6 +60,12 @@ void exercise(const Program& program) {
     attempt([&] {
       session.run();
       session.outputs();
+      if (program.ranges.empty()) return;
+      Lengths lengths;
+      for (const Dimension& range : program.ranges.dimensions)
+        lengths.push_back(range.low + static_cast<int64_t>(random()) % range.count() * range.step);
+      session.set_lengths(lengths);
+      session.run();
     });
   }
 }

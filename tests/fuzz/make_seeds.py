@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 from onnx import numpy_helper
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +23,10 @@ TEXTS = {
     "labels/csv": 'file,class\r\n"a.bin","dog"\r\n',
     "labels/spaces": "a.bin 1\nb.bin\t0\n",
 }
+GROWING = """<ir_version: 8, opset_import: ["" : 17]>
+growing (float[n,4] x, float[past,4] old) => (float[] y, float[] new) {
+  new = Concat<axis = 0>(old, x) scores = Gemm<transB = 1>(x, new) y = Flatten<axis = 0>(scores)
+}"""
 
 
 def write_model(case, folder):
@@ -65,6 +70,10 @@ def main(omforge, onnx_test_data, seeds):
     convert(model, "compressed", *int8)
     convert(model, "ports", *int8, "--no-compress", "--input-type=uint8", "--resize=letterbox")
     convert(model, "cropped", "--quant=fp16", "--no-compress", "--resize=center-crop:9")
+    growing = seeds / "onnx/growing.onnx"
+    onnx.save(onnx.parser.parse_model(GROWING), growing)
+    convert(growing, "ranged", "--no-compress", "--dim=n=1..9", "--dim=past=0..20")
+    convert(growing, "cached", "--no-compress", "--dim=n=2", "--dim=past=0..20", "--state=old=new")
     # The first release wrote this one, unsealed. Mutations of it reach the upgrade from format version 1.
     shutil.copy(ROOT / "tests/fuzz/version1.omf", seeds / "container")
 

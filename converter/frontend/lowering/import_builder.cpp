@@ -93,7 +93,9 @@ void ImportBuilder::pass_scales(ValueId source, ValueId rearranged) {
 ValueId ImportBuilder::transpose_weights(ValueId weights, const Shape& order) {
   const std::pair key(weights, order);
   if (transposed_weights_.contains(key)) return transposed_weights_.at(key);
-  const ValueId result = transpose(weights, order);
+  const Tensor* known = graph().constant(weights);
+  const bool is_shared = known != nullptr && shared_weights_ != nullptr && shared_weights_->holds(*known);
+  const ValueId result = is_shared ? constant(shared_weights_->transposed(*known, order)) : transpose(weights, order);
   pass_scales(weights, result);
   return transposed_weights_[key] = result;
 }

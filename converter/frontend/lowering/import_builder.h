@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "converter/frontend/lowering/linear_form.h"
+#include "converter/frontend/lowering/shared_weights.h"
 #include "optimizer/builder.h"
 #include "optimizer/row_counts.h"
 
@@ -62,6 +63,8 @@ class ImportBuilder : public Builder {
   void pass_scales(ValueId source, ValueId rearranged);
   /// A transpose that passes scales on. It is made only once, however many trips of a loop ask for it.
   ValueId transpose_weights(ValueId weights, const Shape& order);
+  /// Makes it take the transposes of weights from there, which must outlive it.
+  void share_weights(SharedWeights* shared) { shared_weights_ = shared; }
   /// Notes that a constant has the values of `packed`, perhaps transposed.
   void note_packed(ValueId weights, const Tensor& packed) { packed_weights_[weights] = packed; }
   /// `weights`, with output channels first, in the INT8 or packed form that the model gave them in. If they had none,
@@ -103,6 +106,7 @@ class ImportBuilder : public Builder {
   std::map<ValueId, Tensor> packed_weights_;
   std::map<std::pair<ValueId, Shape>, ValueId> transposed_weights_;
   std::map<ValueId, ValueId> whole_numbers_;  ///< By the result of to_integers().
+  SharedWeights* shared_weights_ = nullptr;
   bool has_integer_weights_ = false;
   RowCounts row_counts_;
   std::map<Element, int64_t> capacities_;

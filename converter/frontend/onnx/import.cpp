@@ -56,7 +56,9 @@ std::string function_key(const std::string& domain, const std::string& name, con
 
 class Importer {
  public:
-  Importer(ModelFile& file, ImportedModel& model) : file_(file), model_(model), builder_(model.graph) {
+  Importer(ModelFile& file, ImportedModel& model, SharedWeights* shared)
+      : file_(file), model_(model), shared_(shared), builder_(model.graph) {
+    builder_.share_weights(shared);
     for (const onnx::FunctionProto& function : file.proto().functions()) {
       functions_[function_key(function.domain(), function.name(), newer_field(function, kFunctionOverloadField))] =
           &function;
@@ -182,7 +184,8 @@ class Importer {
   /// Read only once, however many trips its loop makes.
   ValueId initializer(const onnx::TensorProto& tensor) {
     if (initializers_.contains(&tensor)) return initializers_[&tensor];
-    const ValueId value = builder_.constant(file_.read(tensor));
+    const auto read = [&] { return file_.read(tensor); };
+    const ValueId value = builder_.constant(shared_ != nullptr ? shared_->stored(&tensor, read) : read());
     note_type(value, tensor);
     return initializers_[&tensor] = value;
   }
@@ -395,6 +398,7 @@ class Importer {
 
   ModelFile& file_;
   ImportedModel& model_;
+  SharedWeights* shared_;
   ImportBuilder builder_;
   std::map<std::string, const onnx::FunctionProto*> functions_;
   std::map<const onnx::TensorProto*, ValueId> initializers_;
@@ -408,10 +412,10 @@ class Importer {
 
 }  // namespace
 
-ImportedModel import_onnx(ModelFile& file, const ImportOptions& options) {
+ImportedModel import_onnx(ModelFile& file, const ImportOptions& options, SharedWeights* shared) {
   ImportedModel model{.format = "ONNX",
                       .producer = cat(file.proto().producer_name(), " ", file.proto().producer_version())};
-  Importer(file, model).run(options);
+  Importer(file, model, shared).run(options);
   model.files = file.files_read();
   model.bytes = file.bytes_read();
   return model;

@@ -5,8 +5,10 @@
 namespace omf {
 
 class ModelFile;
+class SharedWeights;
 
 /// Lowers the graph of an ONNX file onto the operator core. It may leave nodes that no output depends on.
-ImportedModel import_onnx(ModelFile& file, const ImportOptions& options);
+/// `shared`, if it is given, serves the imports of this one file.
+ImportedModel import_onnx(ModelFile& file, const ImportOptions& options, SharedWeights* shared = nullptr);
 
 }  // namespace omf

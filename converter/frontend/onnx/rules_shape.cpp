@@ -92,10 +92,11 @@ ValueId unsqueeze(Builder& b, const SourceNode& node) {
   return b.reshape(node[0], shape);
 }
 
-ValueId transpose(Builder& b, const SourceNode& node) {
+ValueId transpose(ImportBuilder& b, const SourceNode& node) {
   Shape reversed = iota(b.rank(node[0]));
   std::ranges::reverse(reversed);
-  return b.transpose(node[0], node.find<Shape>("perm").value_or(reversed));
+  const Shape order = node.find<Shape>("perm").value_or(reversed);
+  return node.is_constant(0) ? b.transpose_weights(node[0], order) : b.transpose(node[0], order);
 }
 
 /// Weights of a quantized model keep their scales when they are rearranged.
@@ -163,7 +164,7 @@ ImportRules shape_rules() {
       {"SpaceToDepth", 1, move_blocks},
       keeping_scales("Squeeze", 2, squeeze),
       {"Tile", 2, tile, "", 6},
-      keeping_scales("Transpose", 1, transpose),
+      {"Transpose", 1, transpose},
       keeping_scales("Unsqueeze", 2, unsqueeze),
   };
 }

@@ -10,7 +10,8 @@ namespace omf {
 class PreparedBody {
  public:
   PreparedBody(const Body& body, const KernelSetup& setup)
-      : executable_(*body, {&setup.simd, nullptr, &setup.weights}),
+      // The cache of a program with ranges remembers by tensor, and a body numbers its own.
+      : executable_(*body, {&setup.simd, nullptr, setup.program.ranges.empty() ? &setup.weights : nullptr}),
         instance_(executable_.stages_.front().host->new_instance()),
         arena_result_(setup.operation.outputs.size() - 1) {}
 
