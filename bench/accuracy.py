@@ -1,39 +1,32 @@
-"""Accuracy beside ONNX Runtime. Every figure is measured here, on the evaluation samples, against its float outputs."""
+"""INT8 accuracy beside ONNX Runtime and NNCF, on the evaluation samples, against ONNX Runtime's float outputs."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import OMFORGE, Model, execute, heading, models, peer_session, row, suite_parser
+from answers import AGREEMENTS
+from harness import HERE, OMFORGE, Model, execute, heading, models, peer_session, row, suite_parser
 
 Outputs = list[list[NDArray[Any]]]  # Per sample, per output.
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 PEER_SETUPS = [("MinMax",), ("Percentile",), ("MinMax", *LAYERS), ("Percentile", *LAYERS)]
-STEPS = [
-    "minmax",
-    "equalization",
-    "range rule",
-    "outlying samples",
-    "weight rounding",
-    "mixed precision",
-    "bias correction",
-]
 
 
 @dataclass(frozen=True)
 class Score:
     cosine: float  # The mean of the worst output.
-    same_top1: float | None
+    agreement: float | None  # Of the answers, if the model's folder names its task.
 
     def __str__(self) -> str:
-        return f"{self.cosine:.4f}" + ("" if self.same_top1 is None else f" ({self.same_top1:.1%})")
+        return f"{self.cosine:.4f}" + ("" if self.agreement is None else f" ({self.agreement:.1%})")
 
 
 def cosine(a: NDArray[Any], b: NDArray[Any]) -> float:
@@ -44,13 +37,14 @@ def cosine(a: NDArray[Any], b: NDArray[Any]) -> float:
         return float(np.nan_to_num(a @ b / np.sqrt((a @ a) * (b @ b))))
 
 
-def score(actual: Outputs, expected: Outputs) -> Score:
-    pairs = list(zip(actual, expected, strict=True))
-    worst = np.mean([list(map(cosine, a, e)) for a, e in pairs], axis=0).min()
-    classifies = len(expected[0]) == 1 and expected[0][0].ndim == 2
-    return Score(
-        float(worst), float(np.mean([a[0].argmax() == e[0].argmax() for a, e in pairs])) if classifies else None
-    )
+def worst_cosine(actual: Outputs, expected: Outputs) -> float:
+    return float(np.mean([list(map(cosine, a, e)) for a, e in zip(actual, expected, strict=True)], axis=0).min())
+
+
+def score(model: Model, actual: Outputs, expected: Outputs) -> Score:
+    task = model.folder / "task"
+    agreement = AGREEMENTS[task.read_text().strip()](actual, expected) if task.exists() else None
+    return Score(worst_cosine(actual, expected), agreement)
 
 
 def run_peer(model: Model, path: Path) -> Outputs:
@@ -64,43 +58,51 @@ def run_ours(model: Model, container: Path) -> Outputs:
     return [list(np.load(file).values()) for file in sorted(results.iterdir())]
 
 
-def peer_scores(model: Model, expected: Outputs) -> Iterator[Score]:
-    for setup in PEER_SETUPS:
+def best_of(model: Model, expected: Outputs, setups: list[Callable[[], Path]]) -> Score | str:
+    scores = []
+    for quantize in setups:
         try:
-            yield score(run_peer(model, model.peer_to_int8(*setup)[0]), expected)
+            scores.append(score(model, run_peer(model, quantize()), expected))
         except Exception as error:  # A set-up that fails cannot be the best one.
-            print(f"{model.folder.name}, {setup}: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
+            print(f"{model.folder.name}: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
+    return max(scores, key=lambda found: found.cosine) if scores else "fails"
 
 
-def step_cell(step: dict[str, Any] | None) -> str:
-    return "" if step is None else f"{step['cosine']:.4f}" if step["kept"] else "no gain"
+def peer_scores(model: Model, expected: Outputs) -> list[Score | str]:
+    """ONNX Runtime's best, and NNCF's."""
+
+    def with_onnx_runtime(*setup: str) -> Path:
+        return model.peer_to_int8(*setup)[0]
+
+    def with_nncf() -> Path:
+        target = model.scratch / "nncf.onnx"
+        execute(sys.executable, HERE / "nncf_quantize.py", model.onnx, model.folder / "calib", target)
+        return target
+
+    setups: list[Callable[[], Path]] = [partial(with_onnx_runtime, *setup) for setup in PEER_SETUPS]
+    return [best_of(model, expected, setups), best_of(model, expected, [with_nncf])]
+
+
+def our_cell(model: Model, expected: Outputs, *flags: str) -> str:
+    container, report, _ = model.to_int8("--soc=npu310", *flags)
+    return f"{score(model, run_ours(model, container), expected)}, {report['compute']['int8_share']:.0%} INT8"
 
 
 def main() -> None:
     parser = suite_parser(__doc__)
-    parser.add_argument("--no-peer", action="store_true", help="skip ONNX Runtime's quantizer")
-    parser.add_argument("--max-float-share", default="0", help="ours; the default, 0, is what the peer has")
+    parser.add_argument("--no-peer", action="store_true", help="skip the other quantizers")
     args = parser.parse_args()
-    recipes = {}
-    heading("Model", "Samples", "Float", "INT8", *([] if args.no_peer else ["ONNX Runtime INT8"]), "In INT8", "Size")
+    heading("Model", "Samples", "Float", *([] if args.no_peer else ["ONNX Runtime", "NNCF"]), "omforge", "By default")
     for model in models(args):
         expected = run_peer(model, model.onnx)
-        in_float = score(run_ours(model, model.convert("float")[0]), expected)
-        container, report, _ = model.to_int8("--soc=npu310", f"--max-float-share={args.max_float_share}")
-        peer = [] if args.no_peer else [max(peer_scores(model, expected), key=lambda s: s.cosine, default="fails")]
         row(
             model.folder.name,
-            f"{report['calibration']['samples']} / {len(expected)}",
-            f"{in_float.cosine:.6f}",
-            score(run_ours(model, container), expected),
-            *peer,
-            f"{report['compute']['int8_share']:.0%}",
-            f"{report['size']['container_bytes'] / report['size']['model_bytes']:.0%}",
+            f"{len(list(model.samples('calib')))} / {len(expected)}",
+            f"{worst_cosine(run_ours(model, model.convert('float')[0]), expected):.6f}",
+            *([] if args.no_peer else peer_scores(model, expected)),
+            our_cell(model, expected, "--max-float-share=0"),
+            our_cell(model, expected),
         )
-        recipes[model.folder.name] = {step["step"]: step for step in report["calibration"]["recipe"]}
-    heading("Model", *STEPS)
-    for name, steps in recipes.items():
-        row(name, *(step_cell(steps.get(step)) for step in STEPS))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include "optimizer/layer_edit.h"
 #include "optimizer/rewriter.h"
 #include "quantizer/channel_classes.h"
+#include "quantizer/gains.h"
 #include "quantizer/offsets.h"
 
 namespace omf {
@@ -16,6 +17,7 @@ Gains gains_by_class(const Graph& graph, ChannelClasses& classes, const PerChann
   constexpr float kNotSet = 0;
   Gains by_class(classes.count(), kNotSet);
   by_class[ChannelClasses::kFixed] = 1;
+  const std::vector<bool> can_be_negated = values_that_can_be_negated(graph);
   for (const Node& node : graph.nodes) {
     const auto named = gains.find(node.name);
     if (named == gains.end()) continue;
@@ -24,8 +26,8 @@ Gains gains_by_class(const Graph& graph, ChannelClasses& classes, const PerChann
     for (int64_t channel = 0; channel < std::ssize(own); ++channel) {
       const float gain = own[channel];
       float& shared = by_class[classes.of(node.output(), channel)];
-      const bool is_positive = std::isnormal(gain) && gain > 0;
-      require(is_positive && (shared == kNotSet || shared == gain), "the gains of '", node.name,
+      const bool is_allowed = std::isnormal(gain) && (gain > 0 || can_be_negated[node.output()]);
+      require(is_allowed && (shared == kNotSet || shared == gain), "the gains of '", node.name,
               "' must be positive, and agree with those of the tensors that it is tied to");
       shared = gain;
     }
@@ -113,6 +115,13 @@ class ApplyGains {
   std::vector<Gains> by_value_;
 };
 
+void apply_factors(TensorStats& stats, const std::vector<float>& factors) {
+  stats.scale(factors);
+  for (size_t channel = 0; channel < stats.channels(); ++channel) {
+    if (factors[channel] < 0) std::swap(stats.low[channel], stats.high[channel]);
+  }
+}
+
 void shift(TensorStats& stats, const std::vector<float>& offsets) {
   const auto rows = static_cast<double>(stats.rows);
   for (size_t channel = 0; channel < stats.channels(); ++channel) {
@@ -136,7 +145,7 @@ Graph equalize(Graph graph, const ChannelGains& gains) {
 
 Statistics with_gains(Statistics statistics, const ChannelGains& gains) {
   for (const auto& [name, factors] : gains.factors) {
-    if (statistics.contains(name)) statistics[name].scale(factors);
+    if (statistics.contains(name)) apply_factors(statistics[name], factors);
   }
   for (const auto& [name, offsets] : gains.offsets) {
     if (statistics.contains(name)) shift(statistics[name], offsets);

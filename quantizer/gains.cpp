@@ -143,6 +143,22 @@ bool can_shift_result(const Node& node, const Soc& soc) {
   return !node.is_layer() || soc.gain_after_activation || node.fused_activation().is_identity();
 }
 
+std::vector<bool> values_that_can_be_negated(const Graph& graph) {
+  std::vector<bool> can(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const bool takes_gains = node.is_layer() && graph.type(node.inputs[Layer::kWeights]).encoding.plain();
+    can[node.output()] = takes_gains && node.fused_activation().is_identity() && node.input(Layer::kSlope) == kAbsent &&
+                         node.input(Layer::kResidual) == kAbsent;
+    for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+      const bool undoes_gains = takes_gains && operand == Layer::kInput;
+      if (node.inputs[operand] != kAbsent && !undoes_gains) can[node.inputs[operand]] = false;
+    }
+  }
+  for (const Port& port : graph.outputs) can[port.tensor] = false;
+  for (const State& state : graph.states) can[state.output] = false;
+  return can;
+}
+
 float on_gain_grid(float gain) {
   constexpr float kStepsPerOctave = 16;
   return std::exp2(std::floor(std::log2(gain) * kStepsPerOctave) / kStepsPerOctave);

@@ -20,6 +20,10 @@ constexpr float kLargestGain = 1e6F;
 bool can_scale_result(const Node& node, const Soc& soc);
 bool can_shift_result(const Node& node, const Soc& soc);
 
+/// Per value, whether its channels may have negative gains, which turn them over. That takes a layer without an
+/// activation whose result only other layers read, since a maximum or a clip would then pick the wrong end.
+std::vector<bool> values_that_can_be_negated(const Graph& graph);
+
 /// The next lower of sixteen steps per octave. Those are fine enough, and few distinct gains compress well.
 float on_gain_grid(float gain);
 

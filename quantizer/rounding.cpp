@@ -26,7 +26,20 @@ constexpr size_t kMostRoundingSamples = 128;
 /// The patches of this many samples are in memory at once, and enter the Gram matrices in one product.
 constexpr size_t kSamplesPerBatch = 8;
 
+/// From one scale that is tried to the next. It moves a middling INT8 weight by a quarter of a level.
+constexpr float kScaleSpacing = 0.005F;
+
 using Matrix = Eigen::MatrixXf;
+
+/// How near a channel's weights come to their levels is chance, and a slightly coarser scale is another draw. With few
+/// weights, as in a depthwise layer, the best of some draws is several times better. With many, all are alike.
+int64_t scales_to_try(int64_t weights_per_channel) {
+  // The last of these is a ninth coarser than the first, which takes back most of what one more draw could gain.
+  constexpr int64_t kMostTries = 24;
+  // So a channel of a few hundred weights gets two tries, and a longer one only the finest scale.
+  constexpr int64_t kWeightsInAllTries = 700;
+  return std::clamp<int64_t>(kWeightsInAllTries / std::max<int64_t>(weights_per_channel, 1), 1, kMostTries);
+}
 
 /// The upper triangular U with U'U = inverse(hessian). Row i says how to pass on the error of input i.
 Matrix error_feedback(const Eigen::MatrixXd& hessian) {
@@ -90,14 +103,31 @@ class CompensatedRounding::LayerFit {
     patches_seen_ += count;
   }
 
-  Tensor round(const Tensor& weights, const std::vector<float>& scales, NumberFormat format) const {
-    const TensorType type{.dtype = DType::kFloat32, .shape = weights.shape(), .encoding = Encoding::int8(scales)};
-    const auto fill = [&](uint8_t* levels) {
-      for (const Block& block : blocks_) {
-        round_block(block, weights.data<float>(), scales, format.top_level(), reinterpret_cast<int8_t*>(levels));
+  /// `finest` are the scales at which each channel's largest weight takes the top level.
+  Tensor round(const Tensor& weights, const std::vector<float>& finest, const WeightScheme& scheme) const {
+    const int64_t tries = scheme.per_tensor ? 1 : scales_to_try(geometry_.depth());
+    // Every channel is rounded once for each try, as if those were further channels.
+    Tries all{.count = tries,
+              .scales = std::vector<float>(finest.size() * tries),
+              .levels = std::vector<int8_t>(weights.elements() * tries),
+              .losses = std::vector<float>(finest.size() * tries)};
+    for (size_t row = 0; row < all.scales.size(); ++row) {
+      all.scales[row] = finest[row / tries] * (1 + kScaleSpacing * static_cast<float>(row % tries));
+    }
+    for (const Block& block : blocks_) round_block(block, weights.data<float>(), scheme.format.top_level(), all);
+
+    const int64_t depth = geometry_.depth();
+    std::vector<float> scales(finest.size());
+    const auto keep_best = [&](uint8_t* levels) {
+      for (int64_t channel = 0; channel < geometry_.out_channels; ++channel) {
+        const auto first = all.losses.begin() + channel * tries;
+        const int64_t best = std::min_element(first, first + tries) - all.losses.begin();
+        scales[channel] = all.scales[best];
+        std::copy_n(&all.levels[best * depth], depth, reinterpret_cast<int8_t*>(levels) + channel * depth);
       }
     };
-    return {type, Bytes::create(type.bytes(), fill)};
+    const Bytes levels = Bytes::create(weights.elements(), keep_best);
+    return {{.dtype = DType::kFloat32, .shape = weights.shape(), .encoding = Encoding::int8(scales)}, levels};
   }
 
  private:
@@ -107,6 +137,14 @@ class CompensatedRounding::LayerFit {
     std::vector<int64_t> places_in_weights;  ///< Per input, within the weights of an output channel.
     std::vector<int64_t> places_in_patch;    ///< Per input.
     Matrix gram;                             ///< Only the lower triangle is filled.
+  };
+
+  /// A row for each try of each output channel, as [channel][try].
+  struct Tries {
+    int64_t count;  ///< Per channel.
+    std::vector<float> scales;
+    std::vector<int8_t> levels;  ///< As [row][weight].
+    std::vector<float> losses;   ///< The squared error of the sums, in a unit that a channel's tries share.
   };
 
   static Patches patches_of_all_groups(LayerGeometry geometry) {
@@ -149,10 +187,10 @@ class CompensatedRounding::LayerFit {
     return hessian;
   }
 
-  void round_block(const Block& block, const float* weights, const std::vector<float>& scales, float top_level,
-                   int8_t* levels) const {
+  void round_block(const Block& block, const float* weights, float top_level, Tries& tries) const {
     const int64_t inputs = block.gram.rows();
-    const int64_t outputs = geometry_.group_outputs();
+    const int64_t rows = geometry_.group_outputs() * tries.count;
+    const int64_t depth = geometry_.depth();
     // The strongest inputs go first, while the most others are left to make up for them.
     std::vector<int64_t> order(inputs);
     std::iota(order.begin(), order.end(), 0);
@@ -161,17 +199,24 @@ class CompensatedRounding::LayerFit {
     }
     const Matrix feedback = error_feedback(damped_hessian(block.gram, order));
 
-    Matrix errors(outputs, inputs);
+    Matrix errors(rows, inputs);
     for (int64_t turn = 0; turn < inputs; ++turn) {
       const Eigen::VectorXf passed_on = errors.leftCols(turn) * feedback.col(turn).head(turn);
-      for (int64_t output = 0; output < outputs; ++output) {
-        const int64_t channel = block.group * outputs + output;
-        const int64_t place = channel * geometry_.depth() + block.places_in_weights[order[turn]];
-        const float wanted = weights[place] / scales[channel] - passed_on[output];
+      const int64_t place = block.places_in_weights[order[turn]];
+      for (int64_t own = 0; own < rows; ++own) {
+        const int64_t row = block.group * rows + own;
+        const float wanted = weights[row / tries.count * depth + place] / tries.scales[row] - passed_on[own];
         const int32_t level = round_saturate(wanted, -top_level, top_level);
-        levels[place] = static_cast<int8_t>(level);
-        errors(output, turn) = (wanted - static_cast<float>(level)) / feedback(turn, turn);
+        tries.levels[row * depth + place] = static_cast<int8_t>(level);
+        errors(own, turn) = (wanted - static_cast<float>(level)) / feedback(turn, turn);
       }
+    }
+    // These errors are uncorrelated by construction, so their squares add up.
+    const Eigen::VectorXf losses = errors.rowwise().squaredNorm();
+    for (int64_t own = 0; own < rows; ++own) {
+      const int64_t row = block.group * rows + own;
+      const float coarseness = tries.scales[row] / tries.scales[row - row % tries.count];
+      tries.losses[row] += losses[own] * coarseness * coarseness;
     }
   }
 
@@ -227,7 +272,7 @@ void CompensatedRounding::fit(QuantPlan& plan) const {
     const Tensor& weights = *graph_.constant(node.inputs[Layer::kWeights]);
     const WeightScheme scheme = weight_scheme(graph_, node, layer, plan.input_step(node, names));
     const std::vector<float> scales = weight_scales(weights, scheme);
-    if (all_finite(scales)) layer.weights = layers_[index]->round(weights, scales, scheme.format);
+    if (all_finite(scales)) layer.weights = layers_[index]->round(weights, scales, scheme);
   });
 }
 

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "calibration/statistics/outliers.h"
+#include "optimizer/rewriter.h"
 #include "quantizer/recipe/steps.h"
+#include "quantizer/sensitivity/plan_losses.h"
 #include "quantizer/sensitivity/range_search.h"
 #include "quantizer/sensitivity/scale_search.h"
 
@@ -14,14 +17,12 @@ namespace {
 /// What the parameter file says of a range that was chosen by its predicted loss.
 constexpr const char* kLeastLossRule = "least loss";
 
-/// Clipping real inputs is a risk that a small gain is not worth.
-constexpr double kClearlyLessLoss = 0.8;
-
-/// Whether so many are held back that a hard one is likely among them, and they can tell how much room ranges need.
-bool can_judge_room(const HeldBackSamples& held_back) {
-  constexpr size_t kFewest = 8;
-  return held_back.size() >= kFewest;
+bool falls_short(const RecipeContext& context, const Candidate& candidate) {
+  return candidate.loss.worst > context.options.budget.target_loss;
 }
+
+/// Nothing before the step of weight rounding sets this but equalized().
+bool is_equalized(const Candidate& candidate) { return candidate.plan.compensated_rounding; }
 
 Candidate with_plan(Candidate candidate, QuantPlan plan) {
   candidate.plan = std::move(plan);
@@ -37,15 +38,53 @@ Candidate with_ranges_of_least_loss(const RecipeContext& context, const Candidat
   return with_plan(candidate, analysis.plan(ranges, kLeastLossRule, context.options.constraints));
 }
 
-/// Equalization moves error from the activations to the weights, where compensated rounding takes most of it out. So
-/// the two are judged together.
-Candidate equalized(const RecipeContext& context, Candidate candidate, const Statistics& statistics) {
+Candidate with_gains_of_least_loss(const RecipeContext& context, Candidate candidate, const Statistics& statistics) {
   ChannelGains gains = gains_of_least_loss(context.graph, statistics, *candidate.profile,
                                            context.options.constraints.soc, context.workers);
   candidate.analysis = std::make_shared<Analysis>(context.graph, statistics, std::move(gains));
-  candidate = with_ranges_of_least_loss(context, candidate);
-  round_with_compensation(context, candidate);
-  return candidate;
+  return with_ranges_of_least_loss(context, candidate);
+}
+
+/// Equalization moves error from the activations to the weights, where compensated rounding takes most of it out. So
+/// the two are judged together.
+Candidate equalized(const RecipeContext& context, const Candidate& candidate, const Statistics& statistics) {
+  Candidate changed = with_gains_of_least_loss(context, candidate, statistics);
+  round_with_compensation(context, changed);
+  return changed;
+}
+
+/// The float graph, clipped to a candidate's ranges but not rounded.
+Graph only_clipped(const Candidate& candidate) {
+  Graph graph = candidate.analysis->graph();
+  std::map<ValueId, Range> ranges;
+  for (const QuantizationGroup& group : candidate.analysis->groups()) {
+    if (!group.needs_range()) continue;
+    const Range range = candidate.plan.tensors.at(group.tensors.front()).range.with_zero();
+    for (const ValueId id : group.sources) ranges[id] = range;
+  }
+  const auto clipped = [&](Rewriter& rw, ValueId id, const Range& range) {
+    return rw.add(Unary{.function = {.kind = UnaryKind::kClip, .alpha = range.low, .beta = range.high}}, {id});
+  };
+  rewrite(graph, [&](Rewriter& rw, const Node& node) {
+    const bool has_range = node.outputs.size() == 1 && ranges.contains(node.output());
+    return has_range ? clipped(rw, rw.keep(node), ranges.at(node.output())) : kAbsent;
+  });
+  return graph;
+}
+
+/// On a few samples, what rounding loses is largely chance: two plans that are equally good can measure twice apart.
+/// So only clipping, which has no such chance in it, is measured for both. The change in rounding is predicted.
+bool gains_more_than_it_clips(const RecipeContext& context, const Candidate& tighter, const Candidate& best) {
+  // Held-back samples seldom show all that rare inputs lose to clipping.
+  constexpr double kWeightOfClipping = 1.5;
+  const auto predicted = [&](const Candidate& candidate) {
+    return predict_rounding_loss(*best.profile, *candidate.analysis, candidate.plan);
+  };
+  const double clipping_before = context.held_back.measure(only_clipped(best)).total;
+  const double clipping_after = context.held_back.measure(only_clipped(tighter)).total;
+  const double rounding_before = std::max(0.0, best.loss.total - clipping_before);
+  const double saved = rounding_before * (1 - predicted(tighter) / predicted(best));
+  return saved > kWeightOfClipping * std::max(0.0, clipping_after - clipping_before);
 }
 
 }  // namespace
@@ -68,8 +107,7 @@ std::optional<Proposal> propose_minmax_ranges(const RecipeContext& context, cons
 }
 
 std::optional<Proposal> propose_range_rule(const RecipeContext& context, const Candidate& best) {
-  const bool equalization_was_kept = best.plan.compensated_rounding;
-  if (equalization_was_kept) return std::nullopt;
+  if (is_equalized(best)) return std::nullopt;
   Candidate changed = best;
   ensure_profile(context, changed);
   changed = with_ranges_of_least_loss(context, changed);
@@ -85,26 +123,34 @@ std::optional<Proposal> propose_equalization(const RecipeContext& context, const
 
 /// Room for values beyond the samples costs resolution, and how much of it is needed depends on the model.
 std::optional<Proposal> propose_tighter_ranges(const RecipeContext& context, const Candidate& best) {
-  const bool falls_short = best.loss.worst > context.options.budget.target_loss;
-  if (!falls_short || best.profile == nullptr || !can_judge_room(context.samples.held_back)) return std::nullopt;
+  if (!falls_short(context, best) || best.profile == nullptr || context.samples.held_back.empty()) return std::nullopt;
   const Candidate bold{.fitting = best.fitting,
                        .skipped = best.skipped,
-                       .profile = std::make_shared<SensitivityProfile>(best.profile->without_caution())};
-  Candidate tighter = equalized(context, bold, best.analysis->original_statistics());
-  const Loss loss = context.held_back.measure(tighter.quantized());
-  const bool is_clearly_better = loss.total < kClearlyLessLoss * best.loss.total;
-  return Proposal{
-      .candidate = std::move(tighter), .keep = is_clearly_better ? Keep::kAlways : Keep::kNever, .loss = loss};
+                       .profile = std::make_shared<SensitivityProfile>(best.profile->without_caution()),
+                       .has_tighter_ranges = true};
+  Candidate tighter = with_gains_of_least_loss(context, bold, best.analysis->original_statistics());
+  if (is_equalized(best) && !gains_more_than_it_clips(context, tighter, best)) return std::nullopt;
+  round_with_compensation(context, tighter);
+  // Without equalization before it, more than the ranges has changed, and only the whole loss can tell.
+  return Proposal{.candidate = std::move(tighter), .keep = is_equalized(best) ? Keep::kAlways : Keep::kIfBetter};
 }
 
 /// Leaves the outliers out of all fitting, if the other samples gain clearly more by that than they lose.
 std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, const Candidate& best) {
   constexpr size_t kSamplesOfEachKind = 16;
-  if (best.loss.worst <= context.options.budget.target_loss) return std::nullopt;
+  // Clipping real inputs is a risk that a small gain is not worth.
+  constexpr double kClearlyLessLoss = 0.8;
+  if (!falls_short(context, best)) return std::nullopt;
   const SampleSet outliers = outlying_samples(context.graph, context.calibration, context.workers);
   const FittingSamples typical = best.fitting.without(outliers);
   if (typical.size() == best.fitting.size()) return std::nullopt;
   const Statistics statistics = collect_statistics(context.graph, typical, context.workers);
+  if (is_equalized(best)) {
+    // What follows takes as long as all the steps before it. Often the outliers only widen channels that hardly matter.
+    const double at_best = least_rounding_loss(*best.profile, *best.analysis, best.plan, statistics);
+    if (at_best > kClearlyLessLoss * predict_rounding_loss(*best.profile, *best.analysis, best.plan))
+      return std::nullopt;
+  }
   const auto profile =
       std::make_shared<SensitivityProfile>(measure_profile(context.graph, statistics, typical, context.workers));
   Proposal proposal{.candidate =
@@ -127,29 +173,25 @@ std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, 
   return proposal;
 }
 
-/// The held-back samples have done their choosing by now. Where samples are few, they hold much of what is known about
-/// how far values go, so the ranges are fitted once more, to all. Gains, weights and float layers stay.
+/// The held-back samples have chosen the kind of ranges by now. Where samples are few, they hold much of what is known
+/// about how far values go and which of them matter, so gains and ranges are fitted once more, to all. Weights and
+/// biases are still not fitted to them.
 std::optional<Proposal> propose_ranges_from_all_samples(const RecipeContext& context, const Candidate& best) {
-  const bool has_predicted_ranges =
-      std::ranges::any_of(best.plan.tensors, [](const auto& entry) { return entry.second.rule == kLeastLossRule; });
-  const bool falls_short = best.loss.worst > context.options.budget.target_loss;
-  const bool lacks_samples = !context.samples.held_back.empty() && !can_judge_room(context.samples.held_back);
-  if (!has_predicted_ranges || !falls_short || !lacks_samples) return std::nullopt;
+  // With this many held back, the fitting samples are some twenty, and the others would add little.
+  constexpr size_t kEnoughHeldBack = 8;
+  const size_t held_back = context.samples.held_back.size();
+  const bool lacks_samples = held_back > 0 && held_back < kEnoughHeldBack;
+  if (!is_equalized(best) || !falls_short(context, best) || !lacks_samples) return std::nullopt;
 
   const FittingSamples all(context.calibration.without(best.skipped));
-  Candidate informed = best;
-  informed.profile = std::make_shared<SensitivityProfile>(
-      measure_profile(context.graph, collect_statistics(context.graph, all, context.workers), all, context.workers));
-  const QuantPlan refitted = with_ranges_of_least_loss(context, informed).plan;
-
-  Candidate changed = best;
-  for (auto& [name, tensor] : changed.plan.tensors) {
-    if (const TensorPlan* found = refitted.find_tensor(name)) tensor.range = found->range;
-  }
-  // A weight's scale must leave room for the bias, which is in units of the input's step.
-  for (auto& [name, layer] : changed.plan.layers) layer.weights = {};
-  fit_again(context, changed);
-  return Proposal{.candidate = std::move(changed), .keep = Keep::kAlways};
+  const Statistics statistics = collect_statistics(context.graph, all, context.workers);
+  SensitivityProfile profile = measure_profile(context.graph, statistics, all, context.workers);
+  if (best.has_tighter_ranges) profile = profile.without_caution();
+  const Candidate informed{.fitting = best.fitting,
+                           .skipped = best.skipped,
+                           .profile = std::make_shared<SensitivityProfile>(std::move(profile)),
+                           .has_tighter_ranges = best.has_tighter_ranges};
+  return Proposal{.candidate = equalized(context, informed, statistics)};
 }
 
 }  // namespace omf

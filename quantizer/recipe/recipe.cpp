@@ -25,6 +25,7 @@ std::vector<Step> recipe_steps(const AccuracyGates& gates) {
       {.name = "range rule", .propose = propose_range_rule, .chooses_ranges = true},
       {.name = "outlying samples", .propose = propose_skipping_outliers, .chooses_ranges = true},
       {.name = "tighter ranges", .propose = propose_tighter_ranges, .chooses_ranges = true},
+      {.name = "ranges from all samples", .propose = propose_ranges_from_all_samples, .chooses_ranges = true},
       {.name = "scales per token", .propose = propose_some_scales_per_token},
       {.name = "INT8 products", .propose = propose_int8_products, .only_lowers_loss = false},
       rounding,
@@ -32,7 +33,6 @@ std::vector<Step> recipe_steps(const AccuracyGates& gates) {
       {.name = "mixed precision", .propose = propose_mixed_precision, .follow_ups = {rounding}},
       {.name = "rescue", .propose = propose_rescue, .only_lowers_loss = false},
       bias,
-      {.name = "ranges from all samples", .propose = propose_ranges_from_all_samples},
       // Coarse weights gain far more from both than fine ones did. Either can make the file a little larger again.
       {.name = size.name, .propose = size.propose, .only_lowers_loss = false, .follow_ups = {rounding, bias, size}},
       {.name = kGateSearchStep + join(gates.flags()), .propose = propose_meeting_the_gate, .only_lowers_loss = false},

@@ -29,7 +29,8 @@ struct Candidate {
   FittingSamples fitting;  ///< The samples that it is fitted to.
   SampleSet skipped;       ///< Outliers that it is not fitted to.
   std::shared_ptr<const Analysis> analysis;
-  std::shared_ptr<const SensitivityProfile> profile;  ///< On `fitting`. The first step that needs it makes it.
+  std::shared_ptr<const SensitivityProfile> profile;  ///< The first step that needs it makes it.
+  bool has_tighter_ranges = false;                    ///< Whether `profile` is without_caution().
   QuantPlan plan;
   Loss loss;  ///< On the held-back samples. The driver sets it.
 

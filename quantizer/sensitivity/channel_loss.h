@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "calibration/statistics/statistics.h"
@@ -31,6 +32,13 @@ struct ChannelLoss {
   ClippingCurve below, above;
 
   Range observed() const { return {.low = mean - below.farthest, .high = mean + above.farthest}; }
+  /// The same for the channel's values times -1.
+  ChannelLoss negated() const {
+    ChannelLoss result = *this;
+    result.mean = -mean;
+    std::swap(result.below, result.above);
+    return result;
+  }
   /// Rounding and clipping together, on inputs that the samples did not show. `covered` need not include zero.
   double with_range(const Range& covered) const;
 };

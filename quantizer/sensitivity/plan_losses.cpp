@@ -61,7 +61,7 @@ class LayerLosses {
       const float* weight = weights.data<float>() + row * inputs;
       const float* gain = gains_.data() + channel / geometry.group_outputs() * inputs;
       for (int64_t index = 0; index < inputs; ++index) {
-        peaks[channel] = std::max(peaks[channel], std::fabs(weight[index]) / gain[index]);
+        peaks[channel] = std::max(peaks[channel], std::fabs(weight[index] / gain[index]));
       }
     }
     return peaks;
@@ -119,6 +119,32 @@ PlanLosses predict_losses(const Graph& original, const SensitivityProfile& profi
     }
   }
   return losses;
+}
+
+double predict_rounding_loss(const SensitivityProfile& profile, const Analysis& analysis, const QuantPlan& plan) {
+  return least_rounding_loss(profile, analysis, plan, /*narrower=*/{});
+}
+
+double least_rounding_loss(const SensitivityProfile& profile, const Analysis& analysis, const QuantPlan& plan,
+                           const Statistics& narrower) {
+  const std::vector<std::string> names = tensor_names(analysis.graph());
+  double total = 0;
+  for (const QuantizationGroup& group : analysis.groups()) {
+    if (!group.needs_range()) continue;
+    const Range range = plan.tensors.at(group.tensors.front()).range;
+    for (const ValueId id : group.sources) {
+      const std::string& name = names[id];
+      if (!profile.tensors.contains(name)) continue;
+      const TensorLoss& tensor = profile.tensors.at(name);
+      for (size_t index = 0; index < tensor.size(); ++index) {
+        const ScaledChannel channel{.loss = &tensor[index], .gain = plan.gains.factor(name, index)};
+        double step = step_of_width(channel.covered_by(range).width());
+        if (narrower.contains(name)) step *= narrower.at(name).range(index).width() / tensor[index].observed().width();
+        total += finite_or_zero(tensor[index].rounding_sensitivity * rounding_noise(step));
+      }
+    }
+  }
+  return total;
 }
 
 }  // namespace omf

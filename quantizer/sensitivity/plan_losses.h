@@ -21,4 +21,11 @@ struct PlanLosses {
 PlanLosses predict_losses(const Graph& original, const SensitivityProfile& profile, const Analysis& analysis,
                           const QuantPlan& plan);
 
+/// What rounding the activations is predicted to lose, without their clipping and without the weights.
+double predict_rounding_loss(const SensitivityProfile& profile, const Analysis& analysis, const QuantPlan& plan);
+/// The same if the step of each channel shrank as its values do, from those that the profile saw to `narrower`, which
+/// are statistics of the graph before equalization. A range that clips them already would shrink less.
+double least_rounding_loss(const SensitivityProfile& profile, const Analysis& analysis, const QuantPlan& plan,
+                           const Statistics& narrower);
+
 }  // namespace omf

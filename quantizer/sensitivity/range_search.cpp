@@ -39,10 +39,10 @@ double rounding_loss_in(const std::vector<ScaledChannel>& channels, const Range&
 }
 
 /// From 0 for an end at which all channels have a hard limit, to 1 for one that differs from sample to sample.
-float openness(const std::vector<ScaledChannel>& channels, ClippingCurve ChannelLoss::*end) {
+float openness(const std::vector<ScaledChannel>& channels, bool of_high_end) {
   constexpr float kTailOfOpenEnd = 0.05F;
   float total = 0;
-  for (const ScaledChannel& channel : channels) total += (channel.loss->*end).tail;
+  for (const ScaledChannel& channel : channels) total += channel.end(of_high_end).tail;
   return std::min(1.0F, total / static_cast<float>(channels.size()) / kTailOfOpenEnd);
 }
 
@@ -53,8 +53,8 @@ Range insured(const Range& range, const std::vector<ScaledChannel>& channels, do
   const double loss = rounding_loss_in(channels, range);
   if (!(loss > 0)) return range;
   const auto extra = static_cast<float>(std::min(kWidestFactor, std::sqrt(1 + premium / loss)) - 1);
-  const Range wider{.low = range.low * (1 + extra * openness(channels, &ChannelLoss::below)),
-                    .high = range.high * (1 + extra * openness(channels, &ChannelLoss::above))};
+  const Range wider{.low = range.low * (1 + extra * openness(channels, /*of_high_end=*/false)),
+                    .high = range.high * (1 + extra * openness(channels, /*of_high_end=*/true))};
   return std::isfinite(wider.width()) ? wider : range;
 }
 
@@ -86,11 +86,7 @@ Range range_of_least_loss(const std::vector<ScaledChannel>& channels) {
   // The ends hardly depend on each other.
   constexpr int kRounds = 2;
   Range observed;
-  for (const ScaledChannel& channel : channels) {
-    const Range own = channel.loss->observed();
-    observed = observed.merged(
-        {.low = own.low * channel.gain + channel.offset, .high = own.high * channel.gain + channel.offset});
-  }
+  for (const ScaledChannel& channel : channels) observed = observed.merged(channel.observed());
   Range best = observed;
   for (int round = 0; round < kRounds; ++round) {
     best.high = lowest_around(observed.high,

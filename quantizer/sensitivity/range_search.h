@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -18,8 +19,19 @@ struct ScaledChannel {
 
   /// The channel's own values that a range of the group covers.
   Range covered_by(const Range& range) const {
-    return {.low = (range.low - offset) / gain, .high = (range.high - offset) / gain};
+    return between((range.low - offset) / gain, (range.high - offset) / gain);
   }
+  /// Where the values that were seen lie in the group.
+  Range observed() const {
+    const Range own = loss->observed();
+    return between(own.low * gain + offset, own.high * gain + offset);
+  }
+  /// The curve of the end that lies at the group's high end, or at its low one.
+  const ClippingCurve& end(bool is_high) const { return is_high == (gain > 0) ? loss->above : loss->below; }
+
+ private:
+  /// A negative gain swaps the ends.
+  static Range between(float a, float b) { return {.low = std::min(a, b), .high = std::max(a, b)}; }
 };
 
 /// The channels of all the sources of a group. Nothing if the profile lacks one of them. `names` is from

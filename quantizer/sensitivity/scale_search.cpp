@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -23,6 +24,14 @@ Range with_zero_at(float share, float width) { return {.low = -share * width, .h
 struct OwnRange {
   Range range;
   double loss = 0;
+  bool is_negated = false;  ///< The range is then that of its values times -1.
+};
+
+/// What a group's channels can do about not lying alike around zero.
+enum class Alignment : uint8_t {
+  kNone,
+  kSigns,    ///< Those that reach further on the wrong side are negated.
+  kOffsets,  ///< Each is moved to where it fits best.
 };
 
 OwnRange own_range_with_zero_at(const ChannelLoss& channel, float share) {
@@ -31,6 +40,14 @@ OwnRange own_range_with_zero_at(const ChannelLoss& channel, float share) {
       lowest_around(2 * observed.width(), [&](float w) { return channel.with_range(with_zero_at(share, w)); });
   const Range range = with_zero_at(share, width);
   return {.range = range, .loss = channel.with_range(range)};
+}
+
+/// The better of that and the same for its negation.
+OwnRange own_range_either_way(const ChannelLoss& channel, float share) {
+  const OwnRange as_it_is = own_range_with_zero_at(channel, share);
+  OwnRange negated = own_range_with_zero_at(channel.negated(), share);
+  negated.is_negated = true;
+  return negated.loss < as_it_is.loss ? negated : as_it_is;
 }
 
 /// The same with a zero point of its own too.
@@ -49,12 +66,13 @@ Range own_range_anywhere(const ChannelLoss& channel) {
 /// The search for one quantization group: its range, and what each gain would cost each of its channels.
 class GroupScales {
  public:
-  GroupScales(std::vector<ScaledChannel> channels, const Range& observed, bool has_offsets, bool mixes_channels)
+  GroupScales(std::vector<ScaledChannel> channels, const Range& observed, Alignment alignment, bool mixes_channels)
       : channels_(std::move(channels)),
-        has_offsets_(has_offsets),
+        alignment_(alignment),
         mixes_channels_(mixes_channels),
-        own_(channels_.size()) {
-    const float zero_share = has_offsets ? find_ranges_anywhere() : find_ranges_with_common_zero(observed);
+        own_(channels_.size()),
+        signs_(channels_.size(), 1) {
+    const float zero_share = has_offsets() ? find_ranges_anywhere() : find_ranges_with_common_zero(observed);
     const float widest = std::ranges::max(own_, {}, &Range::width).width();
     range_ = with_zero_at(zero_share, widest > 0 ? widest : observed.width());
   }
@@ -110,10 +128,13 @@ class GroupScales {
     range_ = {.low = range_.low * factor, .high = range_.high * factor};
   }
 
+  /// Per channel, 1 or -1. The gains above are without it.
+  const std::vector<float>& signs() const { return signs_; }
+
   /// Empty if the group has none.
   std::vector<float> offsets() const {
     std::vector<float> result;
-    for (size_t index = 0; has_offsets_ && index < size(); ++index) {
+    for (size_t index = 0; has_offsets() && index < size(); ++index) {
       const float gain = channels_[index].gain;
       result.push_back(range_.low - gain * covered_with_gain(index, gain).low);
     }
@@ -121,25 +142,30 @@ class GroupScales {
   }
 
  private:
+  bool has_offsets() const { return alignment_ == Alignment::kOffsets; }
+
   /// Both give the share of the group's range that should lie below zero.
   float find_ranges_with_common_zero(const Range& observed) {
     std::vector<float> shares{0.02F, 0.04F, 0.08F, 0.15F, 0.25F, 0.4F, 0.5F, 0.6F, 0.75F, 0.9F};
     if (observed.low == 0) shares = {0};
     if (observed.high == 0) shares = {1};
+    // With signs, a share above a half is the same as the one that lies as far below it.
+    const bool has_signs = alignment_ == Alignment::kSigns;
+    if (has_signs) shares = {0.02F, 0.08F, 0.15F, 0.22F, 0.29F, 0.36F, 0.43F, 0.5F};
+    const auto own_range = has_signs ? own_range_either_way : own_range_with_zero_at;
     double least_loss = HUGE_VAL;
     float best_share = shares.front();
     for (const float share : shares) {
-      std::vector<Range> ranges;
+      std::vector<OwnRange> ranges;
       double loss = 0;
-      for (const ScaledChannel& channel : channels_) {
-        const OwnRange own = own_range_with_zero_at(*channel.loss, share);
-        ranges.push_back(own.range);
-        loss += own.loss;
-      }
+      for (const ScaledChannel& channel : channels_) loss += ranges.emplace_back(own_range(*channel.loss, share)).loss;
       if (loss >= least_loss) continue;
       least_loss = loss;
       best_share = share;
-      own_ = std::move(ranges);
+      for (size_t index = 0; index < size(); ++index) {
+        own_[index] = ranges[index].range;
+        signs_[index] = ranges[index].is_negated ? -1 : 1;
+      }
     }
     return best_share;
   }
@@ -173,7 +199,7 @@ class GroupScales {
 
   /// The channel's own values that the group's range would cover.
   Range covered_with_gain(size_t index, float gain) const {
-    if (!has_offsets_) return {.low = range_.low / gain, .high = range_.high / gain};
+    if (!has_offsets()) return ScaledChannel{.gain = signs_[index] * gain}.covered_by(range_);
     // Width beyond its own choice goes to each end by the length of that end's tail.
     const ChannelLoss& channel = *channels_[index].loss;
     const float below = channel.below.tail * channel.below.farthest;
@@ -185,9 +211,10 @@ class GroupScales {
   }
 
   std::vector<ScaledChannel> channels_;
-  bool has_offsets_;
+  Alignment alignment_;
   bool mixes_channels_;     ///< Whether a layer that reads it sums over several of them.
   std::vector<Range> own_;  ///< Per channel.
+  std::vector<float> signs_;
   Range range_;
   float least_width_ = 0;
   double loss_per_coarseness_ = 0, loss_per_fineness_ = 0;
@@ -222,6 +249,7 @@ class ScaleSearch {
     ChannelGains result{.factors = gains_by_name(graph_, classes_, gains_)};
     const OffsetRoutes routes(graph_);
     for (size_t group = 0; group < groups_.size(); ++group) {
+      add_signs(group, result.factors);
       const std::vector<float> offsets = scales_[group]->offsets();
       if (offsets.empty()) continue;
       for (const ValueId id : routes.holders(groups_[group].sources.front())) result.offsets[names_[id]] = offsets;
@@ -243,6 +271,7 @@ class ScaleSearch {
     });
 
     const OffsetRoutes routes(graph_);
+    const std::vector<bool> can_be_negated = values_that_can_be_negated(graph_);
     const EpsilonPaths epsilons = find_epsilon_paths(graph_);
     const auto is_exact = [&](const std::string& layer) { return epsilons.exact_biases.contains(layer); };
     const auto mixes_channels = [&](const std::string& layer) {
@@ -256,7 +285,11 @@ class ScaleSearch {
       const bool has_offsets = group.sources.size() == 1 && !routes.holders(group.sources.front()).empty() &&
                                group.observed.low != 0 && can_shift_result(*nodes.at(source), soc_) &&
                                !is_exact(source) && std::ranges::none_of(group.direct_layers, is_exact);
-      scales_[index].emplace(channels_of(group, names_, profile, {}).value(), group.observed, has_offsets,
+      const bool has_signs = group.sources.size() == 1 && can_be_negated[group.sources.front()] &&
+                             group.observed.low < 0 && group.observed.high > 0 && !is_exact(source);
+      Alignment alignment = has_signs ? Alignment::kSigns : Alignment::kNone;
+      if (has_offsets) alignment = Alignment::kOffsets;
+      scales_[index].emplace(channels_of(group, names_, profile, {}).value(), group.observed, alignment,
                              std::ranges::any_of(group.direct_layers, mixes_channels));
     });
 
@@ -268,6 +301,14 @@ class ScaleSearch {
         }
       }
     }
+  }
+
+  void add_signs(size_t group, PerChannel& factors) const {
+    const std::vector<float>& signs = scales_[group]->signs();
+    if (are_all_one(signs)) return;
+    Gains& gains = factors[names_[groups_[group].sources.front()]];
+    gains.resize(signs.size(), 1);
+    std::ranges::transform(gains, signs, gains.begin(), std::multiplies());
   }
 
   /// Every group may spend the same. Most matter so little that this buys them a lot of room, and the sensitive ones

@@ -56,6 +56,12 @@ TEST_CASE_METHOD(CompressionFixture, "Packed weights take less memory, and limit
   CHECK(weight_formats(convert({"--quant=weight-int8", cat("--max-size=", file_bytes - 1)})).contains("int4"));
 }
 
+TEST_CASE_METHOD(CompressionFixture, "The summary says when the budget for float ended the search", "[cli]") {
+  const Words flags{"--quant=int8", "--max-float-share=0", "--min-cosine=0.9999999"};
+  CHECK_CONTAINS(omforge(command(flags)).out, "a higher --max-float-share would be more accurate");
+  CHECK(read_json(folder / "r.json")["calibration"]["budget_ended_search"] == true);
+}
+
 TEST_CASE_METHOD(CompressionFixture, "An INT8 model packs a few layers to meet --max-memory", "[cli]") {
   const Words int8{"--quant=int8", "--calib-method=minmax"};
   const int64_t unlimited = memory_bytes(convert(int8));

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "format/container.h"
 #include "helpers/allocations.h"
 #include "helpers/catch.h"
@@ -45,6 +47,23 @@ class RecipeFixture {
     build.output(build.named("head").conv(build.add(MaxPool2d{{{2, 2}, {2, 2}}}, {y}), 8, 3));
     optimize(graph);
   }
+  /// Samples whose values come from `draw`, which is told whether the recipe will hold that sample back.
+  TestSamples samples_by_use(int count, const std::function<double(bool is_held_back)>& draw) {
+    const TestSamples numbered = smooth_samples(count);
+    const SampleSet held_back = split_samples(numbered.set).held_back;
+    std::set<std::string> names;
+    for (size_t index = 0; index < held_back.size(); ++index) names.insert(held_back.name(index));
+    return {graph, count, [&](int sample) {
+              const bool is_held_back = names.contains(numbered.set.name(sample));
+              return std::vector{tabulate(graph.shape(x), [&](const Shape&) { return draw(is_held_back); })};
+            }};
+  }
+  /// With a target that no plan meets, so that every step is tried.
+  Quantization thorough_recipe(const SampleSet& samples) const {
+    const RecipeBudget budget{.max_float_share = 0, .target_loss = 1e-9, .negligible_loss = 0};
+    return quantize(graph, samples, {.constraints = cpu, .budget = budget}).result;
+  }
+  double uniform(double highest) { return highest * std::fabs(random.real()); }
   QuantPlan coarse_plan(const SampleSet& samples) const {
     QuantPlan plan = quantize(graph, samples, {cpu, RangeRule::kMinMax}).result.plan;
     for (auto& [name, layer] : plan.layers) layer = {.precision = Precision::integer(NumberFormat::integer(4))};
@@ -172,18 +191,7 @@ TEST_CASE_METHOD(RecipeFixture, "Held-back samples shape nothing, and the steps 
                  "[quantizer]") {
   add_block();
   // The held-back samples reach further than all the others.
-  constexpr int kCount = 20;
-  const TestSamples numbered = smooth_samples(kCount);
-  const SampleSet held_back_numbers = split_samples(numbered.set).held_back;
-  const auto is_held_back = [&](int sample) {
-    for (size_t index = 0; index < held_back_numbers.size(); ++index) {
-      if (held_back_numbers.name(index) == numbered.set.name(sample)) return true;
-    }
-    return false;
-  };
-  const TestSamples samples(graph, kCount, [&](int sample) {
-    return std::vector{random.floats(graph.shape(x), 0, is_held_back(sample) ? 2.2F : 2)};
-  });
+  const TestSamples samples = samples_by_use(20, [&](bool is_held_back) { return uniform(is_held_back ? 2.2 : 2); });
   const Quantized quantized = quantize(graph, samples.set, {cpu});
   CHECK(quantized.result.held_back_samples == 6);
   CHECK(quantized.result.plan.tensors.at("x").observed.high <= 2);
@@ -193,6 +201,65 @@ TEST_CASE_METHOD(RecipeFixture, "Held-back samples shape nothing, and the steps 
   CHECK(last_kept->cosine ==
         Approx(cosine_on(split_samples(samples.set).held_back, quantized.graph, graph)).epsilon(1e-9));
   CHECK(quantize(graph, samples.set.spread(7), {cpu}).result.held_back_samples == 0);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "Ranges get tighter unless the held-back samples need the room", "[quantizer]") {
+  add_block();
+  // Values with a long tail leave it open how far other inputs go.
+  const double reach_of_held_back = GENERATE(0.8, 2.0);
+  const TestSamples samples = samples_by_use(
+      30, [&](bool is_held_back) { return -std::log(uniform(1) + 1e-9) * (is_held_back ? reach_of_held_back : 1); });
+  const Quantization result = thorough_recipe(samples.set);
+  CHECK(std::ranges::count(result.steps, "tighter ranges", &RecipeStep::name) == (reach_of_held_back < 1 ? 1 : 0));
+  CHECK(std::ranges::count(result.steps, "ranges from all samples", &RecipeStep::name) == 0);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "With few samples, the ranges cover the held-back ones in the end", "[quantizer]") {
+  add_block();
+  const TestSamples samples = samples_by_use(12, [&](bool is_held_back) { return uniform(is_held_back ? 4 : 2); });
+  const Quantization result = thorough_recipe(samples.set);
+  CHECK(step_named(result, "ranges from all samples").kept);
+  CHECK(result.plan.tensors.at("x").range.high == Approx(4).margin(0.4));
+}
+
+TEST_CASE_METHOD(RecipeFixture, "Channels that lie on opposite sides of zero are turned the same way", "[quantizer]") {
+  // No offset can move them, since the layer that reads them pads with zeros.
+  const Tensor weights =
+      tabulate({16, 1, 1, 16}, [](const Shape& at) { return at[0] != at[3] ? 0 : (at[0] % 2 == 0 ? 1 : -1); });
+  const ValueId leaning = build.named("leaning").add(Conv2d{}, {x, build.constant(weights), build.noise({16})});
+  build.output(build.named("depthwise").conv(leaning, 16, 3, 16, kRelu));
+  optimize(graph);
+  const TestSamples samples = samples_by_use(24, [&](bool) { return uniform(20); });
+  QuantPlan plan = thorough_recipe(samples.set).plan;
+
+  const std::vector<float>& gains = plan.gains.factors.at("leaning");
+  for (size_t channel = 0; channel < gains.size(); ++channel) CHECK((gains[channel] < 0) == (channel % 2 == 1));
+  const Range range = plan.tensors.at("leaning").range;
+  CHECK(-range.low < 0.2 * range.high);
+  const std::vector<Tensor> inputs = samples.set.load(0);
+  CHECK_CLOSE(run_graph(equalize(graph, plan.gains), inputs).front(), run_graph(graph, inputs).front(), 1e-4);
+
+  // A parameter file could ask for the same where it would change the result.
+  const Graph other = [&] {
+    Graph pooled = graph;
+    Builder builder(pooled);
+    pooled.outputs.push_back({"largest", builder.add(MaxPool2d{{{2, 2}, {2, 2}}}, {pooled.nodes.front().output()})});
+    return pooled;
+  }();
+  CHECK_THROWS_AS(equalize(other, plan.gains), Error);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "A channel with few weights gets the scale at which they round best", "[quantizer]") {
+  build.output(build.named("depthwise").conv(x, 16, 3, 16));
+  optimize(graph);
+  // With uncorrelated inputs, no weight can make up for another.
+  const TestSamples samples(graph, 32, [&](int) { return random_inputs(graph, random); });
+  QuantPlan plan;
+  plan.layers["depthwise"] = {.precision = Precision::floating(NumberFormat::int8())};
+  const auto lost = [&] { return 1 - cosine_on(samples.set, apply_plan(graph, plan), graph); };
+  const double at_finest_scale = lost();
+  CompensatedRounding(graph, FittingSamples(samples.set), {}).fit(plan);
+  CHECK(lost() < 0.7 * at_finest_scale);
 }
 
 TEST_CASE_METHOD(RecipeFixture, "The gate's own samples get a say only if they still miss it", "[quantizer]") {
@@ -246,6 +313,61 @@ TEST_CASE_METHOD(RecipeFixture, "A gate on the task gets the fewest layers in fl
   const Quantized capped = search(goal, 0.25);
   CHECK(float_share(graph, capped.result.plan) == Approx(0.2));
   CHECK(capped.result.budget_ended_search);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "A gate on a labelled metric reverts the layer that decides", "[quantizer]") {
+  // Four classes are so close that a step of their weights swaps them. The many others never win.
+  const ValueId features = build.add(Reduce{ReduceKind::kMax, {1, 2}}, {x});
+  const ValueId row = build.reshape(features, {1, 16});
+  const auto classes = [&](const char* name, int64_t count, double common, double own) {
+    const Tensor weights = tabulate({count, 16}, [&](const Shape&) { return common + own * random.real(); });
+    const ValueId bias = build.floats(std::vector<float>(count));
+    return build.named(name).add(FullyConnected{}, {row, build.constant(weights), bias});
+  };
+  const ValueId close = classes("close", 4, 1, 0.004);
+  build.output(build.concat({close, classes("far", 60, 0, 0.001)}, 1));
+  optimize(graph);
+  const auto samples_of = [&](int count) {
+    return TestSamples(graph, count, [&](int) {
+      const Lookup level(random.floats({1, 1, 1, 16}, 0, 1));
+      return std::vector{tabulate(graph.shape(x), [&](const Shape& at) { return std::pow(level(at), 4); })};
+    });
+  };
+  const TestSamples calibration = samples_of(24);
+  const TestSamples judged = samples_of(50);
+  const auto top_class = [&](const Graph& model, size_t sample) {
+    const std::vector<float> scores = run_graph(model, judged.set.load(sample)).front().to_floats();
+    return int64_t{std::ranges::max_element(scores) - scores.begin()};
+  };
+  std::vector<Label> labels;
+  for (size_t sample = 0; sample < judged.set.size(); ++sample) labels.emplace_back(top_class(graph, sample));
+  const auto right_answers = [&](const Graph& model) {
+    int right = 0;
+    for (size_t sample = 0; sample < labels.size(); ++sample) {
+      if (top_class(model, sample) == std::get<int64_t>(labels[sample])) ++right;
+    }
+    return right;
+  };
+  const ModelInterface ports{.inputs = Signature::of(graph, graph.inputs),
+                             .outputs = Signature::of(graph, graph.outputs)};
+  const auto search = [&](const AccuracyGates& gates) {
+    return quantize(graph, calibration.set,
+                    {.constraints = cpu,
+                     .task = ModelTask{.task = Task(TaskKind::kClassify, ports)},
+                     .gates = gates,
+                     .gate_samples = judged.set.with_labels(labels)});
+  };
+
+  const Quantized loose = search({.max_metric_drop = 1});
+  CHECK(float_share(graph, loose.result.plan) == 0);
+  CHECK_FALSE(loose.result.used_gate_samples);
+  REQUIRE(right_answers(loose.graph) < 42);
+
+  const Quantized strict = search(GENERATE(AccuracyGates{.min_metric = 0.84}, AccuracyGates{.max_metric_drop = 0.16}));
+  CHECK(right_answers(strict.graph) >= 42);
+  CHECK(strict.result.used_gate_samples);
+  CHECK_FALSE(strict.result.plan.layers.at("close").is_integer());
+  CHECK(strict.result.plan.layers.at("far").is_integer());
 }
 
 TEST_CASE_METHOD(RecipeFixture, "Channels that lie off centre get offsets, and stay INT8", "[quantizer]") {
