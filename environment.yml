@@ -8,6 +8,7 @@ dependencies:
   - ninja
   - pkg-config
   - cli11
+  - cpp-httplib=0.18
   - eigen
   - flatbuffers
   - fmt
@@ -21,6 +22,7 @@ dependencies:
   - libzip
   - nlohmann_json
   - libonnx
+  - opencl-headers
   - openssl
   - pugixml
   - soxr

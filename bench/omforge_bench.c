@@ -19,7 +19,12 @@ static const char kUsage[] =
     "  -t  threads (default 1)\n"
     "  -r  timed runs (default 50)\n"
     "  -c  the cores to use, one bit each, such as 0xf0 for the large ones (default: any)\n"
-    "  -p  also show the mean time of each operation\n";
+    "  -p  also show the mean time of each operation\n"
+    "A build with OMFORGE_NETWORK also has `omforge-bench serve`, for `omforge compare --device` to aim at.\n";
+
+#ifdef OMFORGE_BENCH_SERVES
+int omforge_bench_serve(int argc, char** argv);
+#endif
 
 static void check(omf_status status) {
   if (status == OMF_OK) return;
@@ -113,6 +118,9 @@ static void print_first_fallback(const omf_model* model) {
 }
 
 int main(int argc, char** argv) {
+#ifdef OMFORGE_BENCH_SERVES
+  if (argc > 1 && strcmp(argv[1], "serve") == 0) return omforge_bench_serve(argc - 1, argv + 1);
+#endif
   omf_session_options options = OMF_INIT(omf_session_options);
   size_t runs = kDefaultRuns;
   for (int flag = 0; (flag = getopt(argc, argv, "t:r:c:ph")) != -1;) {

@@ -2,8 +2,9 @@ find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 omforge_component(omforge_cli STANDARD 20 SOURCES
-  batch_commands.cpp commands.cpp config.cpp container_commands.cpp conversion_flags.cpp flag.cpp job_list.cpp
+  batch_commands.cpp commands.cpp config.cpp container_commands.cpp conversion_flags.cpp deploy_commands.cpp flag.cpp job_list.cpp
   jobs_file.cpp key_flags.cpp manual.cpp model_commands.cpp parser.cpp terminal.cpp)
+omforge_optimize_lightly(omforge_cli)
 add_subdirectory(text)
 add_subdirectory(vendor)
 target_include_directories(omforge_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})

@@ -43,7 +43,7 @@ ExitStatus dispatch(std::vector<std::string> arguments, Terminal& terminal, cons
   context.host.notice = [&](const std::string& text) { terminal.notice(text); };
 
   Commands commands;
-  for (const auto group : {model_commands, batch_commands, container_commands})
+  for (const auto group : {model_commands, batch_commands, container_commands, deploy_commands})
     std::ranges::move(group(context), std::back_inserter(commands));
   for (const VendorCommand& command : kVendorCommands)
     commands.push_back({.name = command.name, .help = command.help, .example = command.example});

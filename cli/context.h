@@ -20,8 +20,10 @@ struct Context {
 
 /// convert, compare, inspect and the like, which read source models.
 Commands model_commands(Context& context);
-/// run, bench, seal and the like, which need only a container or keys.
+/// run, bench and export, which need only a container.
 Commands container_commands(Context& context);
+/// seal, slot, serve and the like, which get a container to its devices.
+Commands deploy_commands(Context& context);
 Commands batch_commands(Context& context);
 
 }  // namespace omf

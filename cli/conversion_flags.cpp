@@ -2,7 +2,7 @@
 
 #include "format/limits.h"
 #include "optimizer/soc.h"
-#include "runtime-lite/backend.h"
+#include "runtime-lite/executable.h"
 #include "support/text.h"
 
 namespace omf {
@@ -187,8 +187,21 @@ Flags backend_flag(std::string& backend) {
   return {{"--backend",
            "NAME",
            {.take = take, .hints = backend_names()},
-           "What runs the NPU's partitions: simulated-npu (the default), cpu or nnrt"}};
+           "simulated-npu (the default), cpu, nnrt, opencl, or best of NPU, GPU and CPU"}};
 }
+
+Flags precision_flag(std::string& precision) {
+  return {{"--precision", "NAME", into(precision), "Which of a bundle's precisions. Default: the first"}};
+}
+
+Flags device_flags(DeviceOptions& device) {
+  return {{"--device", "URL", into(device.url), "Have `omforge serve` at https://HOST:PORT do the runs"},
+          {"--device-cert", "FILE", path_to_read(device.certificate_file), "Its certificate, or that of its authority"},
+          {"--token-file", "FILE", path_to_read(device.token_file), "Its token (or set OMFORGE_TOKEN)"},
+          {"--upload", "", into(device.uploads), "Send it the container first"}};
+}
+
+Flag container_argument(std::string& path) { return {"file", "", path_to_read(path), "The container", kRequired}; }
 
 Flags convert_flags(ConvertOptions& options, KeyFlags& keys, int& threads) {
   const Flags eval{{"--eval", "PATH", path_to_read(options.eval), "Samples for the report. Default: those of --calib"}};

@@ -3,6 +3,7 @@
 #include "cli/flag.h"
 #include "cli/key_flags.h"
 #include "converter/options.h"
+#include "converter/stages/remote_device.h"
 
 /// The tables of flags that several commands share.
 namespace omf {
@@ -16,6 +17,9 @@ Flags report_flags(std::string& labels, std::vector<std::string>& reports, Check
 constexpr int kMostThreads = 1024;
 Flags threads_flag(int& threads);
 Flags backend_flag(std::string& backend);
+Flags precision_flag(std::string& precision);
+Flags device_flags(DeviceOptions& device);
+Flag container_argument(std::string& path);
 
 /// Reads "a:1,3,224,224;b:1,4".
 Target input_shapes(InputShapes& shapes, DimensionChoices& dimensions);

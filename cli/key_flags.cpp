@@ -41,8 +41,9 @@ Flags KeyFlags::writer_flags() {
 }
 
 Flags KeyFlags::reader_flags() {
-  return {{"--verify-key", "FILE", path_to_read(verify), "Require a signature by this key (or set OMFORGE_VERIFY_KEY)"},
-          {"--decrypt-key", "FILE", path_to_read(decrypt), "The encryption key (or set OMFORGE_DECRYPT_KEY)"}};
+  return {
+      {"--verify-key", "FILE", path_to_read(verify), "Require a signature by a key in it (or set OMFORGE_VERIFY_KEY)"},
+      {"--decrypt-key", "FILE", path_to_read(decrypt), "The encryption key (or set OMFORGE_DECRYPT_KEY)"}};
 }
 
 SealKeys KeyFlags::for_writing() const {
@@ -51,7 +52,7 @@ SealKeys KeyFlags::for_writing() const {
 }
 
 OpenKeys KeyFlags::for_reading() const {
-  return {load("--verify-key", verify, "OMFORGE_VERIFY_KEY", crypto::parse_verify_key),
+  return {load("--verify-key", verify, "OMFORGE_VERIFY_KEY", parse_trusted_keys),
           load("--decrypt-key", decrypt, "OMFORGE_DECRYPT_KEY", parse_encryption_key)};
 }
 

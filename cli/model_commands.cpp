@@ -4,6 +4,7 @@
 #include "cli/text/text.h"
 #include "converter/compare.h"
 #include "converter/convert.h"
+#include "converter/deploy.h"
 #include "converter/frontend/load_model.h"
 #include "converter/inspect.h"
 #include "optimizer/soc.h"
@@ -68,6 +69,7 @@ Command compare_command(Context& context) {
   return {"compare", "Report the accuracy of a container, an export, or outputs from a device",
           "compare model.onnx model.omf --data photos/ --report report.html",
           flags + import_flags(options->fixed_inputs, options->max_trips) + backend_flag(options->backend) +
+              precision_flag(options->precision) + device_flags(options->device) +
               report_flags(options->labels, options->reports, options->check) + context.keys.reader_flags() +
               threads_flag(context.host.workers.threads),
           [options, &context] {
@@ -102,16 +104,23 @@ Command socs_command(Context& context) {
           [name, &context] { context.terminal.print(name->empty() ? soc_table() : soc_to_json(*name)); }};
 }
 
+Command operators_command(Context& context) {
+  const auto containers = std::make_shared<std::vector<std::string>>();
+  const Flags flags{
+      {"files", "", path_to_read(*containers), "Containers, whose kernels to list for OMFORGE_OPERATORS"}};
+  return {"operators", "List the supported operators as Markdown, or those that some containers need", "operators",
+          flags + context.keys.reader_flags(), [containers, &context] {
+            context.terminal.print(containers->empty()
+                                       ? operator_page()
+                                       : needed_operators(*containers, context.keys.for_reading()) + "\n");
+          }};
+}
+
 }  // namespace
 
 Commands model_commands(Context& context) {
-  return {convert_command(context),
-          compare_command(context),
-          inspect_command(context),
-          socs_command(context),
-          {"operators", "List the supported operators, as Markdown", "operators", {}, [&context] {
-             context.terminal.print(operator_page());
-           }}};
+  return {convert_command(context), compare_command(context), inspect_command(context), socs_command(context),
+          operators_command(context)};
 }
 
 }  // namespace omf

@@ -22,10 +22,9 @@ void declare(CLI::App& app, const Command& command, Settings& settings) {
       settings[flag.name()] = values;
       return true;
     };
-    subcommand.add_option(flag.spelling, keep, flag.help)
-        ->type_name(flag.value)
-        ->required(flag.required)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    CLI::Option* option = subcommand.add_option(flag.spelling, keep, flag.help);
+    option->type_name(flag.value)->required(flag.required)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    if (flag.is_positional() && flag.target.repeatable) option->expected(1, -1)->allow_extra_args();
   }
 }
 

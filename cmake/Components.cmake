@@ -58,6 +58,12 @@ function(omforge_component target)
   target_include_directories(${target} PRIVATE ${all_headers} INTERFACE ${public_headers})
 endfunction()
 
+# For a component that directs the work and leaves the arithmetic to others: optimizing it fully would double the time
+# that it takes to build, and gain nothing. Under the sanitizers, any optimizing takes longer than the tests run.
+function(omforge_optimize_lightly target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> $<$<BOOL:${OMFORGE_FUZZ}>:-O0>)
+endfunction()
+
 # Makes the text of some files available to `target` as string literals, with commas between: #include "<name>.inc".
 function(omforge_embed target name)
   set(literals "")

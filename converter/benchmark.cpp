@@ -1,38 +1,22 @@
 #include "converter/benchmark.h"
 
-#include <chrono>
-#include <fstream>
-
 #include "calibration/samples/samples.h"
 #include "converter/options.h"
 #include "converter/report/benchmark_json.h"
 #include "format/container.h"
 #include "format/file.h"
+#include "format/precisions.h"
 #include "runtime-lite/half_arithmetic.h"
 #include "runtime-lite/session.h"
 #include "runtime-lite/sound/stream.h"
+#include "runtime-lite/this_device.h"
 #include "support/file_guard.h"
 
 namespace omf {
 namespace {
 
-double now_ms() {
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-/// The value of a "key: value" line of a file under /proc, or nothing.
-std::string proc_field(const char* path, std::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(key)) return line.substr(std::min(line.size(), line.find_first_not_of(": \t", key.size())));
-  }
-  return "";
-}
-
-int64_t peak_resident_bytes() {
-  constexpr int64_t kBytesPerKiB = 1024;
-  return kBytesPerKiB * std::strtoll(proc_field("/proc/self/status", "VmHWM").c_str(), nullptr, 10);
-}
+/// After the first, which faults the pages in. These fill the caches.
+constexpr int kWarmUpRuns = 2;
 
 /// Noise of the chosen lengths. A cache is brought to its length by running the steps that lead up to it.
 std::vector<Tensor> inputs_at(const Lengths& lengths, Session& session) {
@@ -108,28 +92,52 @@ std::vector<Benchmark::Operation> time_per_operation(const Program& program, con
   return timed;
 }
 
-}  // namespace
+Benchmark benchmark_remotely(const BenchOptions& options, const Host& host) {
+  if (options.profile || !options.trace.empty() || options.threads != 1)
+    fail_as(ErrorKind::kUsage, "with --device, the server's own --threads holds, and there is no --profile or --trace");
+  Model whole = open_container(options.container, options.keys);
+  const RemoteDevice device(options.device, options.container, whole, options.precision, options.backend);
+  const LoadedContainer container(with_only_precision(std::move(whole), options.precision));
+  Program program = container.program(0);
+  Lengths lengths = lengths_or_top(program.ranges, options.lengths);
+  Benchmark result{.runs = options.runs, .arena_bytes = program.arena_bytes};
+  for (size_t index = 0; index < lengths.size(); ++index) {
+    const Dimension& dimension = program.ranges.dimensions[index];
+    if (is_carried(program, index)) lengths[index] = dimension.low;  // Each request starts a stream.
+    result.lengths[dimension.name] = lengths[index];
+  }
+  size_inputs(program, lengths);
 
-Timing Timing::of(std::vector<double> times) {
-  std::ranges::sort(times);
-  const auto count = static_cast<double>(times.size());
-  const auto percentile = [&](double share) { return times[static_cast<size_t>(std::ceil(share * count)) - 1]; };
-  double mean = 0;
-  for (const double time : times) mean += time / count;
-  double variance = 0;
-  for (const double time : times) variance += (time - mean) * (time - mean) / count;
-  return {.mean = mean, .deviation = std::sqrt(variance), .p50 = percentile(0.5), .p95 = percentile(0.95)};
+  const SampleSet noise = SampleSet::synthetic(Signature::of(program, program.inputs), 1);
+  const std::vector<Tensor> inputs = noise.load(0);
+  const Predictor run = device.predictor(container, 0, 1);
+  for (int done = -1 - kWarmUpRuns; done < options.runs; ++done) {
+    if (done == 0) device.end_warm_up();
+    run({.set = noise, .index = 0, .inputs = inputs}, 0);
+  }
+  const DeviceReport report = device.report();
+  result.cpu = report.cpu;
+  result.simd = report.simd;
+  result.threads = report.threads;
+  result.load_ms = report.load_ms;
+  result.first_run_ms = report.first_run_ms;
+  result.latency = report.latency;
+  result.round_trip = report.round_trip;
+  result.peak_memory_bytes = report.peak_memory_bytes;
+  Warnings warnings(host);
+  result.backend = device.backend_use(container.program(0), 0, warnings);
+  return result;
 }
 
+}  // namespace
+
 Benchmark benchmark(const BenchOptions& options, const Host& host) {
+  if (options.device.is_wanted()) return benchmark_remotely(options, host);
   if (!options.trace.empty()) check_writable(options.trace);
-  Benchmark result{.cpu = proc_field("/proc/cpuinfo", "model name"),
-                   .simd = simd::preferred().name,
-                   .threads = options.threads,
-                   .runs = options.runs};
+  Benchmark result{.cpu = cpu_name(), .simd = simd::preferred().name, .threads = options.threads, .runs = options.runs};
   const double start = now_ms();
-  Model model = open_container(options.container, options.keys);
-  const Executable executable(std::move(model.programs.front()), load_options_for(options.backend));
+  Model model = with_only_precision(open_container(options.container, options.keys), options.precision);
+  const Executable executable(std::move(model.programs.front()), load_options_for(options.backend, model));
   model.programs.clear();  // They would keep the weights segment alive.
   model.heads.clear();
   Session session(executable, options.threads);
@@ -140,7 +148,6 @@ Benchmark benchmark(const BenchOptions& options, const Host& host) {
   for (size_t index = 0; index < program.ranges.dimensions.size(); ++index)
     result.lengths[program.ranges.dimensions[index].name] = session.lengths()[index];
   result.first_run_ms = time_one_run(session, inputs);
-  constexpr int kWarmUpRuns = 2;  // After the first, which faults the pages in. These fill the caches.
   for (int run = 0; run < kWarmUpRuns; ++run) time_one_run(session, inputs);
   std::vector<double> times(options.runs);
   for (double& time : times) time = time_one_run(session, inputs);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "converter/frontend/dimensions.h"
-#include "converter/stages/backend_use.h"
+#include "converter/stages/remote_device.h"
 #include "format/keys.h"
 
 namespace omf {
@@ -17,15 +17,9 @@ struct BenchOptions {
   std::string trace;     ///< Where to write a timeline in Chrome's trace format, which Perfetto opens.
   NamedLengths lengths;  ///< For a container with ranges. The others are at their top.
   std::string backend;   ///< See load_options_for().
+  std::string precision;
+  DeviceOptions device;
   OpenKeys keys;
-};
-
-/// Milliseconds.
-struct Timing {
-  double mean = 0, deviation = 0;
-  double p50 = 0, p95 = 0;  ///< By nearest rank, so each is a time that was measured.
-
-  static Timing of(std::vector<double> times);
 };
 
 struct Benchmark {
@@ -49,6 +43,7 @@ struct Benchmark {
   NamedLengths lengths;        ///< Of every dimension that has a range.
   double load_ms = 0, first_run_ms = 0;
   Timing latency;
+  std::optional<Timing> round_trip;  ///< For a remote device: with the request and its answer.
   std::optional<Sound> sound;
   int64_t peak_memory_bytes = 0, arena_bytes = 0;
   std::vector<Operation> operations;  ///< If profiled, in runs of their own.
@@ -57,7 +52,7 @@ struct Benchmark {
 /// Per run, the time in milliseconds at which it starts, and then that at which each operation ends.
 using Timeline = std::vector<std::vector<double>>;
 
-/// Times the first program of a container on this host, with seeded noise as input.
+/// Times the first program of a container on this host or a remote device, with seeded noise as input.
 Benchmark benchmark(const BenchOptions& options, const Host& host = {});
 
 }  // namespace omf

@@ -16,6 +16,7 @@
 #include "converter/stages/open_samples.h"
 #include "converter/stages/task.h"
 #include "format/file.h"
+#include "format/precisions.h"
 #include "optimizer/bodies.h"
 #include "optimizer/ports.h"
 
@@ -137,6 +138,14 @@ std::vector<Graph> take_heads(Model& model, const CompareOptions& options) {
   return heads;
 }
 
+std::optional<RemoteDevice> reach_device(const CompareOptions& options, const Model& model, OutputSource source) {
+  if (!options.device.is_wanted()) return std::nullopt;
+  if (source != OutputSource::kContainer)
+    fail_as(ErrorKind::kUsage,
+            "--device runs a container, so it goes with neither an exported file nor --device-outputs");
+  return RemoteDevice(options.device, options.container, model, options.precision, options.backend);
+}
+
 struct ChosenTask {
   TaskKind kind = TaskKind::kRegress;
   bool was_guessed = false;
@@ -166,11 +175,13 @@ Report compare(const CompareOptions& options, const Host& host) {
   if (!options.expected.empty()) report.accuracy.reference = "the expected outputs";
 
   Model model = open_judged_model(options, report, host, warnings);
+  const std::optional<RemoteDevice> device = reach_device(options, model, report.accuracy.source);
+  model = with_only_precision(std::move(model), options.precision);
   report.facts = ModelFacts::of(model);
   const std::vector<Graph> heads =
       report.accuracy.source == OutputSource::kContainer ? std::vector<Graph>() : take_heads(model, options);
   const LoadedContainer container =
-      with_context(options.container, [&] { return LoadedContainer(std::move(model), options.backend); });
+      with_context(options.container, [&] { return LoadedContainer(std::move(model), device ? "" : options.backend); });
   const std::vector<SampleSet> sets = open_data(options, container);
   pass_on_notes(sets, host, warnings);
 
@@ -200,6 +211,7 @@ Report compare(const CompareOptions& options, const Host& host) {
       checks.back().at_own_lengths =
           predictor_at_own_lengths(program, importer_to_match(options, load, program), host.workers.threads);
     }
+    if (device) checks.back().candidate = device->predictor(container, shape, host.workers.threads);
     if (options.device_outputs.empty()) continue;
     checks.back().candidate = sets[shape].has_sequences() || has_ranges
                                   ? saved_predictor(options.device_outputs, container.program(shape))
@@ -210,9 +222,12 @@ Report compare(const CompareOptions& options, const Host& host) {
   suggest_preprocessing(container, checks, host.workers, warnings);
 
   if (report.accuracy.source != OutputSource::kDevice) {
-    for (size_t shape = 0; shape < container.shape_count(); ++shape)
-      report.backends.push_back(BackendUse::of(container.executable(shape), options.backend, warnings));
+    for (size_t shape = 0; shape < container.shape_count(); ++shape) {
+      report.backends.push_back(device ? device->backend_use(container.program(shape), shape, warnings)
+                                       : BackendUse::of(container.executable(shape), options.backend, warnings));
+    }
   }
+  if (device) report.device = device->report();
   report.warnings = warnings.all();
   report.gates = judge_gates(options.check.gates, report);
   write_reports(report, options.reports);

@@ -13,6 +13,8 @@ struct CompareOptions {
   int64_t max_trips = kDefaultMaxTrips;  ///< Likewise.
   std::vector<std::string> reports;
   std::string backend;  ///< See load_options_for().
+  std::string precision;
+  DeviceOptions device;
   CheckOptions check;
   OpenKeys keys;
 };

@@ -11,6 +11,7 @@
 #include "converter/stages/open_samples.h"
 #include "converter/stages/task.h"
 #include "format/file.h"
+#include "format/precisions.h"
 #include "support/text.h"
 
 namespace omf {
@@ -200,7 +201,7 @@ Prediction predict_sequence(const PredictOptions& options, const SampleSet& samp
 }  // namespace
 
 void predict(const PredictOptions& options, const Host& host, const std::function<void(const Prediction&)>& receive) {
-  Model model = open_container(options.container, options.keys);
+  Model model = with_only_precision(open_container(options.container, options.keys), options.precision);
   const LoadedContainer container =
       with_context(options.container, [&] { return LoadedContainer(std::move(model), options.backend); });
   const std::vector<SampleSet> sets =

@@ -12,8 +12,9 @@ struct PredictOptions {
   std::string container, data;
   std::string output_dir;  ///< Gets each sample's outputs, as <stem>.npz.
   std::string draw_dir;    ///< Gets each picture with its answer drawn on it, as <stem>.svg.
-  std::string backend;     ///< See load_options_for().
-  std::string input_dir;   ///< Gets each sample's inputs, preprocessed and in the types of the ports.
+  std::string precision;
+  std::string backend;    ///< See load_options_for().
+  std::string input_dir;  ///< Gets each sample's inputs, preprocessed and in the types of the ports.
   InputFiles input_files = InputFiles::kRaw;
   OpenKeys keys;
 };

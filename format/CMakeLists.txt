@@ -1,6 +1,6 @@
 set(backends crypto_$<IF:$<BOOL:${OMFORGE_CRYPTO}>,openssl,none>.cpp compression_$<IF:$<BOOL:${OMFORGE_ZSTD}>,zstd,none>.cpp)
 omforge_component(omforge_format STANDARD 17 SOURCES
-  ${backends} container.cpp file.cpp flat_op.cpp keys.cpp lengths.cpp op.cpp ports.cpp program.cpp tensor.cpp types.cpp
+  ${backends} container.cpp file.cpp flat_op.cpp keys.cpp lengths.cpp op.cpp ports.cpp precisions.cpp program.cpp tensor.cpp types.cpp
   ops/elementwise.cpp ops/indexing.cpp ops/layers.cpp ops/movement.cpp ops/recurrent.cpp ops/reductions.cpp
   ops/attention.cpp bodies.cpp ops/control_flow.cpp ops/spatial.cpp
   sound.cpp

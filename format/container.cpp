@@ -31,7 +31,9 @@ struct Header {
   struct {
     uint64_t stored_bytes = 0, raw_bytes = 0;
   } segments[2];
-  uint64_t model_version = 0, reserved = 0;
+  uint64_t model_version = 0;
+  uint32_t held_back = 0;  ///< The part of kRolloutSteps that the roll-out leaves out.
+  uint32_t reserved = 0;
 
   bool has(Flag flag) const { return (flags & flag) != 0; }
   std::string_view view() const { return {reinterpret_cast<const char*>(this), sizeof(Header)}; }
@@ -122,7 +124,8 @@ Header read_header(const Bytes& file) {
     unsupported("the file is too new: it has format version ", header.version, ", and this omforge reads up to ",
                 kFormatVersion, "; update omforge");
   }
-  if (header.version == 0 || (header.flags & ~kKnownFlags) != 0 || header.reserved != 0) {
+  if (header.version == 0 || (header.flags & ~kKnownFlags) != 0 || header.held_back > kRolloutSteps ||
+      header.reserved != 0) {
     unsupported("the file is too new or damaged: its header has an unknown value; update omforge, or copy it again");
   }
   const bool plausible = header.segments[0].stored_bytes < file.size() && header.segments[1].stored_bytes < file.size();
@@ -131,24 +134,30 @@ Header read_header(const Bytes& file) {
   return header;
 }
 
-void verify_trailer(const Bytes& file, const Header& header, const std::optional<crypto::VerifyKey>& key) {
-  if (!key && !crypto::available()) return;
+void verify_trailer(const Bytes& file, const Header& header, const std::optional<TrustedKeys>& trusted) {
+  if (!trusted && !crypto::available()) return;
   const crypto::Digest body = crypto::sha256(file.view().substr(0, header.body_bytes()));
   const std::string_view trailer = file.view().substr(header.body_bytes());
   const std::string_view stored_signature = trailer.substr(0, trailer.size() - sizeof(crypto::Digest));
   verify_that(trailer.substr(stored_signature.size()) == crypto::view(checksum(body, stored_signature)),
               "the checksum does not match: the file is damaged; copy it again");
-  if (!key) return;
+  if (!trusted) return;
   verify_that(header.has(kSigned), "the file is not signed, but a signature is required; convert with --sign-key");
-  verify_that(header.signer == signer_id(*key), "the file is signed by key ", to_hex(crypto::view(header.signer)),
-              ", not by the trusted key ", key_id(*key));
+  const crypto::VerifyKey* key = nullptr;
+  std::string trusted_ids;
+  for (const crypto::VerifyKey& candidate : trusted->keys) {
+    if (header.signer == signer_id(candidate)) key = &candidate;
+    trusted_ids += cat(trusted_ids.empty() ? "" : " or ", key_id(candidate));
+  }
+  verify_that(key != nullptr, "the file is signed by key ", to_hex(crypto::view(header.signer)),
+              ", not by the trusted key ", trusted_ids);
   crypto::Signature signature;
   std::memcpy(signature.data(), stored_signature.data(), signature.size());
   verify_that(crypto::verify(*key, cat(kSignatureContext, crypto::view(body)), signature),
               "the signature is invalid: the file was changed after it was signed");
 }
 
-ContainerInfo describe(const Header& header) {
+ContainerInfo describe(const Bytes& file, const Header& header) {
   return {header.version,
           header.has(kSigned),
           header.has(kEncrypted),
@@ -156,7 +165,9 @@ ContainerInfo describe(const Header& header) {
           header.has(kSigned) ? to_hex(crypto::view(header.signer)) : "",
           header.body_bytes() + header.trailer_bytes(),
           header.segments[kWeights].raw_bytes,
-          header.model_version};
+          header.model_version,
+          kRolloutSteps - header.held_back,
+          to_hex(file.view().substr(file.size() - sizeof(crypto::Digest)))};
 }
 
 Bytes open_segment(const Bytes& file, const Header& header, SegmentIndex index, const OpenKeys& keys) {
@@ -176,6 +187,7 @@ Bytes open_segment(const Bytes& file, const Header& header, SegmentIndex index, 
 std::string write_container(const Model& model, const SealKeys& keys, bool compress) {
   Header header;
   header.model_version = model.version;
+  header.held_back = kRolloutSteps - model.rollout;
   if (compress) header.flags |= kCompressed;
   if (keys.sign) {
     header.flags |= kSigned;
@@ -218,18 +230,18 @@ std::string write_container(const Model& model, const SealKeys& keys, bool compr
 
 bool looks_like_container(const Bytes& file) { return file.view().substr(0, kMagic.size()) == crypto::view(kMagic); }
 
-ContainerInfo peek_container(const Bytes& file) { return describe(read_header(file)); }
+ContainerInfo peek_container(const Bytes& file) { return describe(file, read_header(file)); }
 
-ContainerInfo verify_container(const Bytes& file, const std::optional<crypto::VerifyKey>& key) {
+ContainerInfo verify_container(const Bytes& file, const std::optional<TrustedKeys>& trusted) {
   const Header header = read_header(file);
-  verify_trailer(file, header, key);
-  return describe(header);
+  verify_trailer(file, header, trusted);
+  return describe(file, header);
 }
 
 Model read_container(const Bytes& file, const OpenKeys& keys, ContainerInfo* info) {
   const Header header = read_header(file);
   verify_trailer(file, header, keys.verify);
-  if (info != nullptr) *info = describe(header);
+  if (info != nullptr) *info = describe(file, header);
   if (header.has(kEncrypted)) {
     verify_that(keys.decrypt.has_value(), "the file is encrypted; give its key with --decrypt-key");
     verify_that(header.key_check == key_check(header, *keys.decrypt), "the file was encrypted with another key");
@@ -237,6 +249,7 @@ Model read_container(const Bytes& file, const OpenKeys& keys, ContainerInfo* inf
   const Segments segments{open_segment(file, header, kGraph, keys), open_segment(file, header, kWeights, keys)};
   Model model = deserialize(segments, header.version);
   model.version = header.model_version;
+  model.rollout = kRolloutSteps - header.held_back;
   return model;
 }
 

@@ -15,6 +15,8 @@ struct ContainerInfo {
   std::string signer;  ///< The id of the key that the file claims to be signed with.
   uint64_t file_bytes = 0, weight_bytes = 0;
   uint64_t model_version = 0;
+  uint32_t rollout = kRolloutSteps;
+  std::string digest;  ///< The file's checksum, in hexadecimal. It tells containers apart.
 };
 
 /// Compresses, encrypts and signs. Without an encryption key, equal models give equal bytes. A file that is neither
@@ -24,8 +26,8 @@ std::string write_container(const Model& model, const SealKeys& keys = {}, bool 
 bool looks_like_container(const Bytes& file);
 /// What the header claims. Only the file's length is checked.
 ContainerInfo peek_container(const Bytes& file);
-/// Checks the length and checksum and, given a key, that the file is signed with it.
-ContainerInfo verify_container(const Bytes& file, const std::optional<crypto::VerifyKey>& key);
+/// Checks the length and checksum and, given keys, that the file is signed with one of them.
+ContainerInfo verify_container(const Bytes& file, const std::optional<TrustedKeys>& trusted);
 /// Verifies, decrypts, decompresses and validates.
 Model read_container(const Bytes& file, const OpenKeys& keys = {}, ContainerInfo* info = nullptr);
 /// The same from a path, which errors then name.

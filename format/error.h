@@ -14,6 +14,8 @@ enum class ErrorKind {
   kVerification,  ///< A checksum, signature or decryption failed.
   kMemoryLimit,   ///< A model needs more than its caller allows.
   kDowngrade,     ///< An update is older than what is installed.
+  kDeclined,      ///< An update is sound, but not for this device.
+  kDeadline,      ///< Something has taken longer than its caller allows.
 };
 
 /// A refusal: something about the input, the options or the machine. Its message names the cause and, where there is

@@ -120,12 +120,18 @@ FolderLock::FolderLock(const std::string& folder) {
 
 FolderLock::~FolderLock() { ::close(descriptor_); }
 
-void remove_abandoned_files(const std::string& folder) {
+std::vector<std::string> paths_starting_with(const std::string& folder, std::string_view prefix) {
+  std::vector<std::string> paths;
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(folder.c_str()), ::closedir);
   while (const dirent* entry = listing == nullptr ? nullptr : ::readdir(listing.get())) {
-    if (std::string_view(entry->d_name).rfind(".omforge-", 0) == 0)
-      ::unlinkat(::dirfd(listing.get()), entry->d_name, 0);
+    const std::string_view name = entry->d_name;
+    if (name.substr(0, prefix.size()) == prefix) paths.push_back(cat(folder, "/", name));
   }
+  return paths;
+}
+
+void remove_abandoned_files(const std::string& folder) {
+  for (const std::string& path : paths_starting_with(folder, ".omforge-")) ::unlink(path.c_str());
 }
 
 StagedFile::StagedFile(const std::string& path, std::string_view content, unsigned mode)

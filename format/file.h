@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "format/bytes.h"
 
@@ -38,6 +39,8 @@ class FolderLock {
   int descriptor_;
 };
 
+/// Of the entries of a folder whose names start so. None if it cannot be read.
+std::vector<std::string> paths_starting_with(const std::string& folder, std::string_view prefix);
 /// Removes what killed writers of a StagedFile left in a folder. None may be at work there.
 void remove_abandoned_files(const std::string& folder);
 

@@ -18,6 +18,19 @@ OpenKeys matching_keys(const SealKeys& keys) {
   return result;
 }
 
+TrustedKeys parse_trusted_keys(std::string_view pem) {
+  constexpr std::string_view kStart = "-----BEGIN PUBLIC KEY-----";
+  const auto take_key = [&] {
+    const size_t end = std::min(pem.find(kStart, pem.find(kStart) + 1), pem.size());
+    const crypto::VerifyKey key = crypto::parse_verify_key(pem.substr(0, end));
+    pem.remove_prefix(end);
+    return key;
+  };
+  TrustedKeys trusted(take_key());
+  while (!pem.empty()) trusted.keys.push_back(take_key());
+  return trusted;
+}
+
 std::optional<std::string> from_hex(std::string_view text) {
   constexpr std::string_view kIgnored = " \t\r\n\xEF\xBB\xBF";
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kIgnored)));

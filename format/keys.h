@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "format/crypto.h"
 
@@ -14,15 +15,24 @@ struct SealKeys {
   std::optional<crypto::EncryptionKey> encrypt;
 };
 
-/// What a reader brings. Giving `verify` makes a signature by that key required.
+/// A signature by any one of them will do, so that a fleet can change its signing key.
+struct TrustedKeys {
+  TrustedKeys(const crypto::VerifyKey& first) : keys{first} {}
+
+  std::vector<crypto::VerifyKey> keys;
+};
+
+/// What a reader brings. Giving `verify` makes a signature required.
 struct OpenKeys {
-  std::optional<crypto::VerifyKey> verify;
+  std::optional<TrustedKeys> verify;
   std::optional<crypto::EncryptionKey> decrypt;
 };
 
 /// The keys that open what `keys` seal.
 OpenKeys matching_keys(const SealKeys& keys);
 
+/// Reads one verify.pem, or several that have been joined.
+TrustedKeys parse_trusted_keys(std::string_view pem);
 /// Reads 64 hexadecimal digits, with any white space or byte order mark around them.
 crypto::EncryptionKey parse_encryption_key(std::string_view text);
 std::string to_hex(std::string_view bytes);

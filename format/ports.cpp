@@ -25,6 +25,13 @@ Tensor decode_from_port(const Tensor& stored, const Port& port) {
   return Tensor::of_floats(stored.shape(), values);
 }
 
+void check_output(const Port& port, const TensorType& planned, const TensorType& found) {
+  TensorType allowed = planned;
+  if (port.row_count != kAbsent && found.rank() == planned.rank())
+    allowed.shape[port.counted_axis] = std::min(planned.shape[port.counted_axis], found.shape[port.counted_axis]);
+  if (found != allowed) fail("output '", port.name, "' is ", to_string(found), ", not ", to_string(planned));
+}
+
 std::vector<Tensor> encode_inputs(const Program& program, std::vector<Tensor> values) {
   for (size_t index = 0; index < values.size(); ++index) {
     const Port& port = program.inputs[index];

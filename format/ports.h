@@ -16,6 +16,9 @@ void encode_for_port(const float* values, int64_t count, const Port& port, DType
 Tensor encode_for_port(const Tensor& values, const Port& port, DType stored);
 Tensor decode_from_port(const Tensor& stored, const Port& port);
 
+/// Throws unless a run that plans an output of type `planned` can give one of type `found`.
+void check_output(const Port& port, const TensorType& planned, const TensorType& found);
+
 /// Both, for all the inputs or outputs of a program.
 std::vector<Tensor> encode_inputs(const Program& program, std::vector<Tensor> values);
 std::vector<Tensor> decode_outputs(const Program& program, std::vector<Tensor> stored);

@@ -6,6 +6,7 @@
 #include "format/bodies.h"
 #include "format/lengths.h"
 #include "format/limits.h"
+#include "format/precisions.h"
 
 namespace omf {
 namespace {
@@ -204,6 +205,7 @@ void Model::validate() const {
   require(heads.empty() || heads.size() == programs.size(), "the model has not one head per program");
   for (const Program& program : programs) program.validate();
   for (const Program& head : heads) head.validate();
+  validate_alternatives(*this);
   if (!sound) return;
   for (const Program& program : programs) {
     require(program.inputs.size() == 1, "a model that takes sound has one input");

@@ -122,6 +122,9 @@ struct SumLevels {
 };
 using SumLevelsByLayer = std::map<std::string, SumLevels>;
 
+/// The share of devices that a model is for is counted in hundredths of a percent.
+constexpr uint32_t kRolloutSteps = 10000;
+
 /// What a container holds.
 struct Model {
   std::vector<Program> programs;  ///< One per input shape. Equal constants are stored once.
@@ -140,6 +143,11 @@ struct Model {
   // Only exports read these.
   std::string chip;  ///< The vendor's name for the SoC, as the user gave it. Empty if a profile was named.
   SumLevelsByLayer sum_levels;
+
+  uint32_t rollout = kRolloutSteps;
+  /// The same model in other precisions, each with the same shapes, ports and state.
+  std::vector<Model> alternatives;
+  std::string precision;  ///< Its name among those. Empty if there are none.
 
   /// Throws unless it has a program, and all are safe to run.
   void validate() const;

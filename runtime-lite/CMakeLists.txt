@@ -3,14 +3,20 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 # The rest of the project sees only the public headers: no kernel, and no backend but through its interface.
 omforge_component(omforge_runtime_core STANDARD 17
   PUBLIC_HEADERS
-  backend.h executable.h patches.h preprocess.h session.h simd/routines.h slot_store.h strided.h thread_pool.h unfuse.h
-  half_arithmetic.h sized_program.h spell_attention.h weight_cache.h
-  sound/features.h sound/fft.h sound/stream.h state_buffers.h
+  backend.h executable.h patches.h preprocess.h raw_outputs.h session.h simd/routines.h sized_program.h state_buffers.h
+  strided.h this_device.h thread_pool.h unfuse.h weight_cache.h half_arithmetic.h power.h spell_attention.h
+  frames/framing.h frames/image_view.h frames/pixel_reader.h frames/preprocessor.h frames/resizer.h frames/warper.h
+  network/connection.h network/http_client.h network/http_server.h network/inference_client.h network/inference_server.h
+  network/message.h network/protocol.h network/served_model.h
+  sound/features.h sound/fft.h sound/stream.h
+  updates/rollout.h updates/slot_record.h updates/slot_store.h updates/trial_marker.h
   SOURCES
-  device_trial.cpp executable.cpp patches.cpp preprocess.cpp session.cpp slot_store.cpp thread_pool.cpp unfuse.cpp
-  sized_program.cpp weight_cache.cpp
-  sound/features.cpp sound/fft.cpp sound/stream.cpp state_buffers.cpp
-  backends/registry.cpp
+  assignment.cpp device_trial.cpp executable.cpp patches.cpp power.cpp preprocess.cpp raw_outputs.cpp resize_taps.cpp
+  session.cpp sized_program.cpp state_buffers.cpp this_device.cpp thread_pool.cpp unfuse.cpp weight_cache.cpp
+  frames/framing.cpp frames/pixel_reader.cpp frames/preprocessor.cpp frames/resizer.cpp frames/warper.cpp
+  sound/features.cpp sound/fft.cpp sound/stream.cpp
+  updates/rollout.cpp updates/slot_record.cpp updates/slot_store.cpp updates/trial_marker.cpp
+  backends/left_out.cpp backends/registry.cpp
   backends/cpu/backend.cpp backends/cpu/concat.cpp backends/cpu/convolution.cpp backends/cpu/depthwise.cpp
   backends/cpu/detection.cpp backends/cpu/elementwise.cpp backends/cpu/epilogue.cpp backends/cpu/grouped_layer.cpp
   backends/cpu/indexing.cpp backends/cpu/matmul.cpp backends/cpu/movement.cpp backends/cpu/normalization.cpp
@@ -18,10 +24,30 @@ omforge_component(omforge_runtime_core STANDARD 17
   backends/cpu/resampling.cpp backends/cpu/winograd.cpp backends/cpu/control_flow.cpp
   backends/cpu/attention.cpp backends/cpu/attention_products.cpp backends/cpu/dynamic_layer.cpp
   backends/cpu/dynamic_matrix.cpp spell_attention.cpp
-  backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/legalize.cpp backends/nnrt/library.cpp
-  backends/nnrt/operators.cpp
   simd/dispatch.cpp)
 target_link_libraries(omforge_runtime_core PUBLIC omforge_format Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+
+string(REPLACE ";" "," operators "${OMFORGE_OPERATORS}")
+if(operators)
+  set(operators ",${operators},")
+endif()
+target_compile_definitions(omforge_runtime_core PRIVATE OMFORGE_OPERATORS="${operators}"
+  OMFORGE_NNRT=$<BOOL:${OMFORGE_NNRT}> OMFORGE_OPENCL=$<BOOL:${OMFORGE_OPENCL}>)
+if(OMFORGE_NNRT)
+  omforge_sources(omforge_runtime_core
+    backends/nnrt/backend.cpp backends/nnrt/graph.cpp backends/nnrt/legalize.cpp backends/nnrt/library.cpp
+    backends/nnrt/operators.cpp)
+endif()
+if(OMFORGE_OPENCL)
+  find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+  target_include_directories(omforge_runtime_core SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+  set(folder backends/opencl)
+  omforge_sources(omforge_runtime_core ${folder}/backend.cpp ${folder}/context.cpp ${folder}/layers.cpp
+    ${folder}/library.cpp ${folder}/memory_plan.cpp ${folder}/operators.cpp ${folder}/sources.cpp)
+  omforge_embed(omforge_runtime_core opencl_shared ${folder}/arguments.h ${folder}/tensors.cl)
+  omforge_embed(omforge_runtime_core opencl_kernels
+    ${folder}/layer.cl ${folder}/elementwise.cl ${folder}/pool.cl ${folder}/resample.cl)
+endif()
 
 # Compiles the vector routines once more, for one instruction set. simd/dispatch.cpp chooses among them at run time.
 # With INTEGER_ONLY, the path has only its INT8 routines, and takes the others from the one before it. With HALF_ONLY, it
@@ -66,7 +92,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(v7.*|v8l)?$")
   target_compile_definitions(omforge_runtime_core PRIVATE OMFORGE_NEON32)
 endif()
 
-add_library(omforge_api OBJECT api/errors.cpp api/frame.cpp api/keys.cpp api/model.cpp api/session.cpp api/slots.cpp)
+add_library(omforge_api OBJECT api/errors.cpp api/frame.cpp api/keys.cpp api/model.cpp api/pipeline.cpp api/session.cpp
+  api/session_calls.cpp api/session_inputs.cpp api/slots.cpp)
 omforge_compile_options(omforge_api 17)
 target_include_directories(omforge_api PUBLIC include PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_compile_definitions(omforge_api PRIVATE OMFORGE_VERSION="${PROJECT_VERSION}")
@@ -81,11 +108,14 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   target_compile_options(omforge_api PRIVATE -Os)
   target_compile_options(omforge_runtime_core PRIVATE ${for_speed})
   get_target_property(cold_sources omforge_runtime_core SOURCES)
-  list(FILTER cold_sources INCLUDE REGEX "/(nnrt/[^/]+|device_trial|executable|slot_store|unfuse)\\.cpp$")
+  list(FILTER cold_sources INCLUDE REGEX "/((nnrt|opencl|updates)/[^/]+|assignment|device_trial|executable|power|sized_program|spell_attention|unfuse)\\.cpp$")
   set_property(SOURCE ${cold_sources} PROPERTY COMPILE_OPTIONS -Os)
 endif()
 foreach(part format runtime_core api)
   list(APPEND runtime_objects $<TARGET_OBJECTS:omforge_${part}>)
 endforeach()
 include(${PROJECT_SOURCE_DIR}/cmake/RuntimePackage.cmake)
+if(OMFORGE_NETWORK)
+  add_subdirectory(network)
+endif()
 add_subdirectory(napi)

@@ -67,6 +67,7 @@ struct CompileContext {
 class Backend {
  public:
   virtual ~Backend() = default;
+  virtual const char* name() const = 0;
   /// Otherwise the CPU stands by, for what the device refuses or fails at.
   virtual bool runs_on_host() const = 0;
   /// Why no device behind this backend is ever given an operation, or nothing. It needs no device, so the converter
@@ -93,7 +94,6 @@ std::string failure_of(Action action) {
   }
 }
 
-std::vector<std::string> backend_names();
 /// A backend by its name in backends/registry.cpp. Throws a usage error for any other.
 const Backend& find_backend(std::string_view name);
 

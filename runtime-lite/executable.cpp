@@ -1,12 +1,11 @@
 #include "runtime-lite/executable.h"
-#include "runtime-lite/device_trial.h"
 
 #include <map>
 
 #include "format/bodies.h"
 #include "format/packed_operands.h"
+#include "runtime-lite/assignment.h"
 #include "runtime-lite/backends/cpu/winograd.h"
-#include "runtime-lite/half_arithmetic.h"
 
 namespace omf {
 namespace {
@@ -92,78 +91,43 @@ Executable::Executable(Program program, const LoadOptions& options)
   if (!program_.ranges.empty()) lasting_weights_ = std::make_unique<WeightCache>(WeightCache::Keeps::kAll);
   WeightCache* weights = lasting_weights_ != nullptr ? lasting_weights_.get() : options.weights;
   const CompileContext context{program_, simd_, weights != nullptr ? *weights : own_cache};
-  const Backend& npu = options.npu != nullptr ? *options.npu : find_backend("simulated-npu");
   keep_constants_read_at_run_time();
-  for (const Partition& partition : program_.partitions) {
-    const Backend& backend = partition.device == Device::kNpu ? npu : find_backend("cpu");
-    if (!program_.ranges.empty()) {
-      // A stage for each operation, so that a session can replace just those that a length changes.
-      for (uint32_t index = 0; index < partition.count; ++index)
-        add_stage({Device::kCpu, partition.first + index, 1}, backend, context);
-    } else if (asks_for_half_arithmetic(partition)) {
-      // Whoever has the NPU simulated wants the device's results, so FP16 is imitated too if this CPU has none.
-      const bool imitates = &npu == &find_backend("simulated-npu");
-      Stage& stage = add_stage(partition, imitates ? npu : backend, context);
-      if (!imitates && context.simd.multiply_halves == nullptr)
-        stage.refusal = "this CPU has no FP16 arithmetic, so the layer multiplies in FP32";
-    } else if (backend.runs_on_host()) {
-      add_stage(partition, backend, context);
-    } else {
-      add_device_stages(partition, backend, context);
-    }
+  Assignment assignment = assign_to_backends(options, context, constants_);
+  refusals_ = std::move(assignment.refusals);
+  for (Assignment::Stretch& stretch : assignment.stretches) {
+    Stage& stage = stages_.emplace_back();
+    stage.range = stretch.range;
+    stage.device = std::move(stretch.compiled);
+    stage.host = stretch.host->compile(stretch.range, context);
+    stage.backend = (stretch.device != nullptr ? stretch.device : stretch.host)->name();
+    scratch_bytes_ = std::max(scratch_bytes_, stage.host->scratch_bytes());
   }
   if (!program_.ranges.empty()) return;  // Kernels for other lengths are prepared from the constants.
   release_constants(program_);
 }
 
-Executable::Stage& Executable::add_stage(const Partition& range, const Backend& host, const CompileContext& context) {
-  Stage& stage = stages_.emplace_back();
-  stage.range = range;
-  stage.host = host.compile(range, context);
-  scratch_bytes_ = std::max(scratch_bytes_, stage.host->scratch_bytes());
-  return stage;
+const Executable::Stage& Executable::stage_of(size_t operation) const {
+  const auto before = [&](const Stage& stage) { return stage.range.first + stage.range.count <= operation; };
+  return *std::partition_point(stages_.begin(), stages_.end(), before);
 }
 
-/// A device refuses a whole graph for one operator, so the partition is cut around those.
-void Executable::add_device_stages(const Partition& partition, const Backend& device, const CompileContext& context) {
-  // Each search takes several builds, and a device that fails at everything would make the load endless.
-  constexpr int kMostSearches = 8;
-  int searches = 0;
-  std::vector<std::string> objections = device.objections(partition, context);
-  DeviceTrial trial(device, context, constants_);
-  for (uint32_t begin = 0; begin < partition.count;) {
-    uint32_t end = begin;
-    int64_t work = 0;
-    for (; end < partition.count && objections[end] == objections[begin]; ++end) {
-      const Operation& operation = program_.operations[partition.first + end];
-      work += multiply_accumulates(operation.op, program_.operands(operation));
-    }
-    const Partition range{Device::kNpu, partition.first + begin, end - begin, partition.half_precision};
-    DeviceTrial::Outcome outcome{nullptr, objections[begin]};
-    const bool is_light_remnant = work == 0 && range.count < partition.count;
-    if (outcome.failure.empty() && is_light_remnant) outcome.failure = "too little work to be worth a transfer";
-    if (outcome.failure.empty()) {
-      outcome = trial.run(range);
-      if (outcome.compiled == nullptr && searches++ < kMostSearches) {
-        for (const DeviceTrial::Culprit& culprit : trial.find_culprits(range, outcome.failure))
-          objections[culprit.operation - partition.first] = culprit.failure;
-        continue;
-      }
-    }
-    Stage& stage = add_stage(range, find_backend("cpu"), context);
-    stage.device = std::move(outcome.compiled);
-    stage.refusal = std::move(outcome.failure);
-    begin = end;
-  }
+const char* Executable::backend_of(size_t operation) const {
+  const Stage& stage = stage_of(operation);
+  return stage.failure != nullptr ? "cpu" : stage.backend;
 }
 
 const char* Executable::fallback_reason(size_t operation) const {
-  const auto before = [&](const Stage& stage) { return stage.range.first + stage.range.count <= operation; };
-  const Stage& stage = *std::partition_point(stages_.begin(), stages_.end(), before);
-  if (const char* failure = stage.failure) return failure;
-  if (asks_for_half_arithmetic(stage.range) && !suits_half_arithmetic(program_, program_.operations[operation]))
-    return nullptr;
-  return stage.refusal.empty() ? nullptr : stage.refusal.c_str();
+  if (const char* failure = stage_of(operation).failure) return failure;
+  return refusals_[operation].empty() ? nullptr : refusals_[operation].c_str();
+}
+
+std::vector<PlacedOperation> Executable::placed_operations() const {
+  std::vector<PlacedOperation> placed;
+  for (size_t index = 0; index < program_.operations.size(); ++index) {
+    const char* reason = fallback_reason(index);
+    placed.push_back({backend_of(index), reason != nullptr ? reason : ""});
+  }
+  return placed;
 }
 
 void Executable::keep_constants_read_at_run_time() {
@@ -202,6 +166,28 @@ std::vector<std::unique_ptr<Executable>> load_programs(std::vector<Program> prog
   executables.reserve(programs.size());
   for (Program& program : programs) executables.push_back(std::make_unique<Executable>(std::move(program), options));
   return executables;
+}
+
+LoadOptions load_options_for(std::string_view backend, const Model& model) {
+  LoadOptions options = load_options_for(backend);
+  for (const Program& head : model.heads)
+    options.head_operations = std::max(options.head_operations, head.operations.size());
+  return options;
+}
+
+double share_of_compute(const Program& program, const std::function<bool(size_t operation)>& counts) {
+  double work = 0;
+  double counted_work = 0;
+  double counted = 0;
+  for (size_t index = 0; index < program.operations.size(); ++index) {
+    const Operation& operation = program.operations[index];
+    const auto own = static_cast<double>(multiply_accumulates(operation.op, program.operands(operation)));
+    work += own;
+    if (!counts(index)) continue;
+    counted_work += own;
+    ++counted;
+  }
+  return work > 0 ? counted_work / work : counted / std::max(static_cast<double>(program.operations.size()), 1.0);
 }
 
 int64_t loaded_weight_bytes(const Model& model) {

@@ -29,18 +29,31 @@ void Session::StageInstance::run(const Workspace& workspace, const Observer& obs
 Session::Session(const Executable& executable, int threads, Performance performance)
     : executable_(executable),
       lengths_(highest_lengths(executable.program().ranges)),
-      pool_(threads),
+      most_threads_(std::max(threads, 1)),
+      pool_(std::make_unique<ThreadPool>(threads)),
+      performance_(performance),
       scratch_stride_(scratch_stride(executable)),
       arena_(Bytes::allocate(program().arena_bytes)),
-      scratch_(Bytes::allocate(scratch_stride_ * pool_.size())),
+      scratch_(Bytes::allocate(scratch_stride_ * most_threads_)),
       state_(program(), executable.constants_) {
   for (size_t id = 0; id < program().tensors.size(); ++id) addresses_.push_back(own_address(static_cast<TensorId>(id)));
   if (lengths_.empty()) {
-    for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage, performance);
+    for (const Executable::Stage& stage : executable.stages_) stages_.emplace_back(stage, performance_);
     return;
   }
   sized_ = std::make_unique<SizedProgram>(executable);
   prepare();
+}
+
+void Session::set_power(int threads, std::chrono::microseconds spin_time, Performance performance) {
+  auto pool = std::make_unique<ThreadPool>(std::min(threads, most_threads_), spin_time);
+  if (performance != performance_ && sized_ == nullptr) {
+    std::vector<StageInstance> stages;
+    for (const Executable::Stage& stage : executable_.stages_) stages.emplace_back(stage, performance);
+    stages_ = std::move(stages);
+  }
+  performance_ = performance;
+  pool_ = std::move(pool);
 }
 
 const Lengths& Session::lengths() {
@@ -73,7 +86,7 @@ void Session::prepare() {
   sized_->resize(next);
   const int64_t stride = round_up(sized_->scratch_bytes() + kSlackBytes, kAlignment);
   if (stride <= scratch_stride_) return;
-  scratch_ = Bytes::allocate(stride * pool_.size());
+  scratch_ = Bytes::allocate(stride * most_threads_);
   scratch_stride_ = stride;
 }
 
@@ -134,7 +147,7 @@ void Session::try_out(const Observer& observer) {
   prepare();
   state_.attach(addresses_);
   const FlushSubnormals flush;
-  const Workspace workspace{addresses_.data(), pool_, scratch_.get(), scratch_stride_, &body_observer_};
+  const Workspace workspace{addresses_.data(), *pool_, scratch_.get(), scratch_stride_, &body_observer_};
   if (sized_ != nullptr) return sized_->run(workspace, observer);
   for (StageInstance& stage : stages_) stage.run(workspace, observer);
 }

@@ -28,6 +28,10 @@ class Session {
   /// too. It allocates only for lengths that have changed, and that SizedProgram has not prepared ahead.
   void prepare();
 
+  /// Starts new threads, which inherit the caller's cores, and prepares the devices anew. `threads` is at most what
+  /// the session was created with.
+  void set_power(int threads, std::chrono::microseconds spin_time, Performance performance);
+
   /// Where to write an input. A run reuses that memory, so each run needs its inputs written anew.
   uint8_t* input(size_t index) { return addresses_[program().inputs[index].tensor]; }
   /// Begins a sample that stands alone: copies all the inputs in, and resets the state. Their shapes choose the
@@ -88,7 +92,9 @@ class Session {
   const Executable& executable_;
   std::unique_ptr<SizedProgram> sized_;  ///< Null unless the program has ranges. It then takes the place of `stages_`.
   Lengths lengths_;
-  ThreadPool pool_;
+  int most_threads_;
+  std::unique_ptr<ThreadPool> pool_;
+  Performance performance_;
   int64_t scratch_stride_;
   std::shared_ptr<uint8_t> arena_, scratch_;
   StateBuffers state_;

@@ -8,8 +8,6 @@
 namespace omf {
 namespace {
 
-constexpr auto kSpinTime = std::chrono::milliseconds(2);
-
 /// Spins briefly for `ready`, then gives way in case the thread it waits for has no core.
 template <class Ready>
 bool spin_for(Ready ready) {
@@ -27,7 +25,7 @@ bool spin_for(Ready ready) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, std::chrono::microseconds spin_time) : spin_time_(spin_time) {
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
   } catch (...) {
@@ -65,7 +63,7 @@ void ThreadPool::serve(int thread) {
   const FlushSubnormals flush;
   for (uint32_t served = 0;; ++served) {
     const auto has_work = [&] { return generation_ != served; };
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    const auto deadline = std::chrono::steady_clock::now() + spin_time_;
     while (!spin_for(has_work)) {
       if (std::chrono::steady_clock::now() < deadline) continue;
       std::unique_lock<std::mutex> lock(mutex_);

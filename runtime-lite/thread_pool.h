@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -12,8 +13,11 @@ namespace omf {
 /// Workers that spin between the operators of a run, and sleep only once the work has stopped for a while.
 class ThreadPool {
  public:
+  /// Longer than the gap between the runs of a busy loop.
+  static constexpr std::chrono::microseconds kLongSpin{2000};
+
   /// The caller counts as one of the `threads`.
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads, std::chrono::microseconds spin_time = kLongSpin);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -33,6 +37,7 @@ class ThreadPool {
   void serve(int thread);
   void stop();
 
+  std::chrono::microseconds spin_time_;
   Trampoline trampoline_ = nullptr;  ///< Null tells the workers to leave.
   const void* work_ = nullptr;
   std::atomic<uint32_t> generation_{0};

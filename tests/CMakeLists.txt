@@ -28,7 +28,7 @@ endfunction()
 # These need nothing but the runtime, so they are cross-compiled too.
 omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels session api slots SOURCES
   api/frame_test.cpp api/model_test.cpp api/session_test.cpp api/slots_test.cpp api/stream_test.cpp
-  api/lengths_test.cpp
+  api/framing_test.cpp api/lengths_test.cpp api/pipeline_test.cpp api/power_test.cpp
   format/compatibility_test.cpp format/container_test.cpp format/file_test.cpp format/program_test.cpp
   runtime/control_flow_test.cpp
   runtime/elementwise_test.cpp runtime/layers_test.cpp runtime/movement_test.cpp runtime/reductions_test.cpp
@@ -38,6 +38,12 @@ omforge_tests(runtime_tests STANDARD 17 TAGS container compatibility kernels ses
 target_include_directories(runtime_tests SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR})
 target_link_libraries(runtime_tests PRIVATE omforge_api)
 target_link_options(runtime_tests PRIVATE LINKER:--wrap=write,--wrap=fsync,--wrap=linkat,--wrap=rename)
+
+if(OMFORGE_NETWORK)
+  omforge_tests(network_tests STANDARD 17 TAGS network SOURCES network/offload_test.cpp network/server_test.cpp)
+  target_compile_options(network_tests PRIVATE -O0)
+  target_link_libraries(network_tests PRIVATE omforge_api omforge_offload_api)
+endif()
 
 if(NOT OMFORGE_TOOLS)
   return()
@@ -86,3 +92,20 @@ find_program(NODE node)
 omforge_optional_test(node NODE $<IF:$<TARGET_EXISTS:omforge_napi>,${NODE},NOTFOUND>)
 find_program(CHROMIUM NAMES chromium google-chrome)
 omforge_optional_test(browser CHROMIUM ${CHROMIUM})
+
+find_library(OPENCL_LOADER libOpenCL.so.1)
+find_file(POCL_DRIVER pocl.icd PATHS /etc/OpenCL/vendors)
+if(OMFORGE_OPENCL AND OPENCL_LOADER)
+  add_library(faulty_opencl SHARED opencl/faulty_driver.cpp)
+  omforge_compile_options(faulty_opencl 17)
+  set_target_properties(faulty_opencl PROPERTIES OUTPUT_NAME OpenCL)
+  target_include_directories(faulty_opencl PRIVATE . ${OPENCL_INCLUDE_DIR})
+  target_link_libraries(faulty_opencl PRIVATE -Wl,--no-as-needed ${OPENCL_LOADER} ${CMAKE_DL_LIBS})
+  omforge_sources(tool_tests opencl/opencl_test.cpp)
+  target_compile_definitions(tool_tests PRIVATE FAULTY_OPENCL_DRIVER="$<TARGET_FILE:faulty_opencl>")
+  add_dependencies(tool_tests faulty_opencl)
+else()
+  set(POCL_DRIVER NOTFOUND)
+endif()
+omforge_optional_test(opencl POCL_DRIVER ${POCL_DRIVER})
+set_tests_properties(opencl PROPERTIES COST 10)

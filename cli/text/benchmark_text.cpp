@@ -19,13 +19,15 @@ std::string profile_row(const Benchmark::Operation& operation) {
 
 std::string benchmark_text(const Benchmark& result) {
   std::string text = fmt::format("{} with {}, {}\n", result.cpu.empty() ? "This CPU" : printable_name(result.cpu),
-                                 result.simd, counted(result.threads, "thread"));
+                                 printable_name(result.simd), counted(result.threads, "thread"));
   for (const auto& [name, length] : result.lengths)
     text += fmt::format("  Dimension    {} {}\n", printable_name(name), length);
   text += fmt::format("  Load         {:.2f} ms\n", result.load_ms);
   text += fmt::format("  First run    {:.2f} ms\n", result.first_run_ms);
   text += fmt::format("  Latency      p50 {:.3f} ms, p95 {:.3f} ms over {} runs\n", result.latency.p50,
                       result.latency.p95, result.runs);
+  if (const auto& trip = result.round_trip)
+    text += fmt::format("  Round trip   p50 {:.3f} ms, p95 {:.3f} ms from this machine\n", trip->p50, trip->p95);
   if (const auto& sound = result.sound) {
     text += fmt::format("  Real time    factor {:.3g}: a run takes {:g} ms of sound, prepared in {:.3f} ms\n",
                         sound->real_time_factor, sound->step_ms, sound->prepare_ms);

@@ -8,6 +8,7 @@
 #include "converter/report/phrases.h"
 #include "converter/sound/sound_options.h"
 #include "format/lengths.h"
+#include "format/precisions.h"
 #include "support/text.h"
 
 namespace omf {
@@ -25,8 +26,10 @@ std::string counts_text(const std::map<std::string, int>& counts) {
 }
 
 std::string protection_text(const ContainerInfo& file) {
-  return cat(file.is_signed ? "signed by key " + file.signer : "not signed",
-             file.is_encrypted ? ", encrypted" : ", not encrypted");
+  return cat(
+      file.is_signed ? "signed by key " + file.signer : "not signed",
+      file.is_encrypted ? ", encrypted" : ", not encrypted",
+      file.rollout == kRolloutSteps ? "" : fmt::format(", for {:g}% of devices", 100.0 * file.rollout / kRolloutSteps));
 }
 
 /// "float32[1,64]", or with the bottom and the top of an axis that has a range: "float32[1,1..256]".
@@ -61,6 +64,8 @@ std::string model_text(const Model& model, const std::optional<Estimate>& estima
   const ModelFacts facts = ModelFacts::of(model);
   const ShapeFacts& shape = facts.first_shape();
   std::string text = row("Target", cat(model.soc, ", quantization ", model.quantization));
+  if (!model.alternatives.empty())
+    text += row("Precisions", join(precision_names(model)) + "; the rest is about the first");
   for (const Program& program : model.programs) {
     Program shortest = program;
     apply_lengths(shortest, lowest_lengths(program.ranges));
@@ -82,6 +87,11 @@ std::string model_text(const Model& model, const std::optional<Estimate>& estima
   text += row("Compute", cat(describe_compute(shape), ", ", percent(shape.npu_share), " on the NPU"));
   if (estimate) text += row("Estimate", describe_estimate(*estimate));
   return text + partitions_text(shape);
+}
+
+const char* trial_text(TrialState trial) {
+  if (trial == TrialState::kNone) return "";
+  return trial == TrialState::kOnTrial ? ", on trial" : ", which has failed its trial";
 }
 
 std::string signature_text(const Verification& checked) {
@@ -125,7 +135,7 @@ std::string slots_text(const std::array<SlotStore::Slot, 2>& slots) {
   std::string text;
   for (const SlotStore::Slot& slot : slots) {
     const std::string state = slot.fault.empty() ? cat("model version ", slot.version) : printable_name(slot.fault);
-    text += fmt::format("{:<7}{}: {}\n", slot.active ? "Active" : "Spare", slot.name, state);
+    text += fmt::format("{:<7}{}: {}{}\n", slot.active ? "Active" : "Spare", slot.name, state, trial_text(slot.trial));
   }
   const auto& [active, spare] = slots;
   if (!active.fault.empty() && spare.fault.empty()) text += "Apps fall back to the spare slot.\n";

@@ -4,7 +4,7 @@
 #include "converter/deploy.h"
 #include "converter/inspect.h"
 #include "converter/predict.h"
-#include "runtime-lite/slot_store.h"
+#include "runtime-lite/updates/slot_store.h"
 
 /// What the commands print. Names that come from files are made safe for a terminal.
 namespace omf {

@@ -10,6 +10,7 @@
 #include "format/container.h"
 #include "format/file.h"
 #include "format/lengths.h"
+#include "format/precisions.h"
 #include "support/file_guard.h"
 #include "support/text.h"
 
@@ -138,7 +139,7 @@ Exported export_container(const ExportOptions& options) {
     fail_as(ErrorKind::kUsage, "--soc-version goes with --format=ascend, and names a chip such as Ascend310B4");
   check_writable(options.output);
   ContainerInfo info;
-  Model model = open_container(options.container, options.keys, &info);
+  Model model = with_only_precision(open_container(options.container, options.keys, &info), options.precision);
   if (!options.chip.empty()) model.chip = options.chip;
   const std::vector<Program> programs = prepare_programs(model, options);
   const ExportedFiles encoded = encode(model, programs, options);

@@ -18,6 +18,7 @@ struct ExportOptions {
   std::optional<size_t> shape;
   std::string chip;      ///< For kAscend, in place of the container's.
   NamedLengths lengths;  ///< For a container with ranges.
+  std::string precision;
   OpenKeys keys;
 };
 

@@ -27,6 +27,7 @@ std::string to_json(const Benchmark& result) {
             {"latency_ms", json_of(result.latency)},
             {"peak_memory_bytes", result.peak_memory_bytes},
             {"arena_bytes", result.arena_bytes}};
+  if (result.round_trip) root["round_trip_ms"] = json_of(*result.round_trip);
   if (!result.lengths.empty()) root["lengths"] = result.lengths;
   if (const auto& sound = result.sound) {
     root["sound"] = {

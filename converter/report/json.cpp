@@ -218,6 +218,16 @@ Json json_of(const Report& report) {
       {"operations", json_list(shape.operations)},
   };
   if (report.accuracy.seconds_per_step) root["accuracy"]["seconds_per_step"] = *report.accuracy.seconds_per_step;
+  if (const auto& device = report.device) {
+    root["device"] = {{"url", device->url},
+                      {"cpu", device->cpu},
+                      {"simd", device->simd},
+                      {"threads", device->threads},
+                      {"load_ms", device->load_ms},
+                      {"latency_ms", {{"p50", device->latency.p50}, {"p95", device->latency.p95}}},
+                      {"peak_memory_bytes", device->peak_memory_bytes},
+                      {"summary", describe_device(*device)}};
+  }
   if (report.estimate)
     root["estimate"] = {{"partitioned_us", report.estimate->partitioned_us},
                         {"cpu_only_us", report.estimate->cpu_only_us}};

@@ -55,7 +55,7 @@ std::string footprint(const Report& report) {
              ran_on_device
                  ? cat(", and ", percent(report.backends.front().share), " ran on ", report.backends.front().name)
                  : "",
-             ".\n\n");
+             report.device ? ". " + markdown_code(describe_device(*report.device)) : "", ".\n\n");
 }
 
 std::string output_table(const Report& report) {

@@ -88,6 +88,11 @@ std::string describe_change(const Figure& change) {
   return fmt::format("{:+.3f} ({:+.3f} to {:+.3f}){}", change.value, low, high, may_be_noise ? ", within noise" : "");
 }
 
+std::string describe_device(const DeviceReport& device) {
+  return fmt::format("Run by {}: {} with {}, {}, p50 {:.3f} ms, p95 {:.3f} ms", device.url, device.cpu, device.simd,
+                     counted(device.threads, "thread"), device.latency.p50, device.latency.p95);
+}
+
 std::string describe_memory(const ModelFacts& facts) {
   return cat(readable_bytes(facts.weight_bytes), " of weights, ", readable_bytes(facts.arena_bytes), " of arena",
              facts.state_bytes > 0 ? cat(", ", readable_bytes(facts.state_bytes), " of state") : "");

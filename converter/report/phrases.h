@@ -30,6 +30,7 @@ std::string describe_figure(const Figure& figure);
 /// "-0.020 (-0.071 to +0.031), within noise"
 std::string describe_change(const Figure& change);
 /// "3.51 MB of weights, 1.20 MB of arena"
+std::string describe_device(const DeviceReport& device);
 std::string describe_memory(const ModelFacts& facts);
 /// "300.8 M multiply-accumulates, 97.0% in INT8"
 std::string describe_compute(const ShapeFacts& shape);

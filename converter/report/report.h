@@ -7,6 +7,7 @@
 #include "converter/report/facts.h"
 #include "converter/report/forms.h"
 #include "converter/stages/backend_use.h"
+#include "converter/stages/remote_device.h"
 #include "format/container.h"
 #include "optimizer/cost.h"
 #include "quantizer/quantize.h"
@@ -103,8 +104,9 @@ struct Report {
   CalibrationReport calibration;
   std::optional<PruningReport> pruning;
   AccuracyReport accuracy;
-  std::vector<BackendUse> backends;  ///< Per shape. Only compare() has them.
-  size_t traced_samples = 0;         ///< Those on which the error of each layer was measured.
+  std::optional<DeviceReport> device;  ///< If another machine has done the runs.
+  std::vector<BackendUse> backends;    ///< Per shape. Only compare() has them.
+  size_t traced_samples = 0;           ///< Those on which the error of each layer was measured.
   std::vector<std::string> warnings;
   std::vector<GateResult> gates;
 

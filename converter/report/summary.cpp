@@ -127,10 +127,12 @@ std::string to_summary(const Report& report) {
     text += cat("  ", describe_output_source(report.accuracy), "\n");
   if (report.npu_was_simulated()) {
     text += "  The NPU was simulated on this host, in its number formats.\n";
-  } else if (!report.backends.empty() && report.facts.first_shape().npu_partitions() > 0) {
+  } else if (!report.backends.empty() &&
+             (report.backends.front().is_device || report.facts.first_shape().npu_partitions() > 0)) {
     text += cat("  ", percent(report.backends.front().share), " of the compute ran on ", report.backends.front().name,
                 ".\n");
   }
+  if (report.device) text += line(cat("  ", describe_device(*report.device), "."));
   if (!report.gates.empty()) text += "\n";
   for (const GateResult& gate : report.gates)
     text += line(cat(gate.passed ? "Passed " : "MISSED ", gate.flag, ": ", gate.verdict));

@@ -133,8 +133,8 @@ GateResult npu_share_gate(double least, const Report& report) {
   std::vector<Finding> findings;
   for (size_t shape = 0; shape < report.facts.shapes.size(); ++shape) {
     // On a real device, what counts is what it took.
-    const bool is_on_device = !report.backends.empty() && report.backends[shape].is_device;
-    const double share = is_on_device ? report.backends[shape].share : report.facts.shapes[shape].npu_share;
+    const bool is_on_device = report.device || (!report.backends.empty() && report.backends[shape].is_device);
+    const double share = is_on_device ? report.backends[shape].real_npu_share : report.facts.shapes[shape].npu_share;
     findings.push_back({.margin = share - least,
                         .text = fmt::format("{:.4f} of the compute is on the NPU, and {} is needed", share, least)});
   }

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "calibration/runner.h"
-#include "converter/stages/backend_use.h"
 #include "converter/stages/task.h"
 
 namespace omf {
@@ -15,41 +14,14 @@ void append_all(std::vector<Tensor>& tensors, const std::vector<Tensor>& more) {
 
 }  // namespace
 
-// A program ends in its head's operations, one for one. So what the head alone reads as an input, the program reads at
-// the same place.
-std::vector<LoadedContainer::RawOutput> LoadedContainer::find_raw_outputs(const Program& program, const Program& head) {
-  const auto check = [](bool fits) { require(fits, "its post-processing is not that of its program"); };
-  check(head.operations.size() <= program.operations.size() && head.outputs.size() == program.outputs.size());
-  const size_t first_of_head = program.operations.size() - head.operations.size();
-
-  std::vector<TensorId> in_program(head.tensors.size(), kAbsent);
-  for (size_t index = 0; index < head.operations.size(); ++index) {
-    const std::vector<TensorId>& alone = head.operations[index].inputs;
-    const std::vector<TensorId>& joined = program.operations[first_of_head + index].inputs;
-    check(alone.size() == joined.size());
-    for (size_t operand = 0; operand < alone.size(); ++operand) {
-      if (alone[operand] != kAbsent) in_program[alone[operand]] = joined[operand];
-    }
-  }
-  for (size_t index = 0; index < head.outputs.size(); ++index)
-    in_program[head.outputs[index].tensor] = program.outputs[index].tensor;
-
-  std::vector<RawOutput> found;
-  for (const Port& input : head.inputs) {
-    const TensorId tensor = in_program[input.tensor];
-    check(tensor != kAbsent && program.type(tensor) == head.type(input.tensor));
-    found.push_back({.tensor = tensor, .constant = program.tensors[tensor].constant});
-  }
-  return found;
-}
-
 LoadedContainer::LoadedContainer(Model model, const std::string& backend)
     : model_(std::move(model)), shapes_(model_.programs.size()) {
+  const LoadOptions options = load_options_for(backend, model_);
   for (size_t shape = 0; shape < model_.heads.size(); ++shape) {
-    shapes_[shape].raw_outputs = find_raw_outputs(model_.programs[shape], model_.heads[shape]);
+    shapes_[shape].raw_outputs.emplace(model_.programs[shape], model_.heads[shape]);
     shapes_[shape].head = std::make_unique<Executable>(std::move(model_.heads[shape]));
   }
-  auto executables = load_programs(std::exchange(model_.programs, {}), load_options_for(backend));
+  auto executables = load_programs(std::exchange(model_.programs, {}), options);
   for (size_t shape = 0; shape < shapes_.size(); ++shape) shapes_[shape].executable = std::move(executables[shape]);
   model_.heads.clear();
 }
@@ -91,21 +63,8 @@ Predictor LoadedContainer::predictor(size_t shape, int threads) const {
   const auto sessions = std::make_shared<ThreadSessions>(*loaded.executable, threads);
   return [&loaded, sessions](const Sample& sample, int thread) {
     Session& session = (*sessions)[thread];
-    const Program& whole = session.program();
-    const size_t first_of_head = whole.operations.size() - loaded.head->program().operations.size();
-
-    // The head goes on to reuse the memory of the raw outputs, so they are copied just before it starts.
-    std::vector<Tensor> outputs;
-    const auto copy_raw_outputs = [&] {
-      for (const RawOutput& raw : loaded.raw_outputs)
-        outputs.push_back(raw.constant ? raw.constant
-                                       : Tensor::copy_of(whole.type(raw.tensor), session.data(raw.tensor)));
-    };
     set_sample(session, sample);
-    if (first_of_head == 0) copy_raw_outputs();
-    session.run([&](size_t finished) {
-      if (finished + 1 == first_of_head) copy_raw_outputs();
-    });
+    std::vector<Tensor> outputs = loaded.raw_outputs->run(session);
     append_all(outputs, session.outputs());
     return outputs;
   };

@@ -4,6 +4,7 @@
 
 #include "calibration/metrics/predictor.h"
 #include "calibration/tasks/task.h"
+#include "runtime-lite/raw_outputs.h"
 
 namespace omf {
 
@@ -13,7 +14,7 @@ namespace omf {
 /// head's. Reports need both: cosine for the raw outputs, and the task's figures for the head's.
 class LoadedContainer {
  public:
-  /// `backend` names what runs the NPU's partitions. Without a name they are simulated.
+  /// `backend` is as for load_options_for().
   explicit LoadedContainer(Model model, const std::string& backend = "");
 
   /// All that it holds but the programs and their heads.
@@ -37,19 +38,11 @@ class LoadedContainer {
   Predictor saved_raw_outputs(const std::string& folder, size_t shape) const;
 
  private:
-  /// Where a raw output is while a program runs.
-  struct RawOutput {
-    TensorId tensor = kAbsent;
-    Tensor constant;  ///< Set if it is one.
-  };
-
   struct LoadedShape {
     std::unique_ptr<Executable> executable;
     std::unique_ptr<Executable> head;
-    std::vector<RawOutput> raw_outputs;  ///< One for each input of the head.
+    std::optional<RawOutputs> raw_outputs;
   };
-
-  static std::vector<RawOutput> find_raw_outputs(const Program& program, const Program& head);
 
   Model model_;
   std::vector<LoadedShape> shapes_;

@@ -154,8 +154,8 @@ SoundInput read_sound(const schema::SoundInput* table) {
   return sound;
 }
 
-Model read_model(const Segments& segments) {
-  const schema::Model& found = with_known_fields(&verified_root<schema::Model>(segments.graph));
+Model read_model(const schema::Model* stored, const Segments& segments) {
+  const schema::Model& found = with_known_fields(stored);
   std::vector<Body> bodies;
   const auto program_of = [&](const schema::Program* table) { return read_program(table, segments.weights, bodies); };
   if (found.bodies() != nullptr) {
@@ -182,7 +182,14 @@ Model read_model(const Segments& segments) {
       model.sum_levels[text_of(levels.layer())] = {levels.scale(), levels.zero_point(), numbers_of(levels.boosts())};
     }
   }
+  model.alternatives =
+      list_of(found.alternatives(), [&](const schema::Model* other) { return read_model(other, segments); });
+  model.precision = text_of(found.precision());
   return model;
+}
+
+Model read_model(const Segments& segments) {
+  return read_model(&verified_root<schema::Model>(segments.graph), segments);
 }
 
 }  // namespace

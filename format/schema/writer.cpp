@@ -19,6 +19,11 @@ SchemaEnum in_schema(Enum value) {
 class ModelWriter {
  public:
   Segments write_model(const Model& model) {
+    FinishModelBuffer(out_, write(model));
+    return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), weights()};
+  }
+
+  flatbuffers::Offset<schema::Model> write(const Model& model) {
     const auto programs = list<schema::Program>(model.programs);
     const auto preprocessing = model.preprocessing ? write(*model.preprocessing) : 0;
     const auto class_names = list<flatbuffers::String>(model.class_names);
@@ -30,11 +35,13 @@ class ModelWriter {
     const auto heads = list<schema::Program>(model.heads);
     const auto bodies = bodies_.empty() ? 0 : out_.CreateVector(bodies_);
     const auto sound = model.sound ? write(*model.sound) : 0;
+    bodies_.clear();  // Each precision numbers its own.
     const auto chip = model.chip.empty() ? 0 : write(model.chip);
     const auto sum_levels = model.sum_levels.empty() ? 0 : list<schema::SumLevels>(model.sum_levels);
-    FinishModelBuffer(out_, CreateModel(out_, programs, preprocessing, class_names, soc, quantization, producer, task,
-                                        postprocess, heads, sound, bodies, chip, sum_levels));
-    return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), weights()};
+    const auto alternatives = model.alternatives.empty() ? 0 : list<schema::Model>(model.alternatives);
+    const auto precision = model.precision.empty() ? 0 : write(model.precision);
+    return CreateModel(out_, programs, preprocessing, class_names, soc, quantization, producer, task, postprocess,
+                       heads, sound, bodies, chip, sum_levels, alternatives, precision);
   }
 
  private:

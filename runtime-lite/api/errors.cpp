@@ -28,6 +28,10 @@ omf_status status_of(ErrorKind kind) {
       return OMF_ERROR_MEMORY;
     case ErrorKind::kDowngrade:
       return OMF_ERROR_DOWNGRADE;
+    case ErrorKind::kDeclined:
+      return OMF_ERROR_DECLINED;
+    case ErrorKind::kDeadline:
+      return OMF_ERROR_DEADLINE;
   }
   return OMF_ERROR_INPUT;
 }

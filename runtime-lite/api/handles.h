@@ -4,10 +4,12 @@
 
 #include <omforge/runtime.h>
 
+#include <chrono>
 #include <memory>
 
 #include "format/container.h"
 #include "runtime-lite/executable.h"
+#include "runtime-lite/updates/slot_store.h"
 
 namespace omf::api {
 
@@ -22,15 +24,22 @@ struct LoadedShape {
 
 struct LoadedModel {
   Model model;  ///< Without its programs.
-  std::vector<LoadedShape> shapes;
+  std::vector<std::string> precision_names;
+  std::vector<std::vector<LoadedShape>> precisions;  ///< Each has every shape, with the same ports.
+  std::string digest;
+  std::chrono::nanoseconds load_time{};
+  // Both are set only if it was loaded on trial. The store holds the keys, which a roll-back needs.
+  std::optional<SlotStore> store;
+  std::shared_ptr<TrialMarker> on_trial;
   uint64_t weight_bytes = 0, memory_limit = 0;
 
+  const std::vector<LoadedShape>& shapes() const { return precisions.front(); }
   /// Throws if the weights and `more` bytes are above the limit.
   void check_memory(uint64_t more) const;
 };
 
 OpenKeys keys_of(const omf_model_options& options);
-std::shared_ptr<const LoadedModel> load(const Bytes& file, const omf_model_options& options);
+std::shared_ptr<LoadedModel> load(const Bytes& file, const omf_model_options& options);
 
 /// Ends a run early. It is no Error, so nothing between the observer and the C API catches it.
 struct Interruption {
@@ -74,6 +83,15 @@ Struct read_struct(const Struct* given) {
   }
   std::memcpy(&known, given, shared);
   return known;
+}
+
+/// Fills as much of a caller's struct as it is new enough to have.
+template <class Struct>
+void write_struct(Struct known, Struct* given) {
+  check_argument(required(given, "the result")->struct_size >= sizeof(size_t),
+                 "struct_size is not set; start from OMF_INIT");
+  known.struct_size = given->struct_size;
+  std::memcpy(given, &known, std::min(given->struct_size, sizeof(known)));
 }
 
 }  // namespace omf::api

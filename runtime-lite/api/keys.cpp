@@ -7,7 +7,7 @@ OpenKeys omf::api::keys_of(const omf_model_options& options) {
   check_argument(options.require_signature == 0 || options.verify_key != nullptr,
                  "require_signature needs a verify_key");
   OpenKeys keys;
-  if (options.verify_key != nullptr) keys.verify = crypto::parse_verify_key(options.verify_key);
+  if (options.verify_key != nullptr) keys.verify = parse_trusted_keys(options.verify_key);
   if (options.decrypt_key != nullptr)
     std::memcpy(keys.decrypt.emplace().bytes.data(), options.decrypt_key, OMF_KEY_BYTES);
   return keys;

@@ -1,5 +1,6 @@
 #include "format/file.h"
 #include "format/lengths.h"
+#include "format/precisions.h"
 #include "runtime-lite/api/handles.h"
 
 namespace omf::api {
@@ -34,11 +35,14 @@ LoadedShape describe(std::unique_ptr<Executable> executable, const std::optional
   return shape;
 }
 
-const Backend& backend_for(omf_backend backend) {
-  if (backend == OMF_BACKEND_CPU) return find_backend("cpu");
-  if (backend == OMF_BACKEND_SIMULATED_NPU) return find_backend("simulated-npu");
-  check_argument(backend == OMF_BACKEND_AUTO, "unknown backend");
-  return find_backend("nnrt");
+const char* backend_name(const omf_model_options& options) {
+  const bool halves = options.gpu_halves != 0;
+  if (options.backend == OMF_BACKEND_CPU) return "cpu";
+  if (options.backend == OMF_BACKEND_SIMULATED_NPU) return "simulated-npu";
+  if (options.backend == OMF_BACKEND_OPENCL) return halves ? "opencl-half" : "opencl";
+  if (options.backend == OMF_BACKEND_BEST) return halves ? "best-half" : "best";
+  check_argument(options.backend == OMF_BACKEND_AUTO, "unknown backend");
+  return "nnrt";
 }
 
 template <class Read>
@@ -52,14 +56,14 @@ omf_status load_from(const omf_model_options* options, omf_model** model, Read r
 template <class Item>
 const Item* item_of(const omf_model* model, size_t shape, std::vector<Item> LoadedShape::*list, size_t index) {
   if (shape >= omf_model_shape_count(model)) return nullptr;
-  const std::vector<Item>& items = model->loaded->shapes[shape].*list;
+  const std::vector<Item>& items = model->loaded->shapes()[shape].*list;
   return index < items.size() ? &items[index] : nullptr;
 }
 
 omf_status find(const omf_model* model, std::vector<omf_tensor_info> LoadedShape::*list, const char* name,
                 size_t* index) {
   return guarded([&] {
-    const std::vector<omf_tensor_info>& infos = required(model, "model")->loaded->shapes.front().*list;
+    const std::vector<omf_tensor_info>& infos = required(model, "model")->loaded->shapes().front().*list;
     const std::string_view wanted = required(name, "name");
     std::string known;
     for (*required(index, "index") = 0; *index < infos.size(); ++*index) {
@@ -78,18 +82,28 @@ void LoadedModel::check_memory(uint64_t more) const {
           " bytes, which is above the memory limit of ", memory_limit);
 }
 
-std::shared_ptr<const LoadedModel> load(const Bytes& file, const omf_model_options& options) {
-  const auto loaded = std::make_shared<LoadedModel>();
+std::shared_ptr<LoadedModel> load(const Bytes& file, const omf_model_options& options) {
+  const auto started = std::chrono::steady_clock::now();
+  auto loaded = std::make_shared<LoadedModel>();
   loaded->memory_limit = options.memory_limit;
-  loaded->check_memory(peek_container(file).weight_bytes);
-  loaded->model = read_container(file, keys_of(options));
-  loaded->model.heads.clear();  // They would keep the weights segment alive.
-  const Backend& npu = backend_for(options.backend);
-  loaded->weight_bytes = loaded_weight_bytes(loaded->model);
+  const ContainerInfo info = peek_container(file);
+  loaded->check_memory(info.weight_bytes);
+  loaded->digest = info.digest;
+  Model whole = read_container(file, keys_of(options));
+  loaded->precision_names = precision_names(whole);
+  std::vector<Model> precisions = split_precisions(std::move(whole));
+  for (const Model& model : precisions) loaded->weight_bytes += loaded_weight_bytes(model);
   loaded->check_memory(0);
-  for (auto& executable : load_programs(std::move(loaded->model.programs), {nullptr, &npu})) {
-    loaded->shapes.push_back(describe(std::move(executable), loaded->model.sound));
+
+  for (Model& model : precisions) {
+    const LoadOptions how = load_options_for(backend_name(options), model);
+    model.heads.clear();  // They would keep the weights segment alive.
+    std::vector<LoadedShape>& shapes = loaded->precisions.emplace_back();
+    for (auto& executable : load_programs(std::move(model.programs), how))
+      shapes.push_back(describe(std::move(executable), model.sound));
   }
+  loaded->model = std::move(precisions.front());
+  loaded->load_time = std::chrono::steady_clock::now() - started;
   return loaded;
 }
 
@@ -119,7 +133,16 @@ omf_status omf_model_load_fd(int fd, uint64_t offset, uint64_t bytes, const omf_
 void omf_model_release(omf_model* model) { delete model; }
 
 uint64_t omf_model_version(const omf_model* model) { return model == nullptr ? 0 : model->loaded->model.version; }
-size_t omf_model_shape_count(const omf_model* model) { return model == nullptr ? 0 : model->loaded->shapes.size(); }
+const char* omf_model_digest(const omf_model* model) {
+  return model == nullptr ? nullptr : model->loaded->digest.c_str();
+}
+
+const char* omf_model_precision(const omf_model* model, size_t index) {
+  if (model == nullptr || index >= model->loaded->precision_names.size()) return nullptr;
+  return model->loaded->precision_names[index].c_str();
+}
+
+size_t omf_model_shape_count(const omf_model* model) { return model == nullptr ? 0 : model->loaded->shapes().size(); }
 
 const omf_tensor_info* omf_model_input(const omf_model* model, size_t shape, size_t index) {
   return item_of(model, shape, &LoadedShape::inputs, index);
@@ -143,8 +166,8 @@ const char* omf_model_class_name(const omf_model* model, size_t index) {
 }
 
 const omf_sound_info* omf_model_sound(const omf_model* model, size_t shape) {
-  if (shape >= omf_model_shape_count(model) || !model->loaded->shapes[shape].sound) return nullptr;
-  return &*model->loaded->shapes[shape].sound;
+  if (shape >= omf_model_shape_count(model) || !model->loaded->shapes()[shape].sound) return nullptr;
+  return &*model->loaded->shapes()[shape].sound;
 }
 
 omf_status omf_model_find_input(const omf_model* model, const char* name, size_t* index) {
@@ -157,5 +180,5 @@ omf_status omf_model_find_output(const omf_model* model, const char* name, size_
 
 const char* omf_model_fallback_reason(const omf_model* model, size_t shape, size_t operation) {
   if (omf_model_operation(model, shape, operation) == nullptr) return nullptr;
-  return model->loaded->shapes[shape].executable->fallback_reason(operation);
+  return model->loaded->shapes()[shape].executable->fallback_reason(operation);
 }

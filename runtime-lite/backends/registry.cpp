@@ -2,37 +2,55 @@
 
 #include <array>
 
+#include "runtime-lite/executable.h"
+
 namespace omf {
 namespace {
 
-struct Registration {
+/// What a name of --backend stands for.
+struct Choice {
   std::string_view name;
-  const Backend& (*backend)();
+  const Backend& (*for_npu_partitions)();
+  const Backend& (*for_the_rest)(bool halves) = nullptr;
+  bool halves = false;
 };
 
 // A table and not self-registration, which a static library would lose at link time.
-constexpr std::array kRegistrations{
-    Registration{"cpu", backends::cpu},
-    Registration{"simulated-npu", backends::simulated_npu},
-    Registration{"nnrt", backends::nnrt},
+constexpr std::array kChoices{
+    Choice{"cpu", backends::cpu},
+    Choice{"simulated-npu", backends::simulated_npu},
+    Choice{"nnrt", backends::nnrt},
+    Choice{"opencl", backends::cpu, backends::opencl},
+    Choice{"opencl-half", backends::cpu, backends::opencl, true},
+    Choice{"best", backends::nnrt, backends::gpu},
+    Choice{"best-half", backends::nnrt, backends::gpu, true},
 };
 
 }  // namespace
 
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
-  names.reserve(kRegistrations.size());
-  for (const Registration& registration : kRegistrations) names.emplace_back(registration.name);
+  names.reserve(kChoices.size());
+  for (const Choice& choice : kChoices) names.emplace_back(choice.name);
   return names;
 }
 
-const Backend& find_backend(std::string_view name) {
+LoadOptions load_options_for(std::string_view name) {
+  if (name.empty()) return {};
   std::string known;
-  for (const Registration& registration : kRegistrations) {
-    if (registration.name == name) return registration.backend();
-    known += cat(known.empty() ? "" : ", ", registration.name);
+  for (const Choice& choice : kChoices) {
+    known += cat(known.empty() ? "" : ", ", choice.name);
+    if (choice.name != name) continue;
+    LoadOptions options{nullptr, &choice.for_npu_partitions()};
+    if (choice.for_the_rest != nullptr) options.gpu = &choice.for_the_rest(choice.halves);
+    return options;
   }
   fail_as(ErrorKind::kUsage, "there is no backend '", name, "', only ", known);
+}
+
+const Backend& find_backend(std::string_view name) {
+  const LoadOptions options = load_options_for(name);
+  return *(options.gpu != nullptr ? options.gpu : options.npu);
 }
 
 }  // namespace omf

@@ -15,4 +15,9 @@ const Backend& simulated_npu();
 /// OpenHarmony's Neural Network Runtime. Where that is missing it objects to every operation.
 const Backend& nnrt();
 
+/// OpenCL, on a GPU if there is one and otherwise on any device. With `halves`, tensors are stored in 16 bits.
+const Backend& opencl(bool halves);
+/// The same, but only on a GPU.
+const Backend& gpu(bool halves);
+
 }  // namespace omf::backends

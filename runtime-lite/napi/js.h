@@ -58,6 +58,13 @@ class Value {
     return {env_, found, key};
   }
 
+  napi_env env() const { return env_; }
+  napi_value get() const { return value_; }
+
+  /// Throws for a key that is one of these but for case or underscores, since `verifykey` would switch a check off
+  /// without a word. Any other unknown key may be of a later version, so it is only logged.
+  const Value& with_keys(const std::vector<std::string_view>& known) const;
+
   std::vector<Value> items() const {
     uint32_t count = 0;
     expect(passes(napi_is_array) && napi_get_array_length(env_, value_, &count) == napi_ok, "an array");
@@ -157,11 +164,17 @@ struct Maker {
     if (create(env, arguments..., &value) != napi_ok) throw Failure{OMF_ERROR_MEMORY, "cannot create a value"};
     return value;
   }
-  napi_value number(double value) const { return make(napi_create_double, value); }
+  template <class Number>
+  napi_value number(Number value) const {
+    return make(napi_create_double, static_cast<double>(value));
+  }
+  napi_value flag(bool value) const { return make(napi_get_boolean, value); }
+  napi_value nothing() const { return make(napi_get_undefined); }
   napi_value text(std::string_view value) const { return make(napi_create_string_utf8, value.data(), value.size()); }
 
-  napi_value object(std::initializer_list<std::pair<const char*, napi_value>> properties) const {
-    napi_value value = make(napi_create_object);
+  using Properties = std::initializer_list<std::pair<const char*, napi_value>>;
+  napi_value object(Properties properties) const { return extend(make(napi_create_object), properties); }
+  napi_value extend(napi_value value, Properties properties) const {
     for (const auto& [key, property] : properties) napi_set_named_property(env, value, key, property);
     return value;
   }
@@ -181,8 +194,8 @@ struct Maker {
   }
 
   napi_value error(const Failure& failure) const {
-    constexpr std::array kCodes{"",       "ARGUMENT",  "INPUT",    "UNSUPPORTED", "VERIFICATION",
-                                "MEMORY", "CANCELLED", "DEADLINE", "DOWNGRADE",   "INTERNAL"};
+    constexpr std::array kCodes{"",          "ARGUMENT", "INPUT",     "UNSUPPORTED", "VERIFICATION", "MEMORY",
+                                "CANCELLED", "DEADLINE", "DOWNGRADE", "INTERNAL",    "DECLINED"};
     napi_value thrown = nullptr;  // By a getter of the caller's. Nothing else can be done while it is pending.
     napi_get_and_clear_last_exception(env, &thrown);
     return make(napi_create_error, text(kCodes.at(failure.status)), text(failure.message));

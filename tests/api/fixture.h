@@ -64,6 +64,16 @@ inline Model negated_at_any_length(const Shape& top) {
   return model;
 }
 
+/// running_sum(), with another precision that subtracts, so that a test can tell which has run.
+inline Model sum_in_two_precisions() {
+  Model model = running_sum();
+  model.precision = "adds";
+  Model& other = model.alternatives.emplace_back(running_sum());
+  other.precision = "subtracts";
+  other.programs[0].operations[0].op = Binary{BinaryKind::kSub};
+  return model;
+}
+
 /// The signed and encrypted container of version 1, with its keys and its known answer.
 class ApiFixture {
  protected:

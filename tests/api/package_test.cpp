@@ -87,9 +87,10 @@ TEST_CASE_METHOD(PackageFixture, "The Node-API binding answers as `run` does", "
   folder.write("running_sum.omf", write_container(running_sum(), {}));
   folder.write("negated_sound.omf", write_container(negated_sound({4}, {8000, 3}), {}));
   folder.write("any_length.omf", write_container(negated_at_any_length({1, 6}), {}));
-  CHECK_CONTAINS(
-      output_of({node, source_path("tests/api/binding_test.js"), libraries + "/omforge/omforge.node", folder.path()}),
-      "fail 0");
+  folder.write("two_precisions.omf", write_container(sum_in_two_precisions(), {}));
+  for (const char* script : {"tests/api/binding_test.js", "tests/api/app_binding_test.js"})
+    CHECK_CONTAINS(output_of({node, source_path(script), libraries + "/omforge/omforge.node", folder.path()}),
+                   "fail 0");
 }
 
 }  // namespace

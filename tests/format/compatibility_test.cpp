@@ -17,7 +17,8 @@ std::string v1(const char* name) { return source_path(cat("tests/data/v1/", name
 TEST_CASE("A container of version 1 opens whole, and gives the same bytes on every CPU", "[compatibility]") {
   const OpenKeys keys{crypto::parse_verify_key(content_of(v1("verify.pem"))),
                       parse_encryption_key(content_of(v1("encrypt.key")))};
-  CHECK(crypto::public_half(crypto::parse_signing_key(content_of(v1("sign.pem")))).bytes == keys.verify->bytes);
+  CHECK(crypto::public_half(crypto::parse_signing_key(content_of(v1("sign.pem")))).bytes ==
+        keys.verify->keys.front().bytes);
   const Model model = open_container(v1("model.omf"), keys);
   CHECK(model.soc == "npu310");
   CHECK(model.class_names == std::vector<std::string>{"a", "b", "c", "d"});

@@ -6,7 +6,7 @@ target_include_directories(omforge_fuzz_support PUBLIC ..)
 target_compile_definitions(omforge_fuzz_support PRIVATE OMFORGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(omforge_fuzz_support PUBLIC omforge_cli)
 
-foreach(name arrays config container labels onnx picture tflite)
+foreach(name arrays config container labels onnx picture request tflite)
   if(OMFORGE_FUZZ)
     add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
     target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)

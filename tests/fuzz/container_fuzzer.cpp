@@ -5,7 +5,7 @@
 #include "format/container.h"
 #include "fuzz/fuzzer.h"
 #include "helpers/single_op.h"
-#include "runtime-lite/preprocess.h"
+#include "runtime-lite/frames/preprocessor.h"
 #include "runtime-lite/sound/stream.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
@@ -122,7 +122,8 @@ void fuzz(std::string_view input) {
     check_image_input(*model.preprocessing, type);
     const std::vector<uint8_t> pixels(7 * 5 * 3, 200);
     std::vector<uint8_t> tensor(type.bytes() + kSlackBytes);
-    preprocess({pixels.data(), 7, 5, PixelFormat::kRgb, 7 * 3}, *model.preprocessing, type, port, tensor.data());
+    FramePreprocessor(*model.preprocessing, type, port)
+        .run({pixels.data(), 7, 5, PixelFormat::kRgb, 7 * 3}, {}, type, tensor.data());
   }
 }
 

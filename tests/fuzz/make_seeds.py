@@ -1,5 +1,6 @@
 """Fills a folder with first inputs for each fuzzer: make_seeds.py OMFORGE ONNX_TEST_DATA FOLDER."""
 
+import json
 import runpy
 import shutil
 import subprocess
@@ -40,6 +41,20 @@ def write_model(case, folder):
     if values and model.ByteSize() <= LARGEST_MODEL:
         onnx.save(model, folder / f"{case.name}.onnx")
         np.save(folder / f"{case.name}.npy", numpy_helper.to_array(values[0]))
+
+
+def write_requests(folder):
+    """For the model that request_fuzzer.cpp serves, as JSON and with a binary tensor."""
+    tensor = {"name": "x", "datatype": "FP32", "shape": [1, 4, 6, 6]}
+    values = np.ones(tensor["shape"], np.float32)
+    as_json = {"inputs": [{**tensor, "data": values.ravel().tolist()}], "id": "1"}
+    as_bytes = {"inputs": [{**tensor, "parameters": {"binary_data_size": values.nbytes}}], "outputs": []}
+    line = b"POST /v2/models/operators/infer\n"
+    folder.mkdir(exist_ok=True)
+    (folder / "json").write_bytes(line + json.dumps(as_json).encode())
+    (folder / "binary").write_bytes(line + json.dumps(as_bytes).encode() + b"\n" + values.tobytes())
+    (folder / "response").write_bytes(line + json.dumps({"outputs": as_json["inputs"]}).encode())
+    (folder / "status").write_text("GET /v2/models/operators/versions/0/omforge\n")
 
 
 def main(omforge, onnx_test_data, seeds):
@@ -86,6 +101,7 @@ def main(omforge, onnx_test_data, seeds):
 
     for file in [*DATA.glob("v1/*.json"), *ROOT.glob("optimizer/socs/*.json")]:
         shutil.copy(file, seeds / "config")
+    write_requests(seeds / "request")
     for name, text in TEXTS.items():
         (seeds / name).write_text(text)
     np.savez_compressed(seeds / "arrays/compressed", x=np.ones((2, 3), ">f2", order="F"))

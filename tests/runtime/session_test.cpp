@@ -46,6 +46,7 @@ TEST_CASE("Inputs of another type are refused", "[session]") {
 class FailingBackend : public Backend {
  public:
   explicit FailingBackend(void (*failure)()) : failure_(failure) {}
+  const char* name() const override { return "failing"; }
   bool runs_on_host() const override { return false; }
   std::vector<std::string> objections(const Partition& partition, const CompileContext& /*context*/) const override {
     return std::vector<std::string>(partition.count);

@@ -6,11 +6,29 @@
 namespace omf {
 namespace {
 
+/// Whether the build has an operator's kernel. The linker drops those that nothing refers to.
+constexpr bool is_built(std::string_view name) {
+  constexpr std::string_view kChosen = OMFORGE_OPERATORS;  // With a comma on either side of each, or empty for all.
+  for (size_t at = kChosen.find(name); at != std::string_view::npos; at = kChosen.find(name, at + 1)) {
+    if (kChosen[at - 1] == ',' && kChosen[at + name.size()] == ',') return true;
+  }
+  return kChosen.empty();
+}
+
+template <class Operator>
+Kernel kernel_if_built(const Operator& op, const KernelSetup& setup) {
+  if constexpr (is_built(Operator::kName)) {
+    return make_kernel(op, setup);
+  } else {
+    unsupported("this runtime was built without ", Operator::kName, "; add it to OMFORGE_OPERATORS");
+  }
+}
+
 Kernel prepare(const KernelSetup& setup) {
   const std::vector<TensorId>& results = setup.operation.outputs;
   const auto is_empty = [&](TensorId id) { return setup.program.type(id).elements() == 0; };
   if (std::all_of(results.begin(), results.end(), is_empty)) return {[](const Call&) {}};
-  Kernel kernel = std::visit([&](const auto& op) { return make_kernel(op, setup); }, setup.operation.op);
+  Kernel kernel = std::visit([&](const auto& op) { return kernel_if_built(op, setup); }, setup.operation.op);
   require(kernel.scratch_bytes <= limits::kTensorBytes, "it needs too much working memory");
   return kernel;
 }
@@ -92,6 +110,7 @@ class HostBackend final : public Backend {
  public:
   explicit HostBackend(bool imitates_device) : imitates_device_(imitates_device) {}
 
+  const char* name() const override { return imitates_device_ ? "simulated-npu" : "cpu"; }
   bool runs_on_host() const override { return true; }
 
   std::vector<std::string> objections(const Partition& partition, const CompileContext& /*context*/) const override {

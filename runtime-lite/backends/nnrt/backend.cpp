@@ -192,6 +192,7 @@ class DevicePartition final : public CompiledPartition {
 
 class NnrtBackend final : public Backend {
  public:
+  const char* name() const override { return "nnrt"; }
   bool runs_on_host() const override { return false; }
 
   std::string rule_against(const Operation& operation, std::vector<TensorSlot> tensors) const override {
