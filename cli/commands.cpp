@@ -36,15 +36,27 @@ std::vector<std::string> in_native_words(std::vector<std::string> words, Termina
   return native.arguments;
 }
 
+Commands native_commands(Context& context) {
+  Commands commands;
+  for (const auto group : {model_commands, batch_commands, container_commands, deploy_commands})
+    std::ranges::move(group(context), std::back_inserter(commands));
+  return commands;
+}
+
+void take_action(const Command& command, const Settings& settings, Context& context) {
+  context.typed = settings;
+  apply_settings(settings, command.flags);
+  guard_named_files(settings, command.flags, context.files);
+  command.action();
+}
+
 ExitStatus dispatch(std::vector<std::string> arguments, Terminal& terminal, const Streams& streams) {
   Context context{terminal};
   context.host.workers = {.threads = available_cores(),
                           .progress = [&](auto... state) { terminal.progress(state...); }};
   context.host.notice = [&](const std::string& text) { terminal.notice(text); };
 
-  Commands commands;
-  for (const auto group : {model_commands, batch_commands, container_commands, deploy_commands})
-    std::ranges::move(group(context), std::back_inserter(commands));
+  Commands commands = native_commands(context);
   for (const VendorCommand& command : kVendorCommands)
     commands.push_back({.name = command.name, .help = command.help, .example = command.example});
   commands.push_back(
@@ -57,10 +69,7 @@ ExitStatus dispatch(std::vector<std::string> arguments, Terminal& terminal, cons
   const auto [command, settings] =
       parse_command_line(in_native_words(std::move(arguments), terminal), commands, streams);
   if (command == nullptr) return ExitStatus::kDone;
-  context.typed = settings;
-  apply_settings(settings, command->flags);
-  guard_named_files(settings, command->flags, context.files);
-  command->action();
+  take_action(*command, settings, context);
   return context.status;
 }
 
@@ -77,6 +86,14 @@ std::string explain(const std::exception& error) {
   if (dynamic_cast<const InternalError*>(&error) != nullptr)
     return cat(error.what(), ", with this command and version " OMFORGE_VERSION ". The fault is omforge's, not yours");
   return error.what();
+}
+
+void perform(const std::string& command, const Settings& settings, Context& context) {
+  const Commands commands = native_commands(context);
+  const auto found = std::ranges::find(commands, command, &Command::name);
+  ensure(found != commands.end(), "there is no command ", command);
+  check_names(settings, found->flags);
+  take_action(*found, settings, context);
 }
 
 ExitStatus run_command(std::vector<std::string> arguments, const Streams& streams) {

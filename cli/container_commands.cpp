@@ -68,6 +68,7 @@ Command export_command(Context& context) {
           [o, &context] {
             o->keys = context.keys.for_reading();
             const Exported exported = export_container(*o);
+            context.result = exported;
             for (const std::string& notice : exported.notices) context.host.notice(notice);
             std::string text;
             for (const Exported::File& file : exported.files)

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <variant>
+
 #include "cli/commands.h"
 #include "cli/conversion_flags.h"
 #include "cli/flag.h"
 #include "cli/key_flags.h"
+#include "converter/export/export.h"
+#include "converter/inspect.h"
 #include "converter/options.h"
 
 namespace omf {
@@ -16,7 +20,14 @@ struct Context {
   Settings typed;   ///< The flags on the command line.
   FileGuard files;  ///< Knows of the files that those name.
   ExitStatus status = ExitStatus::kDone;
+
+  // For a caller that is a program, and has no use for the text.
+  std::optional<OwnMetric> metric;
+  std::variant<std::monostate, Report, Inspection, Exported> result;
 };
+
+/// Does what the command line would for those flags, and leaves the outcome in the context.
+void perform(const std::string& command, const Settings& settings, Context& context);
 
 /// convert, compare, inspect and the like, which read source models.
 Commands model_commands(Context& context);

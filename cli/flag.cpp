@@ -118,6 +118,18 @@ std::vector<std::string> names_of(const Flags& flags) {
   return names;
 }
 
+void check_names(const Settings& settings, const Flags& flags) {
+  for (const auto& [name, values] : settings) {
+    if (std::ranges::count(flags, name, &Flag::name) == 0)
+      fail_as(ErrorKind::kUsage, "unknown flag '--", name, "'", suggestion(name, names_of(flags), "--"));
+  }
+  for (const Flag& flag : flags) {
+    const auto found = settings.find(flag.name());
+    const bool is_given = found != settings.end() && !found->second.empty();
+    if (flag.required && !is_given) fail_as(ErrorKind::kUsage, "--", flag.name(), " is required");
+  }
+}
+
 void apply_settings(const Settings& settings, const Flags& flags) {
   for (const Flag& flag : flags) {
     const auto found = settings.find(flag.name());

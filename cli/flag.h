@@ -110,6 +110,8 @@ constexpr bool kRequired = true;
 Flags operator+(Flags first, const Flags& more);
 /// Of those that are not positional.
 std::vector<std::string> names_of(const Flags& flags);
+/// For settings that no parser has seen. Throws a usage error for a flag that is unknown, or required and missing.
+void check_names(const Settings& settings, const Flags& flags);
 /// Hands the settings to their targets. Throws a usage error for a bad value.
 void apply_settings(const Settings& settings, const Flags& flags);
 

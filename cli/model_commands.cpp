@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "cli/config.h"
 #include "cli/context.h"
 #include "cli/conversion_flags.h"
@@ -7,6 +9,7 @@
 #include "converter/deploy.h"
 #include "converter/frontend/load_model.h"
 #include "converter/inspect.h"
+#include "converter/report/inspection_json.h"
 #include "optimizer/soc.h"
 #include "support/text.h"
 
@@ -14,6 +17,7 @@ namespace omf {
 namespace {
 
 void conclude(const Report& report, Context& context) {
+  context.result = report;
   context.terminal.print(to_summary(report));
   for (const GateResult& gate : report.gates) {
     if (gate.passed) continue;
@@ -27,7 +31,7 @@ void apply_config(std::string path, const std::string& model, const Flags& flags
   if (path.empty()) {
     path = config_beside(model);
     if (path.empty()) return;
-    context.terminal.notice("using " + path);
+    context.host.notice("using " + path);
   }
   Settings settings = read_config(path, flags);
   std::erase_if(settings, [&](const auto& setting) { return context.typed.contains(setting.first); });
@@ -39,16 +43,23 @@ void apply_config(std::string path, const std::string& model, const Flags& flags
 Command convert_command(Context& context) {
   const auto options = std::make_shared<ConvertOptions>();
   const auto config = std::make_shared<std::string>();
+  const auto origin = std::make_shared<std::string>();
   const Flags flags = convert_flags(*options, context.keys, context.host.workers.threads);
   return {"convert", "Convert an ONNX or TFLite model to a container, run it, and report its accuracy",
           "convert model.onnx --soc=npu310 --quant=int8 --calib photos/ --mean 127.5 --std 127.5",
           Flags{{"model", "", path_to_read(options->model), "The ONNX or TFLite file", kRequired},
                 {"--config", "FILE", path_to_read(*config),
-                 "Flags as JSON. Default: <model stem>.omforge.json, if there is one"}} +
+                 "Flags as JSON. Default: <model stem>.omforge.json, if there is one"},
+                {"--exported-from", "FILE", path_to_read(*origin),
+                 "The model's source, whose stem then names the config and the container"}} +
               flags,
           [=, &context] {
-            apply_config(*config, options->model, flags, context);
-            if (options->output.empty()) context.files.writes(options->container_path(), "the container", "give -o");
+            apply_config(*config, origin->empty() ? options->model : *origin, flags, context);
+            if (options->output.empty()) {
+              if (!origin->empty()) options->output = std::filesystem::path(*origin).replace_extension(".omf");
+              context.files.writes(options->container_path(), "the container", "give -o");
+            }
+            options->check.metric = context.metric;
             options->keys = context.keys.for_writing();
             const Report report = convert(*options, context.host);
             conclude(report, context);
@@ -74,13 +85,16 @@ Command compare_command(Context& context) {
               threads_flag(context.host.workers.threads),
           [options, &context] {
             options->keys = context.keys.for_reading();
+            options->check.metric = context.metric;
             conclude(compare(*options, context.host), context);
           }};
 }
 
 Command inspect_command(Context& context) {
   const auto options = std::make_shared<InspectOptions>();
+  const auto as_json = std::make_shared<bool>();
   const Flags flags{{"file", "", path_to_read(options->file), "An ONNX or TFLite file, or a container", kRequired},
+                    {"--json", "", into(*as_json), "Print JSON"},
                     {"--dot", "FILE", path_to_write(options->dot), "Draw the partitioned graph for Graphviz"},
                     {"--input-shape", "SHAPES", input_shapes(options->input_shapes, options->dimensions),
                      "Like \"a:1,3,224,224;b:1,4\""}};
@@ -89,9 +103,11 @@ Command inspect_command(Context& context) {
           flags + dimension_flag(options->dimensions) + import_flags(options->fixed_inputs, options->max_trips) +
               state_flag(options->states) + graph_flags(options->soc, options->outputs, options->cpu_nodes) +
               context.keys.reader_flags(),
-          [options, &context] {
+          [=, &context] {
             options->keys = context.keys.for_reading();
-            context.terminal.print(inspection_text(options->file, inspect(*options, context.host)));
+            const Inspection found = inspect(*options, context.host);
+            context.result = found;
+            context.terminal.print(*as_json ? to_json(found) : inspection_text(options->file, found));
           }};
 }
 

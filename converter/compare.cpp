@@ -204,7 +204,7 @@ Report compare(const CompareOptions& options, const Host& host) {
     }
     const Task task = container_task(chosen.kind, container.interfaces()[shape], warnings);
     checks.push_back({.task = task,
-                      .samples = with_labels_if_given(options.labels, sets[shape], task),
+                      .samples = with_labels_if_given(options.labels, options.check.metric, sets[shape], task),
                       .float_model = imported.graph,
                       .expected = options.expected});
     if (const Program& program = container.program(shape); !program.ranges.empty()) {
@@ -230,6 +230,7 @@ Report compare(const CompareOptions& options, const Host& host) {
   if (device) report.device = device->report();
   report.warnings = warnings.all();
   report.gates = judge_gates(options.check.gates, report);
+  host.workers.stop_point();
   write_reports(report, options.reports);
   return report;
 }

@@ -49,7 +49,8 @@ std::vector<ShapeCheck> checks_against_import(const PreparedModel& model, const 
 /// run of the unfused model, which takes longer than calibrating on it did. Gates and labels are given every sample.
 std::vector<ShapeCheck> thinned_for_first_look(std::vector<ShapeCheck> checks, const ConvertOptions& options) {
   constexpr size_t kSamples = 32;
-  const bool is_first_look = options.eval.empty() && options.labels.empty() && !options.check.gates.judge_accuracy();
+  const bool is_first_look =
+      options.eval.empty() && options.labels.empty() && !options.check.metric && !options.check.gates.judge_accuracy();
   if (!is_first_look) return checks;
   for (ShapeCheck& check : checks) {
     if (!check.samples.has_sequences()) check.samples = check.samples.spread(kSamples);
@@ -189,6 +190,7 @@ Report convert(const ConvertOptions& options, const Host& host, const ProductWat
 
   std::string parameters;
   if (!options.save_quant_params.empty()) parameters = plan_to_json(made.plan, whole);
+  host.workers.stop_point();
   if (watch) watch(made.staged->read_back().view(), parameters);
   if (!parameters.empty()) write_file(options.save_quant_params, parameters);
   write_reports(made.report, options.reports);

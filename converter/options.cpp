@@ -80,7 +80,8 @@ Preprocessing ImageOptions::resolve(const Signature& inputs) const {
 bool PortOptions::are_quantized() const { return has_eight_bits(input_type) || has_eight_bits(output_type); }
 
 void check_options(const CheckOptions& options, const std::string& labels, const std::vector<std::string>& reports) {
-  check_usage(!options.gates.need_labels() || !labels.empty(), "--min-metric and --max-metric-drop need --labels");
+  check_usage(!options.gates.need_labels() || !labels.empty() || options.metric,
+              "--min-metric and --max-metric-drop need --labels");
   const auto is_page = [](const std::string& path) { return report_form(path) == ReportForm::kHtml; };
   check_usage(!options.thumbnails || std::ranges::any_of(reports, is_page), "--thumbnails needs --report FILE.html");
 }
@@ -90,6 +91,7 @@ void check_options(const ConvertOptions& options) {
   const bool has_real_samples = !options.calib.empty() || !options.eval.empty();
   check_usage(has_real_samples || !(gates.min_agreement || gates.need_labels()),
               "--min-agreement, --min-metric and --max-metric-drop need real samples; give --eval");
+  check_usage(has_real_samples || !options.check.metric, "a metric needs real samples; give --eval");
   check_options(options.check, options.labels, options.reports);
   check_usage(!options.postprocess || options.ports.output_type.value_or(DType::kFloat32) == DType::kFloat32,
               "the outputs of --postprocess keep their types; leave --output-type out");
@@ -129,7 +131,8 @@ nlohmann::json settings_of(const ConvertOptions& options) {
   const auto& [input_type, output_type, input_layout] = ports;
   const auto& [mean, deviation, color, resize, layout] = image;
   const auto& [fit, short_side, pad_value] = resize.value_or(ResizeOptions{});
-  const auto& [task, gates, thumbnails] = check;
+  const auto& [task, gates, thumbnails, metric] = check;
+  ensure(!metric, "a function cannot be part of a fingerprint");
   const auto& [min_cosine, max_size, max_memory, min_npu_share, min_agreement, min_metric, max_metric_drop] = gates;
 
   const auto& [sample_rate, hop, features] = sound;

@@ -7,6 +7,7 @@
 
 #include "calibration/samples/samples.h"
 #include "calibration/statistics/range_rules.h"
+#include "calibration/tasks/own_metric.h"
 #include "converter/frontend/inputs.h"
 #include "converter/host.h"
 #include "converter/postprocess/head_spec.h"
@@ -82,6 +83,7 @@ struct CheckOptions {
   std::optional<TaskKind> task;  ///< Guessed if it is left out.
   Gates gates;
   bool thumbnails = false;
+  std::optional<OwnMetric> metric;  ///< It takes the place of labels. No flag sets it, so no batch job has one.
 };
 
 struct ConvertOptions {

@@ -66,6 +66,7 @@ class OrderedRun {
     while (!failure_ && waiting_.contains(merged_)) {
       const Workers::Merge merge = std::move(waiting_.extract(merged_++).mapped());
       try {
+        workers_.stop_point();
         if (merge) merge();
         if (workers_.progress && !step_.empty()) workers_.progress(step_, merged_, count_);
       } catch (...) {

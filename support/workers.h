@@ -13,6 +13,8 @@ struct Workers {
 
   int threads = 1;
   Progress progress;
+  /// Is called after every item, from any thread, and throws if the job is to stop.
+  std::function<void()> stop_point = [] {};
 
   /// Calls work(item, thread) for every item, in parallel. If some throw, the error of the first item is rethrown.
   void for_each(std::string_view step, size_t count, const std::function<void(size_t, int)>& work) const;

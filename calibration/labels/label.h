@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "calibration/tasks/answer.h"
+#include "format/tensor.h"
 
 /// The truth about one sample. Positions are in its own picture, upright and before any resizing.
 namespace omf {
@@ -49,8 +52,14 @@ struct PairLabels {
   std::vector<Pair> pairs;
 };
 
+/// A truth that only the user's own metric knows.
+struct OwnLabel {
+  std::string metric;
+  std::function<double(std::span<const Tensor> outputs)> score;
+};
+
 /// A sample without a label holds std::monostate, and a class is its number.
-using Label =
-    std::variant<std::monostate, int64_t, BoxLabels, PointLabels, MaskLabel, NumberLabels, Transcript, PairLabels>;
+using Label = std::variant<std::monostate, int64_t, BoxLabels, PointLabels, MaskLabel, NumberLabels, Transcript,
+                           PairLabels, OwnLabel>;
 
 }  // namespace omf

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "calibration/tasks/comparisons.h"
 #include "format/error.h"
@@ -198,6 +199,17 @@ std::vector<LabelledMetric> resampled_metrics(const std::vector<std::string>& na
                       .change = figures[3 * index + 2]};
   }
   return metrics;
+}
+
+LabelledMetric mean_metric(const std::string& name, const BeforeAndAfter<std::vector<double>>& scores) {
+  const auto mean_of = [](const std::vector<double>& values) {
+    return [&values](std::span<const int> counts) {
+      const double sum = std::inner_product(values.begin(), values.end(), counts.begin(), 0.0);
+      return std::vector{sum / static_cast<double>(values.size())};
+    };
+  };
+  const BeforeAndAfter<Statistic> means{.before = mean_of(scores.before), .after = mean_of(scores.after)};
+  return resampled_metrics({name}, scores.before.size(), means).front();
 }
 
 Workers::Merge SummingScorer::observe(const SampleSet& samples, size_t index, const BeforeAndAfter<Answer>& answers) {

@@ -34,6 +34,9 @@ std::unique_ptr<LabelScorer> make_label_scorer(const Task& task);
 /// The share of cases that each model gets right.
 LabelledMetric share_metric(std::string name, const std::vector<BeforeAndAfter<bool>>& are_right);
 
+/// The mean of each model's scores.
+LabelledMetric mean_metric(const std::string& name, const BeforeAndAfter<std::vector<double>>& scores);
+
 /// Metrics that are functions of all samples together, one per name. Both statistics see the same resamples.
 std::vector<LabelledMetric> resampled_metrics(const std::vector<std::string>& names, size_t samples,
                                               const BeforeAndAfter<Statistic>& statistics, int resamples = 1000);

@@ -81,7 +81,10 @@ Workers::Merge TaskMetric::observe(const Outcome& outcome) {
   const bool is_labelled =
       samples.has_labels() && !std::holds_alternative<std::monostate>(samples.label(outcome.index));
 
+  const OwnLabel* own_label = is_labelled ? std::get_if<OwnLabel>(&samples.label(outcome.index)) : nullptr;
+
   std::vector<Workers::Merge> merges;
+  if (own_label != nullptr) merges.push_back(observe_own(*own_label, reference, candidate, is_valid));
   bool found_nothing = true;
   for (size_t answer = 0; answer < task_->answer_count(); ++answer) {
     const BeforeAndAfter<Answer> answers{.before = task_->decode(reference, answer),
@@ -93,7 +96,8 @@ Workers::Merge TaskMetric::observe(const Outcome& outcome) {
       if (seen_.empty()) sameness.first = choices;
       sameness.has_changed |= choices.empty() || choices != sameness.first;
     });
-    if (answer == 0 && is_labelled) merges.push_back(scorer_->observe(samples, outcome.index, answers));
+    if (answer == 0 && is_labelled && own_label == nullptr)
+      merges.push_back(scorer_->observe(samples, outcome.index, answers));
   }
   Seen seen{.index = outcome.index, .name = samples.name(outcome.index)};
   for (size_t output = 0; output < (first_output_ > 0 ? first_output_ : candidate.size()); ++output)
@@ -104,6 +108,17 @@ Workers::Merge TaskMetric::observe(const Outcome& outcome) {
     seen_.push_back(seen);
     labelled_samples_ += is_labelled ? 1 : 0;
     nothing_found_ &= found_nothing;
+  };
+}
+
+Workers::Merge TaskMetric::observe_own(const OwnLabel& label, std::span<const Tensor> reference,
+                                       std::span<const Tensor> candidate, bool is_valid) {
+  const double before = label.score(reference);
+  const double after = is_valid ? label.score(candidate) : 0;
+  return [this, metric = label.metric, before, after] {
+    own_scores_.metric = metric;
+    own_scores_.before.push_back(before);
+    own_scores_.after.push_back(after);
   };
 }
 
@@ -132,7 +147,12 @@ TaskResult TaskMetric::result() const {
                     .labelled_samples = labelled_samples_};
   for (size_t answer = 1; answer < task_->answer_count(); ++answer)
     result.unlabelled_outputs.push_back(task_->model().outputs.names[task_->output_index(answer)]);
-  if (labelled_samples_ > 0) result.metrics = scorer_->results();
+  result.metric_is_own = !own_scores_.before.empty();
+  if (result.metric_is_own) {
+    result.metrics = {mean_metric(own_scores_.metric, {.before = own_scores_.before, .after = own_scores_.after})};
+  } else if (labelled_samples_ > 0) {
+    result.metrics = scorer_->results();
+  }
 
   const std::vector<double> shares = agreements_[worst_answer].per_sample();
   std::vector<size_t> order(seen_.size());

@@ -44,6 +44,7 @@ struct TaskResult {
   size_t labelled_samples = 0;
   /// Empty without labels. The first is the one for gates: it runs from 0 to 1, and more is better.
   std::vector<LabelledMetric> metrics;
+  bool metric_is_own = false;  ///< It is an OwnMetric, so nothing is known of what it measures.
 };
 
 /// Measures a candidate's answers on one set of samples: against those of the reference and, if the set has labels,
@@ -74,6 +75,14 @@ class TaskMetric final : public Metric {
     bool has_changed = false;
   };
 
+  /// What an OwnMetric has said of each sample.
+  struct OwnScores {
+    std::string metric;
+    std::vector<double> before, after;
+  };
+
+  Workers::Merge observe_own(const OwnLabel& label, std::span<const Tensor> reference,
+                             std::span<const Tensor> candidate, bool is_valid);
   std::string blind_spot() const;
 
   std::shared_ptr<const Task> task_;
@@ -81,6 +90,7 @@ class TaskMetric final : public Metric {
   std::vector<Agreement> agreements_;  ///< Per answer.
   std::vector<Sameness> sameness_;     ///< Per answer.
   std::unique_ptr<LabelScorer> scorer_;
+  OwnScores own_scores_;
   std::vector<Seen> seen_;
   size_t labelled_samples_ = 0;
   bool nothing_found_ = true;

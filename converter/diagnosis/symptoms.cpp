@@ -77,7 +77,7 @@ bool is_near(const Figure& figure, double chance) {
 
 bool is_at_chance(const Task& task, const TaskResult& result) {
   constexpr size_t kSamplesToExpectSkill = 8;  // A few may all be hard ones.
-  if (result.metrics.empty() || result.labelled_samples < kSamplesToExpectSkill) return false;
+  if (result.metrics.empty() || result.metric_is_own || result.labelled_samples < kSamplesToExpectSkill) return false;
   const std::optional<double> chance = chance_level(task);
   return chance && is_near(result.metrics.front().before, *chance);
 }

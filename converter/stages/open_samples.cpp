@@ -136,7 +136,9 @@ void pass_on_notes(const std::vector<SampleSet>& sets, const Host& host, Warning
   }
 }
 
-SampleSet with_labels_if_given(const std::string& path, const SampleSet& samples, const Task& task) {
+SampleSet with_labels_if_given(const std::string& path, const std::optional<OwnMetric>& metric,
+                               const SampleSet& samples, const Task& task) {
+  if (metric) return with_labels_of_metric(*metric, samples, task);
   if (path.empty() || samples.empty()) return samples;
   const bool labels_each_element =
       task.kind() == TaskKind::kSegment || ((task.kind() == TaskKind::kRegress || task.kind() == TaskKind::kDecide) &&
@@ -198,8 +200,8 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
         .task = names_are_given ? Task(kind, interfaces[index]) : container_task(kind, interfaces[index], warnings),
         .calibration = calibration[index].with_cache(host.cache),
         .evaluation = evaluation[index].with_cache(host.cache)};
-    shape.checked =
-        with_labels_if_given(options.labels, reported_samples(opened.origin, shape, inputs[index]), shape.task);
+    shape.checked = with_labels_if_given(options.labels, options.check.metric,
+                                         reported_samples(opened.origin, shape, inputs[index]), shape.task);
     record_states(shape, opened.origin, model.shapes[index], host, warnings);
     opened.shapes.push_back(std::move(shape));
   }

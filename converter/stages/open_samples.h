@@ -31,7 +31,8 @@ OpenedSamples open_samples(const ConvertOptions& options, const PreparedModel& m
 /// Tells the user, once each, what there is to know about how the samples were found and are read.
 void pass_on_notes(const std::vector<SampleSet>& sets, const Host& host, Warnings& warnings);
 
-SampleSet with_labels_if_given(const std::string& path, const SampleSet& samples, const Task& task);
+SampleSet with_labels_if_given(const std::string& path, const std::optional<OwnMetric>& metric,
+                               const SampleSet& samples, const Task& task);
 
 /// Noise, for a job that has no real samples.
 SampleSet stand_in_samples(const Signature& inputs);

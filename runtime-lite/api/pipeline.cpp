@@ -12,7 +12,7 @@
 using namespace omf;
 using namespace omf::api;
 
-namespace {
+namespace omf::api {
 
 using StageClock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::mutex>;
@@ -20,7 +20,7 @@ using Lock = std::unique_lock<std::mutex>;
 constexpr std::array kStageNames{"capture", "preprocessing", "inference"};
 
 /// The pipeline whose callback this thread is running.
-thread_local const omf_pipeline* stage_owner = nullptr;
+inline thread_local const omf_pipeline* stage_owner = nullptr;
 
 struct SubmittedFrame {
   omf_frame frame;
@@ -36,7 +36,7 @@ struct PreparedFrame {
   std::string message;
 };
 
-}  // namespace
+}  // namespace omf::api
 
 struct omf_pipeline {
  public:

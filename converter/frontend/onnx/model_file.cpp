@@ -27,7 +27,10 @@ struct OtherFormat {
 };
 
 constexpr const char* kPyTorch =
-    "this is a PyTorch checkpoint, not ONNX; load it in PyTorch and call torch.onnx.export";
+    "this is a PyTorch file, not ONNX. The omforge command that pip installs reads .pt2 files. For others, call "
+    "torch.onnx.export, or with that package:\n"
+    "  model = torch.load(\"model.pt\", weights_only=False)  # for a state_dict, build the model and load it\n"
+    "  omforge.convert(model, output=\"model.omf\", quant=\"int8\", calib=samples)";
 constexpr OtherFormat kGitLfs{0, "version https://git-lfs",
                               "this is a Git LFS pointer, not the model; fetch the real file with `git lfs pull`"};
 constexpr std::array<OtherFormat, 11> kOtherFormats{{
@@ -52,7 +55,7 @@ constexpr std::array<OtherFormat, 11> kOtherFormats{{
     require(content.size() < offset || !content.substr(offset).starts_with(magic), verdict);
   }
   if (content.starts_with("PK\x03\x04"sv)) {
-    fail(content.find(".pkl") != std::string_view::npos
+    fail(content.find(".pkl") != std::string_view::npos || path.extension() == ".pt2"
              ? kPyTorch
              : "this is a zip archive, not ONNX; unpack it, or export the model in it");
   }

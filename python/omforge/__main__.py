@@ -1,0 +1,5 @@
+import sys
+
+from omforge.launcher import main
+
+sys.exit(main())
