@@ -40,8 +40,8 @@ QuantPlan Analysis::plan(RangeRule rule, const Constraints& constraints) const {
   return plan(ranges, name_of(rule), constraints);
 }
 
-QuantPlan Analysis::plan(const std::vector<Range>& ranges, const std::string& rule,
-                         const Constraints& constraints) const {
+QuantPlan Analysis::plan(const std::vector<Range>& ranges, const std::string& rule, const Constraints& constraints,
+                         const std::set<std::string>& harmless) const {
   const Soc& soc = constraints.soc;
   QuantPlan result{.gains = gains_};
   for (size_t index = 0; index < groups_.size(); ++index) {
@@ -55,7 +55,10 @@ QuantPlan Analysis::plan(const std::vector<Range>& ranges, const std::string& ru
   for (const Node& node : graph_.nodes) {
     if (!node.is_layer()) continue;
     std::optional<std::string> reason = constraints.float_reason(graph_, node);
-    if (!reason) reason = input_float_reason(graph_, node, names[node.inputs[Layer::kInput]], statistics_, result);
+    if (!reason) {
+      reason = input_float_reason(graph_, node, names[node.inputs[Layer::kInput]], statistics_, result,
+                                  harmless.contains(node.name));
+    }
     if (reason) {
       result.layers[node.name] = LayerPlan::in_float(
           *reason, NumberFormat::fp16(), constraints.rule_out_int8(node) ? FloatCause::kRuledOut : FloatCause::kGuard);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include <vector>
 
 #include "calibration/statistics/range_rules.h"
@@ -27,8 +29,10 @@ class Analysis {
   /// Everything in INT8 under one rule, except what the constraints and the guards keep in float. No weights are
   /// fitted.
   QuantPlan plan(RangeRule rule, const Constraints& constraints) const;
-  /// The same with a range for each of groups(), and the name of the rule that chose them.
-  QuantPlan plan(const std::vector<Range>& ranges, const std::string& rule, const Constraints& constraints) const;
+  /// The same with a range for each of groups(), and the name of the rule that chose them. `harmless` names the
+  /// layers whose inputs are known to lose little in those ranges.
+  QuantPlan plan(const std::vector<Range>& ranges, const std::string& rule, const Constraints& constraints,
+                 const std::set<std::string>& harmless = {}) const;
 
  private:
   Range range(size_t group, RangeRule rule) const;

@@ -7,7 +7,7 @@
 namespace omf {
 
 std::optional<std::string> input_float_reason(const Graph& graph, const Node& layer, const std::string& input,
-                                              const Statistics& statistics, const QuantPlan& plan) {
+                                              const Statistics& statistics, const QuantPlan& plan, bool is_harmless) {
   // Noise that is only 6 dB below the signal. Smaller losses are weighed by measurement.
   constexpr double kMostNoise = 0.25;
   const auto found = statistics.find(input);
@@ -16,6 +16,7 @@ std::optional<std::string> input_float_reason(const Graph& graph, const Node& la
   const TensorPlan* quantized = plan.find_tensor(input);
   if (quantized == nullptr) return "its input is not finite on the samples";
   if (stats.range().width() == 0) return "its input is zero on every sample";
+  if (is_harmless) return std::nullopt;
 
   const bool is_known_per_channel = std::ssize(stats.low) == graph.geometry(layer).in_channels;
   if (is_known_per_channel && LayerNoise(graph, layer, stats).over_signal(step_for(quantized->range)) > kMostNoise) {

@@ -35,7 +35,15 @@ Candidate with_ranges_of_least_loss(const RecipeContext& context, const Candidat
   const std::vector<std::string> names = tensor_names(analysis.graph());
   const std::vector<Range> ranges =
       choose_ranges(analysis.groups(), names, *candidate.profile, analysis.gains(), context.workers);
-  return with_plan(candidate, analysis.plan(ranges, kLeastLossRule, context.options.constraints));
+  std::set<std::string> harmless;
+  for (size_t index = 0; index < ranges.size(); ++index) {
+    const QuantizationGroup& group = analysis.groups()[index];
+    const auto channels = channels_of(group, names, *candidate.profile, analysis.gains());
+    if (group.needs_range() && channels &&
+        predicted_loss(*channels, ranges[index]) < context.options.budget.target_loss)
+      harmless.insert(group.direct_layers.begin(), group.direct_layers.end());
+  }
+  return with_plan(candidate, analysis.plan(ranges, kLeastLossRule, context.options.constraints, harmless));
 }
 
 Candidate with_gains_of_least_loss(const RecipeContext& context, Candidate candidate, const Statistics& statistics) {

@@ -210,8 +210,26 @@ TEST_CASE_METHOD(RecipeFixture, "Ranges get tighter unless the held-back samples
   const TestSamples samples = samples_by_use(
       30, [&](bool is_held_back) { return -std::log(uniform(1) + 1e-9) * (is_held_back ? reach_of_held_back : 1); });
   const Quantization result = thorough_recipe(samples.set);
-  CHECK(std::ranges::count(result.steps, "tighter ranges", &RecipeStep::name) == (reach_of_held_back < 1 ? 1 : 0));
+  const auto tightens = [](const RecipeStep& step) { return step.name == "tighter ranges" && step.kept; };
+  CHECK(std::ranges::any_of(result.steps, tightens) == (reach_of_held_back < 1));
   CHECK(std::ranges::count(result.steps, "ranges from all samples", &RecipeStep::name) == 0);
+}
+
+TEST_CASE_METHOD(RecipeFixture, "Faint channels that the model hardly uses keep no layer in float", "[quantizer]") {
+  build.output(build.named("mix").conv(build.named("depthwise").conv(x, 16, 3, 16, kRelu), 8));
+  optimize(graph);
+  const TestSamples samples(graph, 16, [&](int) {
+    return std::vector{tabulate(graph.shape(x), [&](const Shape& at) { return uniform(at[3] < 8 ? 1 : 1e-4); })};
+  });
+  const auto is_integer = [&](const std::optional<RangeRule>& rule) {
+    const QuantizeOptions options{
+        .constraints = cpu, .rule = rule, .budget = {.max_float_share = 0, .negligible_loss = 0}};
+    const Quantized quantized = quantize(graph, samples.set, options);
+    CHECK(cosine_on(samples.set, quantized.graph, graph) > 0.999);
+    return quantized.result.plan.layers.at("depthwise").is_integer();
+  };
+  CHECK(!is_integer(RangeRule::kMinMax));  // Statistics alone cannot tell that they do not matter.
+  CHECK(is_integer(std::nullopt));
 }
 
 TEST_CASE_METHOD(RecipeFixture, "With few samples, the ranges cover the held-back ones in the end", "[quantizer]") {
@@ -219,7 +237,7 @@ TEST_CASE_METHOD(RecipeFixture, "With few samples, the ranges cover the held-bac
   const TestSamples samples = samples_by_use(12, [&](bool is_held_back) { return uniform(is_held_back ? 4 : 2); });
   const Quantization result = thorough_recipe(samples.set);
   CHECK(step_named(result, "ranges from all samples").kept);
-  CHECK(result.plan.tensors.at("x").range.high == Approx(4).margin(0.4));
+  CHECK(result.plan.tensors.at("x").observed.high == Approx(4).margin(0.1));
 }
 
 TEST_CASE_METHOD(RecipeFixture, "Channels that lie on opposite sides of zero are turned the same way", "[quantizer]") {
