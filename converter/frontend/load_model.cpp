@@ -64,7 +64,10 @@ ImportedModel load_with(const ModelLoader& import_once, const std::string& path,
   ImportedModel model = import_with_forced_settings(import_once, options);
   if (!options.keeps_folded_nodes) model.graph.remove_dead_nodes();
   note_bodies(model);
-  ensure_passes(cat("the graph imported from ", path), [&] { model.graph.verify(); });
+  // Dead nodes need not be valid: those that became a body still read its inputs.
+  Graph live = model.graph;
+  live.remove_dead_nodes();
+  ensure_passes(cat("the graph imported from ", path), [&] { live.verify(); });
   return model;
 }
 

@@ -139,7 +139,8 @@ TEST_CASE_METHOD(RangesFixture, "A body runs at any length that stays outside it
     return R"((float[n,16] x) => (float[] y) {
       size = Size(x) count = Cast<to = 1>(size) rows = MatMul(x, w) start = ReduceMean<axes = [0]>(rows)
       go = Equal(one, one) tiny = Constant<value = float {0.0001}>()
-      y = Loop(rare, go, start) <body = b (int64 i, bool c, float[1,16] v) => (bool again, float[1,16] next) {
+      too_many_to_unroll = Constant<value = int64 {4000}>()
+      y = Loop(too_many_to_unroll, go, start) <body = b (int64 i, bool c, float[1,16] v) => (bool again, float[1,16] next) {
         product = MatMul(v, w) )" +
            step + R"( energy = ReduceSumSquare<keepdims = 0>(next) again = Greater(energy, tiny) }> })";
   };
