@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 omforge_sources(_native native/arrays.cpp native/job.cpp native/loaded_model.cpp native/module.cpp)
 omforge_compile_options(_native 20)
 target_link_libraries(_native PRIVATE omforge_cli nlohmann_json::nlohmann_json)

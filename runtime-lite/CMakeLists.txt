@@ -71,6 +71,10 @@ function(omforge_simd_path name)
   target_compile_definitions(${target} PRIVATE OMF_SIMD_PATH=${name} HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
   # Optimized in every build type: an inline function left out of line could be shared with code for older CPUs.
   target_compile_options(${target} PRIVATE -O2 -fno-strict-aliasing ${ARG_UNPARSED_ARGUMENTS})
+  if(OMFORGE_FUZZ AND name MATCHES "^avx512")
+    # Its unrolled tiles take ten minutes to build with UBSan, which sees the same source on the other paths.
+    target_compile_options(${target} PRIVATE -fno-sanitize=undefined)
+  endif()
   target_sources(omforge_runtime_core PRIVATE $<TARGET_OBJECTS:${target}>)
   set(runtime_objects ${runtime_objects} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()

@@ -15,8 +15,7 @@ constexpr int64_t kLongestFullPeriod = 8;
 class RemainderCases {
  public:
   explicit RemainderCases(Program program) {
-    for (size_t index = 0; index < program.operations.size(); ++index) {
-      Operation& operation = program.operations[index];
+    for (Operation& operation : program.operations) {
       for (const auto& [name, value] : length_attributes(operation.op)) {
         if (name == std::string_view("stride") && *value > 1) strides_.emplace(operation.inputs[0], *value);
       }

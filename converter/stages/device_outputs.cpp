@@ -113,7 +113,7 @@ class SampleOutputs {
 
     const bool is_real = type.dtype == DType::kFloat16 || port.scale != 0;
     if (is_real) type.dtype = DType::kFloat32;
-    const Tensor values = array.extract(0, type);
+    Tensor values = array.extract(0, type);
     if (port.scale == 0 || array.kind == 'f') return values;
     std::vector<float> levels = values.to_floats();
     for (float& level : levels) level = (level - static_cast<float>(port.zero_point)) * port.scale;

@@ -35,17 +35,17 @@ std::vector<std::string> backend_names() {
   return names;
 }
 
-LoadOptions load_options_for(std::string_view name) {
-  if (name.empty()) return {};
+LoadOptions load_options_for(std::string_view backend) {
+  if (backend.empty()) return {};
   std::string known;
   for (const Choice& choice : kChoices) {
     known += cat(known.empty() ? "" : ", ", choice.name);
-    if (choice.name != name) continue;
+    if (choice.name != backend) continue;
     LoadOptions options{nullptr, &choice.for_npu_partitions()};
     if (choice.for_the_rest != nullptr) options.gpu = &choice.for_the_rest(choice.halves);
     return options;
   }
-  fail_as(ErrorKind::kUsage, "there is no backend '", name, "', only ", known);
+  fail_as(ErrorKind::kUsage, "there is no backend '", backend, "', only ", known);
 }
 
 const Backend& find_backend(std::string_view name) {

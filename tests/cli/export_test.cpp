@@ -48,7 +48,7 @@ class ExportFixture {
   /// Runs the atc line that an export has printed, through `omforge atc`.
   Outcome read_back(const Outcome& exported, const std::string& more = "") const {
     const std::string line = trimmed(exported.out.substr(exported.out.find("  atc ")));
-    const Outcome outcome = spawn({"sh", "-c", cat(shell_command({OMFORGE_COMMAND}), " ", line, more)});
+    Outcome outcome = spawn({"sh", "-c", cat(shell_command({OMFORGE_COMMAND}), " ", line, more)});
     INFO(outcome.err);
     REQUIRE(outcome.status == 0);
     return outcome;

@@ -8,7 +8,8 @@ namespace {
 
 /// Whether the build has an operator's kernel. The linker drops those that nothing refers to.
 constexpr bool is_built(std::string_view name) {
-  constexpr std::string_view kChosen = OMFORGE_OPERATORS;  // With a comma on either side of each, or empty for all.
+  // With a comma on either side of each, or empty for all.
+  constexpr std::string_view kChosen = OMFORGE_OPERATORS;  // NOLINT(readability-redundant-string-init)
   for (size_t at = kChosen.find(name); at != std::string_view::npos; at = kChosen.find(name, at + 1)) {
     if (kChosen[at - 1] == ',' && kChosen[at + name.size()] == ',') return true;
   }
