@@ -7,7 +7,9 @@ endif()
 if(OMFORGE_ONNX_SCHEMA)
   # The converter needs nothing of ONNX's library but the classes that protoc makes from its schema.
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/schema)
-  configure_file(${OMFORGE_ONNX_SCHEMA} ${folder}/onnx/onnx-ml.proto COPYONLY)
+  file(READ ${OMFORGE_ONNX_SCHEMA} schema)
+  string(REPLACE "option optimize_for = LITE_RUNTIME;" "" schema "${schema}") # It needs reflection.
+  file(CONFIGURE OUTPUT ${folder}/onnx/onnx-ml.proto CONTENT "@schema@" @ONLY)
   file(CONFIGURE OUTPUT ${folder}/onnx/onnx_pb.h CONTENT "#include <onnx/onnx-ml.pb.h>\n")
   add_custom_command(OUTPUT ${folder}/onnx/onnx-ml.pb.cc ${folder}/onnx/onnx-ml.pb.h
     COMMAND protobuf::protoc -I ${folder} --cpp_out ${folder} onnx/onnx-ml.proto DEPENDS ${folder}/onnx/onnx-ml.proto)

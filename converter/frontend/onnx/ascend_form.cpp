@@ -90,7 +90,7 @@ class AscendRewriter {
 
   /// It becomes the second of a QuantizeLinear and a DequantizeLinear.
   void round_input(onnx::NodeProto& quant) {
-    const std::string& type = attribute_or_default(quant, "dst_type").s();
+    const std::string type = attribute_or_default(quant, "dst_type").s();
     const float offset = attribute_or_default(quant, "offset").f();
     if (!type.empty() && type != "INT8") unsupported("AscendQuant to ", type, " is not supported");
     require(offset >= INT8_MIN && offset <= INT8_MAX && offset == std::floor(offset),
