@@ -5,6 +5,7 @@
 #include "format/bodies.h"
 #include "format/file.h"
 #include "format/precisions.h"
+#include "runtime-lite/built_kernels.h"
 #include "support/text.h"
 
 namespace omf {
@@ -39,8 +40,10 @@ void add_operators(const Program& program, std::set<std::string>& names) {
   std::vector<const Program*> with_bodies;
   list_with_bodies(program, with_bodies);
   for (const Program* part : with_bodies) {
-    for (const Operation& operation : part->operations)
+    for (const Operation& operation : part->operations) {
       names.insert(std::visit([](const auto& op) { return op.kName; }, operation.op));
+      if (needs_float_products(*part, operation)) names.emplace(kFloatProducts);
+    }
   }
 }
 

@@ -3,7 +3,7 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 # The rest of the project sees only the public headers: no kernel, and no backend but through its interface.
 omforge_component(omforge_runtime_core STANDARD 17
   PUBLIC_HEADERS
-  backend.h executable.h patches.h preprocess.h raw_outputs.h session.h simd/routines.h sized_program.h state_buffers.h
+  backend.h built_kernels.h executable.h patches.h preprocess.h raw_outputs.h session.h simd/routines.h sized_program.h state_buffers.h
   strided.h this_device.h thread_pool.h unfuse.h weight_cache.h half_arithmetic.h power.h spell_attention.h
   frames/framing.h frames/image_view.h frames/pixel_reader.h frames/preprocessor.h frames/resizer.h frames/warper.h
   network/connection.h network/http_client.h network/http_server.h network/inference_client.h network/inference_server.h
@@ -68,7 +68,8 @@ function(omforge_simd_path name)
   target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE omforge_format)
   # Highway's assertions would need its library, and we use only its headers.
-  target_compile_definitions(${target} PRIVATE OMF_SIMD_PATH=${name} HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
+  target_compile_definitions(${target} PRIVATE OMF_SIMD_PATH=${name} OMFORGE_OPERATORS="${operators}"
+    HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
   # Optimized in every build type: an inline function left out of line could be shared with code for older CPUs.
   target_compile_options(${target} PRIVATE -O2 -fno-strict-aliasing ${ARG_UNPARSED_ARGUMENTS})
   if(OMFORGE_FUZZ AND name MATCHES "^avx512")
@@ -117,6 +118,13 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   list(JOIN cold_files | cold_files)
   list(FILTER cold_sources INCLUDE REGEX "/((nnrt|opencl|updates)/[^/]+|${cold_files})\\.cpp$")
   set_property(SOURCE ${cold_sources} PROPERTY COMPILE_OPTIONS -Os)
+endif()
+if(OMFORGE_OPERATORS)
+  # Whoever chooses the operators wants size above all. Only simd/ is still optimized for speed.
+  target_compile_options(omforge_runtime_core PRIVATE -Os)
+  set_property(SOURCE ../format/tensor.cpp TARGET_DIRECTORY omforge_format PROPERTY COMPILE_OPTIONS -Os)
+  set_target_properties(omforge_format omforge_runtime_core omforge_api PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 foreach(part format runtime_core api)
   list(APPEND runtime_objects $<TARGET_OBJECTS:omforge_${part}>)

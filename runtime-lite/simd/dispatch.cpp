@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "runtime-lite/built_kernels.h"
 #include "runtime-lite/simd/routines.h"
 
 #if defined(__aarch64__) || defined(__arm__)
@@ -39,7 +40,7 @@ std::vector<const Routines*> detect() {
   if (has_avx2) paths.push_back(&avx2);
 #elif defined(__aarch64__)
   // HWCAP_ASIMDHP, HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack.
-  const Multiply halves = (getauxval(AT_HWCAP) & (1UL << 10)) != 0 ? neon_fp16 : nullptr;
+  const Multiply halves = kHasFloatProducts && (getauxval(AT_HWCAP) & (1UL << 10)) != 0 ? neon_fp16 : nullptr;
   const bool has_dot_product = (getauxval(AT_HWCAP) & (1UL << 20)) != 0;
   const bool has_i8mm = has_dot_product && (getauxval(AT_HWCAP2) & (1UL << 13)) != 0;
   static const Routines neon_i8mm = extend(neon, "neon_i8mm", integer::neon_i8mm, halves);
@@ -47,6 +48,8 @@ std::vector<const Routines*> detect() {
   if (has_i8mm) paths.push_back(&neon_i8mm);
   if (has_dot_product) paths.push_back(&neon_dot);
   paths.push_back(&neon);
+  // Every such CPU has NEON, so only tests would run the portable path.
+  if (!kChosenKernels.empty()) return paths;
 #elif defined(OMFORGE_NEON32)
   constexpr unsigned long kNeonAndVfp4 = (1UL << 12) | (1UL << 16);  // HWCAP_NEON and HWCAP_VFPv4.
   if ((getauxval(AT_HWCAP) & kNeonAndVfp4) == kNeonAndVfp4) paths.push_back(&neon);

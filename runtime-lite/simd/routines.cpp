@@ -3,6 +3,7 @@
 
 #include "runtime-lite/simd/routines.h"
 
+#include "runtime-lite/built_kernels.h"
 #include "runtime-lite/simd/arrays-inl.h"
 #include "runtime-lite/simd/depthwise-inl.h"
 #include "runtime-lite/simd/grouped-inl.h"
@@ -32,18 +33,27 @@ using FloatProducts = ProductsByLane<FloatLanes>;
 using FloatProducts = BroadcastProducts<FloatLanes>;
 #endif
 
+namespace {
+
+template <class Routine>
+constexpr Routine if_float_products(Routine routine) {
+  return kHasFloatProducts ? routine : Routine{};
+}
+
+}  // namespace
+
 extern const Routines OMF_SIMD_PATH{
     OMF_NAME_OF(OMF_SIMD_PATH),
     &integer::OMF_SIMD_PATH,
     &sequence::OMF_SIMD_PATH,
     kLanes,
     kPanelVectors,
-    multiply<FloatProducts>,
-    depthwise_routine<FloatEntries>(),
+    if_float_products(&multiply<FloatProducts>),
+    if_float_products(depthwise_routine<FloatEntries>()),
     nullptr,
-    imitate_halves,
-    winograd_input,
-    winograd_output<>,
+    if_float_products(imitate_halves),
+    if_float_products(winograd_input),
+    if_float_products(&winograd_output<>),
     unary,
     binary,
     shift_and_scale,
@@ -65,8 +75,8 @@ extern const Routines OMF_SIMD_PATH{
     filter_across,
     filter_down,
     yuv_to_rgbx,
-    widen_grouped,
-    multiply_grouped,
+    if_float_products(widen_grouped),
+    if_float_products(multiply_grouped),
 };
 
 }  // namespace omf::simd

@@ -53,6 +53,7 @@ TEST_CASE_METHOD(FleetFixture, "Each precision of a bundle keeps its own verdict
         of_int8["outputs"]);
   CHECK_CONTAINS(compare(both, {"--precision=int4"}).err, "only exact, quick");
   CHECK_CONTAINS(succeed({"operators", both}).out, "Conv2d;");
+  CHECK_CONTAINS(succeed({"operators", both}).out, "FloatProducts");
 
   CHECK_CONTAINS(omforge({"bundle", fp16, fp16, "-o", both}).err, "give --names");
   CHECK_CONTAINS(omforge({"bundle", fp16, convert("other.omf", {"--mean=1"}), "-o", both}).err, "other preprocessing");

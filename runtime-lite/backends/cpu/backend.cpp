@@ -1,19 +1,14 @@
 #include "format/limits.h"
 #include "runtime-lite/backends/cpu/kernel.h"
 #include "runtime-lite/backends/registry.h"
+#include "runtime-lite/built_kernels.h"
 #include "runtime-lite/half_arithmetic.h"
 
 namespace omf {
 namespace {
 
-/// Whether the build has an operator's kernel. The linker drops those that nothing refers to.
-constexpr bool is_built(std::string_view name) {
-  // With a comma on either side of each, or empty for all.
-  constexpr std::string_view kChosen = OMFORGE_OPERATORS;  // NOLINT(readability-redundant-string-init)
-  for (size_t at = kChosen.find(name); at != std::string_view::npos; at = kChosen.find(name, at + 1)) {
-    if (kChosen[at - 1] == ',' && kChosen[at + name.size()] == ',') return true;
-  }
-  return kChosen.empty();
+[[noreturn]] void refuse_left_out(std::string_view kernel) {
+  unsupported("this runtime was built without ", kernel, "; add it to OMFORGE_OPERATORS");
 }
 
 template <class Operator>
@@ -21,7 +16,7 @@ Kernel kernel_if_built(const Operator& op, const KernelSetup& setup) {
   if constexpr (is_built(Operator::kName)) {
     return make_kernel(op, setup);
   } else {
-    unsupported("this runtime was built without ", Operator::kName, "; add it to OMFORGE_OPERATORS");
+    refuse_left_out(Operator::kName);
   }
 }
 
@@ -29,6 +24,7 @@ Kernel prepare(const KernelSetup& setup) {
   const std::vector<TensorId>& results = setup.operation.outputs;
   const auto is_empty = [&](TensorId id) { return setup.program.type(id).elements() == 0; };
   if (std::all_of(results.begin(), results.end(), is_empty)) return {[](const Call&) {}};
+  if (!kHasFloatProducts && needs_float_products(setup.program, setup.operation)) refuse_left_out(kFloatProducts);
   Kernel kernel = std::visit([&](const auto& op) { return kernel_if_built(op, setup); }, setup.operation.op);
   require(kernel.scratch_bytes <= limits::kTensorBytes, "it needs too much working memory");
   return kernel;

@@ -8,6 +8,7 @@
 #include "runtime-lite/backends/cpu/grouped_layer.h"
 #include "runtime-lite/backends/cpu/packed_matrix.h"
 #include "runtime-lite/backends/cpu/winograd.h"
+#include "runtime-lite/built_kernels.h"
 #include "runtime-lite/patches.h"
 
 namespace omf {
@@ -166,12 +167,12 @@ class Phase {
 
 Kernel make_layer_kernel(const Layer& op, const KernelSetup& setup) {
   const LayerGeometry geometry = layer_geometry(setup.operation.op, setup.program.operands(setup.operation));
-  if (reads_packed(setup.operation.op, Layer::kWeights, setup.constant(Layer::kWeights).type())) {
+  if (kHasFloatProducts && reads_packed(setup.operation.op, Layer::kWeights, setup.constant(Layer::kWeights).type())) {
     return make_grouped_layer_kernel(op, geometry, setup);
   }
   if (setup.has(Layer::kInputGain)) return make_dynamic_layer_kernel(op, geometry, setup);
   if (geometry.depthwise()) return make_depthwise_kernel(op, geometry, setup);
-  if (setup.multiply_halves == nullptr && suits_winograd(geometry, setup.input(Layer::kInput))) {
+  if (kHasFloatProducts && setup.multiply_halves == nullptr && suits_winograd(geometry, setup.input(Layer::kInput))) {
     return make_winograd_kernel(op, geometry, setup);
   }
   std::vector<Phase> phases;
