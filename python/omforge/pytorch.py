@@ -13,7 +13,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from omforge.errors import ExportError, UnsupportedError, UsageError
+from omforge.errors import ExportError, InputError, UnsupportedError, UsageError
 from omforge.flags import is_path
 from omforge.items import LABEL_KEYS, is_array, split_item, to_numpy
 from omforge.jobs import perform
@@ -28,7 +28,10 @@ EXPORTING = Lock()  # The exporter keeps global state.
 
 def load_program(path: Path) -> ExportedProgram:
     try:
-        return torch.export.load(path)
+        with path.open("rb") as file:
+            return torch.export.load(file)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:
         raise ExportError(f"PyTorch cannot load {path}; save it with torch.export.save(): {error}") from error
 
@@ -170,14 +173,20 @@ def _outputs_of(model: Any, module: torch.nn.Module, inputs: Inputs) -> dict[str
     except Exception as error:
         shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in inputs.items())
         raise ExportError(f"the model fails on {shapes}; give example_inputs that it takes: {error}") from error
-    leaves = pytree.tree_flatten_with_path(result)[0]
-    return {_output_name(place): to_numpy(value) for place, value in leaves if isinstance(value, torch.Tensor)}
+    return {name: to_numpy(tensor) for name, tensor in _named_tensors(result)}
 
 
-def _output_name(place: Sequence[Any]) -> str:
-    """Such as "output", "output_1" for one of a tuple, or "logits" for one of a dict."""
-    words = [str(step).strip("[].'") for step in place]
-    return "_".join(words if words and not words[0].isdigit() else ["output", *words])
+def _named_tensors(result: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """In the exporter's order, with names such as "output", "output_1" for a tuple's, or "logits" for a dict's."""
+    if isinstance(result, torch.Tensor):
+        yield name or "output", result
+    elif isinstance(result, Mapping):
+        for key, value in result.items():
+            yield from _named_tensors(value, f"{name}_{key}" if name else str(key))
+    else:
+        tensors = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+        for index, tensor in enumerate(tensors):
+            yield f"{name or 'output'}_{index}", tensor
 
 
 def _export(model: Any, example: Inputs, output_names: list[str], path: Path) -> None:

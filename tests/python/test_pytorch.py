@@ -70,6 +70,19 @@ def test_dicts_name_the_inputs_and_the_outputs():
         np.testing.assert_allclose(ours[name], expected, atol=1e-6)
 
 
+def test_a_transformers_model_takes_what_its_tokenizer_gives():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    bert = transformers.BertModel(transformers.BertConfig(vocab_size=50, **sizes)).eval()
+    batch = transformers.BatchEncoding(
+        {"input_ids": torch.randint(50, (2, 6)), "attention_mask": torch.ones(2, 6).long()}
+    )
+    omforge.convert(bert, "m.omf", eval=batch)
+    ours = omforge.load("m.omf").run(batch)
+    for name, expected in bert(**batch).items():
+        np.testing.assert_allclose(ours[name], expected.detach(), atol=1e-4)
+
+
 def test_an_exported_program_keeps_its_open_dimension():
     module = nn.Linear(4, 2).eval()
     program = torch.export.export(module, (torch.rand(1, 5, 4),), dynamic_shapes=({1: torch.export.Dim("n", max=64)},))
