@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import logging
 import statistics
-import time
 from pathlib import Path
 
 import numpy as np
 from onnxruntime.quantization import quantize_dynamic
 
-from harness import OMFORGE, Arrays, Model, bench, execute, heading, models, peer_session, row, suite_parser
+from harness import OMFORGE, Arrays, Model, bench, execute, heading, models, peer_ms, peer_session, row, suite_parser
 
-RUNS, WARM_UP_RUNS, ROUNDS = 20, 3, 3
+RUNS, ROUNDS = 20, 3
 
 
 def peer_results(path: Path, samples: list[Arrays]) -> list[Arrays]:
@@ -36,15 +35,6 @@ def worst_cosine(results: list[Arrays], expected: list[Arrays]) -> float:
     return min(map(cosine, expected[0]))
 
 
-def peer_ms(path: Path, sample: Arrays) -> float:
-    session, times = peer_session(path, 1), []
-    for _ in range(WARM_UP_RUNS + RUNS):
-        start = time.perf_counter()
-        session.run(None, sample)
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times[WARM_UP_RUNS:])
-
-
 def our_ms(container: Path) -> float:
     return float(bench(container, "--runs", RUNS, "--threads", 1)["latency_ms"]["p50"])
 
@@ -62,7 +52,7 @@ def main() -> None:
         expected = peer_results(model.onnx, samples)
         cosines = [worst_cosine(got, expected) for got in (our_results(model, container), peer_results(peer, samples))]
         # The two take turns, so that drift in the machine's speed hits both.
-        rounds = [(our_ms(container), peer_ms(peer, samples[0])) for _ in range(ROUNDS)]
+        rounds = [(our_ms(container), peer_ms(peer, samples[0], RUNS)) for _ in range(ROUNDS)]
         ratios.append(statistics.median(ours / theirs for ours, theirs in rounds))
         row(
             model.folder.name,

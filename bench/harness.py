@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -93,6 +94,17 @@ def peer_session(model: Path, threads: int = 0, exact: bool = False) -> Any:
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     return onnxruntime.InferenceSession(model, options)
+
+
+def peer_ms(path: Path, sample: Arrays, runs: int) -> float:
+    """ONNX Runtime's median on one thread."""
+    warm_up_runs = 3
+    session, times = peer_session(path, 1), []
+    for _ in range(warm_up_runs + runs):
+        start = time.perf_counter()
+        session.run(None, sample)
+        times.append(1000 * (time.perf_counter() - start))
+    return statistics.median(times[warm_up_runs:])
 
 
 def row(*cells: object) -> None:

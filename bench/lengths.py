@@ -6,16 +6,15 @@ The model's inputs are [batch_size, sequence_length], and its samples are padded
 from __future__ import annotations
 
 import statistics
-import time
 from pathlib import Path
 
 import numpy as np
 from onnxruntime.quantization import quantize_dynamic
 
-from harness import OMFORGE, Arrays, Model, bench, execute, heading, models, peer_session, row, suite_parser
+from harness import OMFORGE, Model, bench, execute, heading, models, peer_ms, row, suite_parser
 
 LENGTHS = (8, 32, 128, 256)
-SAMPLES, RUNS, WARM_UP_RUNS, ROUNDS = 32, 30, 3, 3
+SAMPLES, RUNS, ROUNDS = 32, 30, 3
 
 
 def convert(model: Model) -> Path:
@@ -27,15 +26,6 @@ def convert(model: Model) -> Path:
     dimensions = ["--dim=batch_size=1", f"--dim=sequence_length=1..{max(LENGTHS)}"]
     execute(OMFORGE, "convert", model.onnx, "-o", container, *dimensions, "--quant=int8", "--calib", calib)
     return container
-
-
-def peer_ms(path: Path, sample: Arrays) -> float:
-    session, times = peer_session(path, 1), []
-    for _ in range(WARM_UP_RUNS + RUNS):
-        start = time.perf_counter()
-        session.run(None, sample)
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times[WARM_UP_RUNS:])
 
 
 def main() -> None:
@@ -50,7 +40,9 @@ def main() -> None:
             }
             flags = (f"--dim=sequence_length={length}", "--runs", RUNS)
             # The two take turns, so that drift in the machine's speed hits both.
-            rounds = [(bench(container, *flags)["latency_ms"]["p50"], peer_ms(peer, sample)) for _ in range(ROUNDS)]
+            rounds = [
+                (bench(container, *flags)["latency_ms"]["p50"], peer_ms(peer, sample, RUNS)) for _ in range(ROUNDS)
+            ]
             ours, theirs = (statistics.median(column) for column in zip(*rounds, strict=True))
             row(model.folder.name, length, f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.2f}")
 
