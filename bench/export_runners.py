@@ -116,8 +116,13 @@ def run_tflite(path: Path, samples: list[Arrays], kernels: OpResolverType = OpRe
         for port in runner.get_input_details():
             runner.set_tensor(port["index"], sample[port["name"]])
         runner.invoke()
-        results.append([runner.get_tensor(port["index"]) for port in runner.get_output_details()])
+        results.append([tflite_output(runner, port) for port in runner.get_output_details()])
     return results
+
+
+def tflite_output(runner: Any, port: dict[str, Any]) -> Any:
+    # LiteRT's Python binding cannot read a tensor without elements.
+    return runner.get_tensor(port["index"]) if port["shape"].all() else np.empty(port["shape"], port["dtype"])
 
 
 def integer_layers_in_onnx(path: Path) -> int:

@@ -16,13 +16,6 @@ Id strided(Writer& w, Id x, const Slice& slice) {
                w.type(x).with_shape(slice.shape));
 }
 
-/// The indices become one axis of the result.
-Id gathered(Writer& w, Id x, Id indices, int64_t axis) {
-  TensorType type = w.type(x).decoded();
-  type.shape[axis] = w.type(indices).elements();
-  return w.add(Operator::Gather, {x, w.reshape(indices, {type.shape[axis]}), w.ints({axis})}, type);
-}
-
 /// Indices that count from the end, as those that count from the start.
 Id from_start(Writer& w, Id indices, const Shape& lengths) {
   return combine(w, Operator::FloorMod, indices, w.ints(lengths));
@@ -49,6 +42,12 @@ Id joined(Writer& w, const std::vector<Id>& parts, int64_t axis) {
   AlongAxisT table;
   table.axis = axis;
   return w.add(Operator::Concat, filled, type, table);
+}
+
+Id gathered(Writer& w, Id x, Id indices, int64_t axis) {
+  TensorType type = w.type(x).decoded();
+  type.shape[axis] = w.type(indices).elements();
+  return w.add(Operator::Gather, {x, w.reshape(indices, {type.shape[axis]}), w.ints({axis})}, type);
 }
 
 Id reordered(Writer& w, Id x, const Shape& order) {

@@ -103,28 +103,64 @@ std::vector<Id> write(const Step& step, const omf::TopK& op) {
   return {moved_back(largest_first(best[0])), moved_back(best[1])};
 }
 
-/// It gives only the rows that it finds, and those of the run before if it finds none. So it gets one more class, in
-/// which it always finds a box. Rows of that class also fill the result up, and then become zeros.
+namespace {
+
+/// Unit squares that overlap neither each other nor anything in a picture: [1, count, 4].
+omf::Tensor filler_boxes(int64_t count, bool centered) {
+  constexpr float kFarAway = -4e6;  // A float still holds halves there.
+  std::vector<float> boxes;
+  for (int64_t index = 0; index < count; ++index) {
+    const float x = kFarAway + 2 * static_cast<float>(index);
+    boxes.insert(boxes.end(), {x, kFarAway, centered ? 1 : x + 1, centered ? 1 : kFarAway + 1});
+  }
+  return omf::Tensor::of_floats({1, count, 4}, boxes);
+}
+
+/// The rows for which `is_valid` [rows, 1] has a 1, in their order, and then zeros.
+Id valid_rows_first(Writer& w, Id rows, Id is_valid) {
+  const int64_t count = w.shape(rows).front();
+  Shape falling = iota(count);
+  for (int64_t& rank : falling) rank = count - rank;
+  const Id ranks = arithmetic(w, Operator::Mul, w.reshape(is_valid, {1, 1, count}), w.ints(falling));
+  TopKT table;
+  table.axis = 2;
+  table.largest = 1;
+  const Id order = w.add_all(Operator::TopK, {ranks, w.ints({count})}, {w.type(ranks), w.type(ranks)}, table)[1];
+  return gathered(w, arithmetic(w, Operator::Mul, rows, is_valid), order, 0);
+}
+
+}  // namespace
+
+/// MindSpore Lite gives only the rows that it finds, but the operators behind it keep the shapes of the first run. So
+/// every class gets filler boxes that barely pass the threshold, and always gives the most rows that it may. Each
+/// gets an operator of its own, since that limit is applied to all classes together.
 std::vector<Id> write(const Step& step, const NonMaxSuppression& op) {
   Writer& w = step.w;
-  const Shape& shape = step.result().shape;
-  if (shape.front() == 0) step.refuse(" of no boxes");
+  if (step.result().shape.front() == 0) step.refuse(" of no boxes");
   const int64_t batch = step.type(1).shape[0];
   const int64_t classes = step.type(1).shape[1];
   const int64_t boxes = step.type(1).shape[2];
-  const Id never = repeated(w, w.scalar(-kInfinity), {batch * boxes - 1});
-  const Id extra_class = w.reshape(joined(w, {never, w.scalar(FLT_MAX)}, 0), {batch, 1, boxes});
+  const int64_t per_class = std::min(op.max_per_class, boxes);
+  const float barely = std::max(std::nextafter(op.score_threshold, kInfinity), op.score_threshold + FLT_MIN);
+  const Id fillers = w.constant(filler_boxes(per_class, op.centered));
+  const Id filler_scores = repeated(w, w.scalar(barely), {1, 1, per_class});
 
   SuppressionT table;
   table.centered = op.centered ? 1 : 0;
-  const std::vector<Id> inputs{step.in(0), joined(w, {step.in(1), extra_class}, 1),
-                               w.ints({std::min(op.max_per_class, boxes)}), w.scalar(op.iou_threshold),
-                               w.scalar(op.score_threshold)};
-  const Id found = w.add(Operator::Suppression, inputs, step.plain(), table);
-  const Id rows = sliced(w, joined(w, {found, repeated(w, w.ints({classes}), shape)}, 0), 0, 0, shape.front());
-  const Id is_valid = compare(w, Operator::Less, sliced(w, rows, 1, 1, 1), w.ints({classes}));
-  return {arithmetic(w, Operator::Mul, rows, is_valid),
-          w.reshape(reduced(w, ReduceKind::kSum, is_valid, {.first = 0}), {})};
+  std::vector<Id> lists;
+  for (int64_t picture = 0; picture < batch; ++picture) {
+    const Id own_boxes = joined(w, {sliced(w, step.in(0), 0, picture, 1), fillers}, 1);
+    const Id all_scores = sliced(w, step.in(1), 0, picture, 1);
+    for (int64_t list = 0; list < classes; ++list) {
+      const std::vector<Id> inputs{own_boxes, joined(w, {sliced(w, all_scores, 1, list, 1), filler_scores}, 2),
+                                   w.ints({per_class}), w.scalar(op.iou_threshold), w.scalar(op.score_threshold)};
+      const Id found = w.add(Operator::Suppression, inputs, step.plain().with_shape({per_class, 3}), table);
+      lists.push_back(arithmetic(w, Operator::Add, found, w.ints({picture, list, 0})));
+    }
+  }
+  const Id rows = joined(w, lists, 0);
+  const Id is_valid = compare(w, Operator::Less, sliced(w, rows, 1, 2, 1), w.ints({boxes}));
+  return {valid_rows_first(w, rows, is_valid), w.reshape(reduced(w, ReduceKind::kSum, is_valid, {.first = 0}), {})};
 }
 
 }  // namespace omf::ms

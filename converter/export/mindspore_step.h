@@ -61,6 +61,8 @@ Id write(const Step& step, const Reinterpret& op);
 /// `count` elements along one axis.
 Id sliced(Writer& w, Id x, int64_t axis, int64_t first, int64_t count);
 Id joined(Writer& w, const std::vector<Id>& parts, int64_t axis);
+/// The indices become one axis of the result.
+Id gathered(Writer& w, Id x, Id indices, int64_t axis);
 Id reordered(Writer& w, Id x, const Shape& order);
 Id repeated(Writer& w, Id x, const Shape& shape);
 Id write(const Step& step, const Reshape& op);

@@ -214,9 +214,9 @@ def test_a_head_gives_the_same_rows(tmp_path, head, shape, name):
     onnx.save(model, tmp_path / "m.onnx")
     omforge("convert", tmp_path / "m.onnx", "--postprocess", head)
     noise = np.random.default_rng(0).uniform(0, 1, (1, 3, 32, 32)).astype(np.float32)
-    samples = [{"x": noise}, {"x": 0 * noise}, {"x": 1 - noise}]
+    samples = [{"x": 0.7 * noise}, {"x": noise}, {"x": 0 * noise}, {"x": 1 - noise}]  # Their counts rise and fall.
     ours = run_container(tmp_path, samples)
-    assert len(ours[0][0]) > 2
+    assert len(ours[1][0]) > 2
     if name != "ms":
         np.save(tmp_path / "noise.npy", noise)
         judged = [tmp_path / "m.onnx", export(tmp_path, name), "--data", tmp_path / "noise.npy"]

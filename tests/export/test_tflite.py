@@ -56,7 +56,10 @@ def test_an_imported_model_gives_the_answers_of_litert(tmp_path, name):
         assert json.loads((tmp_path / "report.json").read_text())["compute"]["int8_share"] == 1
 
 
-@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"functions", "indexing"}))  # Those have ATAN2 and SCATTER_ND.
+NOT_EXPORTED = {"functions", "indexing", "loop_that_ends_by_its_data"}  # They have ATAN2, SCATTER_ND and a body.
+
+
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - NOT_EXPORTED))
 def test_an_imported_model_survives_its_export(tmp_path, name):
     _, sample = imported(tmp_path, name)
     ours = run_container(tmp_path, [sample])[0]

@@ -336,9 +336,9 @@ def control_flow(g):
 @model
 def loop_that_ends_by_its_data(g):
     condition, body = Graph(g), Graph(g)
-    largest = condition.op("REDUCE_MAX", [condition.input([3]), condition.constant([0])], F32, "Reducer")
+    largest = condition.op("REDUCE_MAX", [condition.input([3]), condition.constant([0])], F32, "Reducer", keep=False)
     condition.op("LESS", [largest, condition.constant(50, F32)], BOOL)
-    body.op("ADD", [body.op("ABS", [body.input([3])]), body.constant(0.75, F32)], F32, "Add")
+    body.op("ADD", [body.op("ABS", [body.input([3])], keep=False), body.constant(0.75, F32)], F32, "Add")
     g.op("WHILE", [g.input([3])], F32, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
 
 
