@@ -21,7 +21,7 @@ CALIBRATION = [
     "My sister works in a small office near the station.",
     "Remind me to call the doctor when I get home.",
 ]
-SPOKEN = ["This is a test of the system.", "Thank you very much for your help today."]
+SPOKEN = ["We will meet again next year.", "Thank you very much for your help today."]
 
 
 def speak(text, path):
