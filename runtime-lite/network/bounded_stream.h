@@ -76,10 +76,9 @@ std::optional<size_t> size_in_header(const Head& head, const char* name) {
 }
 
 template <class Head>
-void set_message(Head& head, Message message) {
+void describe_message(Head& head, const Message& message) {
   head.set_header("Content-Type", message.json_bytes ? "application/octet-stream" : "application/json");
   if (message.json_bytes) head.set_header(Message::kJsonBytesHeader, std::to_string(*message.json_bytes));
-  head.body = std::move(message.body);
 }
 
 }  // namespace omf::network

@@ -22,6 +22,19 @@ bool is_still_open(const Connection& connection) {
   return ::poll(&watched, 1, 0) == 0;
 }
 
+/// Setting the request's body would copy it. The message must outlive the request.
+void send_in_place(httplib::Request& request, const Message& message) {
+  describe_message(request, message);
+  request.content_length_ = message.body.size();
+  for (const Bytes& bytes : message.attachments) request.content_length_ += bytes.size();
+  request.content_provider_ = [&message](size_t /*offset*/, size_t /*length*/, httplib::DataSink& sink) {
+    const auto write = [&](const auto& part) {
+      return sink.write(reinterpret_cast<const char*>(part.data()), part.size());
+    };
+    return write(message.body) && std::all_of(message.attachments.begin(), message.attachments.end(), write);
+  };
+}
+
 }  // namespace
 
 HttpClient::HttpClient(const ServerAddress& address) : token_(address.token) {
@@ -64,7 +77,7 @@ HttpResponse HttpClient::exchange(const HttpRequest& request, size_t most_bytes,
   sent.path = request.path;
   if (!token_.empty()) sent.set_header("Authorization", "Bearer " + token_);
   sent.set_header("Accept-Encoding", "identity");
-  if (!request.message.body.empty()) set_message(sent, request.message);
+  if (!request.message.body.empty()) send_in_place(sent, request.message);
   sent.response_handler = [&](const httplib::Response& head) {
     stream.allow_reading(most_bytes);
     const size_t declared = size_in_header(head, "Content-Length").value_or(0);

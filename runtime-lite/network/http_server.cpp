@@ -236,7 +236,8 @@ class HttpServer::Listener final : public httplib::Server {
   void answer(const httplib::Request& request, httplib::Response& response, const httplib::ContentReader* reader) {
     HttpResponse given = respond(request, reader);
     response.status = given.status;
-    set_message(response, std::move(given.message));
+    describe_message(response, given.message);
+    response.body = std::move(given.message.body);
     current_exchange->succeeded = given.status == kOk;
     if (given.status != kOk) response.set_header("Connection", "close");
     restart_time(current_exchange->connection);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "format/bytes.h"
 #include "format/error.h"
 
 namespace omf::network {
@@ -12,6 +14,8 @@ namespace omf::network {
 struct Message {
   std::string body;
   std::optional<size_t> json_bytes;  ///< Set if they do. It travels in the header below.
+  /// Only in a request that is to be sent: the rest of its body, which is too large to copy for nothing.
+  std::vector<Bytes> attachments;
 
   static constexpr const char* kJsonBytesHeader = "Inference-Header-Content-Length";
 };

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 namespace omf::network {
 namespace {
@@ -90,7 +91,7 @@ Tensor tensor_of_numbers(const TensorType& type, const Json& data) {
   return tensor;
 }
 
-/// Takes its bytes off the front of `binary`.
+/// Takes its bytes off the front of `binary`, and points to them where they lie.
 Tensor tensor_of_bytes(const TensorType& type, int64_t declared_bytes, std::string_view& binary) {
   require(declared_bytes == type.bytes(), "binary_data_size is ", declared_bytes, ", but ", to_string(type), " has ",
           type.bytes(), " bytes");
@@ -99,7 +100,13 @@ Tensor tensor_of_bytes(const TensorType& type, int64_t declared_bytes, std::stri
   binary.remove_prefix(bytes.size());
   const bool holds_only_truths = type.dtype != DType::kBool || bytes.find_first_not_of({"\0\1", 2}) == bytes.npos;
   require(holds_only_truths, "a BOOL is 0 or 1");
-  return Tensor::copy_of(type, bytes.data());
+  const std::shared_ptr<const uint8_t> unowned(reinterpret_cast<const uint8_t*>(bytes.data()), [](const uint8_t*) {});
+  return {type, Bytes(unowned, bytes.size())};
+}
+
+std::vector<NamedTensor> copied(std::vector<NamedTensor> tensors) {
+  for (NamedTensor& named : tensors) named.tensor = Tensor::copy_of(named.tensor.type(), named.tensor.data<void>());
+  return tensors;
 }
 
 std::vector<NamedTensor> read_tensors(const Json& entries, std::string_view binary) {
@@ -131,18 +138,18 @@ Json describe(const std::string& name, DType dtype, const Shape& shape) {
 
 Message with_tensors(Json json, const char* key, const std::vector<NamedTensor>& tensors) {
   Json& entries = json[key] = Json::array();
-  std::vector<std::string_view> binary;
+  std::vector<Bytes> binary;
   for (const auto& [name, tensor, is_binary] : tensors) {
     Json& entry = entries.emplace_back(describe(name, tensor.type().dtype, tensor.shape()));
     if (is_binary) {
-      entry["parameters"]["binary_data_size"] = binary.emplace_back(tensor.bytes().view()).size();
+      entry["parameters"]["binary_data_size"] = binary.emplace_back(tensor.bytes()).size();
     } else {
       entry["data"] = numbers_of(tensor);
     }
   }
   Message message{text_of(json)};
   if (!binary.empty()) message.json_bytes = message.body.size();
-  for (const std::string_view bytes : binary) message.body += bytes;
+  message.attachments = std::move(binary);
   return message;
 }
 
@@ -188,12 +195,14 @@ Message to_message(const InferResponse& response) {
             {"model_version", response.model_version},
             {"parameters", {{"omforge_digest", response.digest}, {"omforge_compute_ms", response.compute_ms}}}};
   if (!response.id.empty()) json["id"] = response.id;
-  return with_tensors(std::move(json), "outputs", response.outputs);
+  Message message = with_tensors(std::move(json), "outputs", response.outputs);
+  for (const Bytes& bytes : std::exchange(message.attachments, {})) message.body += bytes.view();
+  return message;
 }
 
 InferResponse parse_response(const Message& message) {
   return read_message(message, kMostResponseJsonBytes, [](const Json& json, std::string_view binary) {
-    return InferResponse{read_tensors(array_at(json, "outputs"), binary),
+    return InferResponse{copied(read_tensors(array_at(json, "outputs"), binary)),
                          json.value("model_name", ""),
                          json.value("model_version", ""),
                          json.value("id", ""),

@@ -46,7 +46,8 @@ struct InferResponse {
 
 Message to_message(const InferRequest& request);
 Message to_message(const InferResponse& response);
-/// They refuse JSON of more than `most_json_bytes`, as it takes many times its size to parse.
+/// They refuse JSON of more than `most_json_bytes`, as it takes many times its size to parse. The request's binary
+/// inputs stay in the message, unaligned, so they are good only for copying into a session.
 InferRequest parse_request(const Message& message, size_t most_json_bytes);
 InferResponse parse_response(const Message& message);
 
