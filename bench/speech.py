@@ -54,7 +54,8 @@ class PeerWhisper:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
             options.optimized_model_filepath, options.log_severity_level = str(scratch / "folded.onnx"), 3
             onnxruntime.InferenceSession(model.SerializeToString(), options)
-            quantize_dynamic(scratch / "folded.onnx", scratch / "peer.onnx", op_types_to_quantize=["MatMul", "Gemm"])
+            # With one scale per tensor it repeats itself, and so takes longer than it should.
+            quantize_dynamic(scratch / "folded.onnx", scratch / "peer.onnx", ["MatMul", "Gemm"], per_channel=True)
             return peer_session(scratch / "peer.onnx", threads=1)
 
         encoder = onnx.load(whisper.network("encoder_model"))
@@ -85,27 +86,30 @@ def measure_transcription(folder: Path, clips: list[Path], source: str, rounds: 
         peer = PeerWhisper(whisper, Path(scratch))
     extractor = WhisperFeatureExtractor(feature_size=whisper.config["num_mel_bins"])
     sounds = [soundfile.read(clip, dtype="float32")[0] for clip in clips]
-    features = [dict(extractor(sound, sampling_rate=RATE, return_tensors="np")) for sound in sounds]
 
     in_float, float_seconds = transcribe(folder, "float", clips)
     our_times, peer_times = [], []
     for _ in range(rounds):  # They take turns, so that drift in the machine's speed hits both.
         ours, seconds = transcribe(folder, "int8", clips)
         start = time.thread_time()
-        theirs = [peer.transcribe(clip) for clip in features]
+        # Our time includes the features, so the peer's does too.
+        theirs = [peer.transcribe(dict(extractor(sound, sampling_rate=RATE, return_tensors="np"))) for sound in sounds]
         peer_times.append(time.thread_time() - start)
         our_times.append(seconds)
 
     sound_seconds, peer_seconds = sum(map(len, sounds)) / RATE, statistics.median(peer_times)
-    print(f"\n{len(clips)} clips, {sound_seconds:.0f} s, {sum(len(text.split()) for text in in_float)} words")
-    heading("Whisper", "Words unlike float", "Seconds", "Real-time factor", "Time / peer's")
+    print(f"\n{len(clips)} clips, {sound_seconds:.0f} s")
+    heading("Whisper", "Words", "Unlike float", "Seconds", "Real-time factor", "Time / peer's")
     for name, texts, seconds in (
         ("omforge, float", in_float, float_seconds),
         ("omforge, INT8", ours, statistics.median(our_times)),
         ("ONNX Runtime, dynamic INT8", theirs, peer_seconds),
     ):
         difference = f"{word_difference(texts, in_float):.1%}"
-        row(name, difference, f"{seconds:.2f}", f"{seconds / sound_seconds:.3f}", f"{seconds / peer_seconds:.2f}")
+        words = sum(len(text.split()) for text in texts)
+        row(
+            name, words, difference, f"{seconds:.2f}", f"{seconds / sound_seconds:.3f}", f"{seconds / peer_seconds:.2f}"
+        )
 
 
 def peer_step_ms(model: Path, runs: int) -> float:
