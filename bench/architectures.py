@@ -147,6 +147,14 @@ def export(name: str, exporter: str, folder: Path) -> None:
         )
 
 
+def is_valid(path: Path) -> bool:
+    try:
+        peer_session(path)
+    except Exception:  # Its errors have no common base.
+        return False
+    return True
+
+
 def error_in_float(model: Model) -> float:
     container, _, _ = model.convert("float", "--eval", model.folder / "eval")
     execute(OMFORGE, "run", container, "--data", model.folder / "eval", "--output-dir", model.scratch / "results")
@@ -188,6 +196,9 @@ def main() -> None:
                     export(name, exporter, folder)
             except torch.onnx.OnnxExporterError:
                 row(name, exporter, "PyTorch cannot export it", "", "")
+                continue
+            if not is_valid(folder / "model.onnx"):
+                row(name, exporter, "ONNX Runtime cannot load it", "", "")
                 continue
             with tempfile.TemporaryDirectory() as scratch:
                 passed, cells = check(Model(folder, Path(scratch)))
