@@ -64,10 +64,13 @@ ImportedModel load_with(const ModelLoader& import_once, const std::string& path,
   ImportedModel model = import_with_forced_settings(import_once, options);
   if (!options.keeps_folded_nodes) model.graph.remove_dead_nodes();
   note_bodies(model);
-  // Dead nodes need not be valid: those that became a body still read its inputs.
-  Graph live = model.graph;
-  live.remove_dead_nodes();
-  ensure_passes(cat("the graph imported from ", path), [&] { live.verify(); });
+  ensure_passes(cat("the graph imported from ", path), [&] {
+    if (!options.keeps_folded_nodes) return model.graph.verify();
+    // Dead nodes need not be valid: those that became a body still read its inputs.
+    Graph live = model.graph;
+    live.remove_dead_nodes();
+    live.verify();
+  });
   return model;
 }
 
