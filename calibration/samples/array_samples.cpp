@@ -94,7 +94,10 @@ bool holds_levels(const StoredArray& array, const Signature& signature, size_t i
   return array.element_bytes == 1 && array.kind == (found->second.dtype == DType::kInt8 ? 'i' : 'u');
 }
 
-bool holds_raw_pixels(const StoredArray& array, const TensorType& input, const Preprocessing& steps) {
+bool holds_raw_pixels(const std::vector<StoredArray>& arrays, const Signature& signature, const Preprocessing& steps) {
+  if (arrays.size() != 1 || holds_levels(arrays[0], signature, 0)) return false;
+  const StoredArray& array = arrays[0];
+  const TensorType& input = signature.types[0];
   const auto are_all = [](const std::vector<float>& values, float wanted) {
     return std::ranges::count(values, wanted) == std::ssize(values);
   };

@@ -23,8 +23,8 @@ std::vector<Tensor> extract_sample(const std::vector<StoredArray>& arrays, const
 /// Whether an array has the 8-bit type that the source model gives an input, and so holds its levels.
 bool holds_levels(const StoredArray& array, const Signature& signature, size_t input);
 
-/// Whether the array holds uint8 pixels for a float input whose pictures `steps` normalizes.
-bool holds_raw_pixels(const StoredArray& array, const TensorType& input, const Preprocessing& steps);
+/// Whether the arrays are uint8 pixels for a lone float input whose pictures `steps` normalizes.
+bool holds_raw_pixels(const std::vector<StoredArray>& arrays, const Signature& signature, const Preprocessing& steps);
 /// Such pixels as the model's input. They keep their size, layout and order of channels.
 Tensor normalize_pixels(const Tensor& pixels, const Preprocessing& steps);
 

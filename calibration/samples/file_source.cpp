@@ -185,8 +185,7 @@ class FileSource final : public SampleSource {
   }
 
   bool are_raw_pixels(const std::vector<StoredArray>& arrays) const {
-    return preprocessing_ && arrays.size() == 1 && !holds_levels(arrays[0], signature_, 0) &&
-           holds_raw_pixels(arrays[0], signature_.types[0], *preprocessing_);
+    return preprocessing_ && holds_raw_pixels(arrays, signature_, *preprocessing_);
   }
 
   static Image decode_file(const SampleFile& file) {

@@ -44,8 +44,7 @@ std::vector<LoadedModel::Output> LoadedModel::run(const std::vector<StoredArray>
   ensure(arrays.size() == input_names().size(), "each input needs one array");
   const auto [shape, inputs] = shape_for(arrays);
   const std::optional<Preprocessing>& steps = container_->model().preprocessing;
-  const bool are_pixels = steps && arrays.size() == 1 && !holds_levels(arrays[0], inputs, 0) &&
-                          holds_raw_pixels(arrays[0], inputs.types[0], *steps);
+  const bool are_pixels = steps && holds_raw_pixels(arrays, inputs, *steps);
   const Program& program = container_->program(shape);
   std::vector<Output> outputs = empty_outputs(program);
 
