@@ -6,7 +6,7 @@ from omforge.errors import GateError, UsageError
 from omforge.flags import AnyPath, is_path
 from omforge.jobs import Outcome, perform
 from omforge.results import Report, Result
-from omforge.staging import Metric, is_exported_program, staged
+from omforge.staging import Metric, is_pt2_file, staged
 
 
 def convert(
@@ -27,7 +27,7 @@ def convert(
         flags["output"] = output
     elif not is_path(model):
         raise UsageError("a model in memory needs output=, the path of the container")
-    if is_exported_program(model):
+    if is_pt2_file(model):
         flags["exported_from"] = model
     with staged(model, flags, example_inputs, metric) as job:
         return _verdict(perform("convert", *job))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omforge import _native
 from omforge.errors import Error, UsageError
-from omforge.staging import is_exported_program, staged
+from omforge.staging import is_pt2_file, staged
 
 PROGRAM = Path(_native.__file__).with_name("omforge")
 COMMANDS_WITH_A_MODEL = ("convert", "compare", "inspect")
@@ -17,7 +17,7 @@ COMMANDS_WITH_A_MODEL = ("convert", "compare", "inspect")
 def main() -> int:
     arguments = sys.argv[1:]
     takes_model = bool(arguments) and arguments[0] in COMMANDS_WITH_A_MODEL
-    model = next(filter(is_exported_program, arguments), None) if takes_model else None
+    model = next(filter(is_pt2_file, arguments), None) if takes_model else None
     if model is None:
         # Python ignores these, and a program that it starts would inherit that.
         for ignored in (signal.SIGPIPE, signal.SIGXFSZ):

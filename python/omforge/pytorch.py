@@ -103,12 +103,16 @@ def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
     ]
 
 
+def _positional_names(module: torch.nn.Module, count: int) -> list[str]:
+    """Of the first arguments of forward(). Those that only *args takes are numbered."""
+    names = [parameter.name for parameter in _parameters(module)][:count]
+    return names + [f"input_{index}" for index in range(len(names), count)]
+
+
 def _named(module: torch.nn.Module, example: Any) -> Inputs:
     if not isinstance(example, Mapping):
         values = example if isinstance(example, tuple | list) else [example]
-        names = [parameter.name for parameter in _parameters(module)]
-        names += [f"input_{index}" for index in range(len(names), len(values))]
-        example = dict(zip(names, values, strict=False))
+        example = dict(zip(_positional_names(module, len(values)), values, strict=True))
     if not all(map(is_array, example.values())):
         raise UsageError("example_inputs are tensors; for anything else, give what torch.export.export() returns")
     return _as_module_takes({name: torch.as_tensor(value) for name, value in example.items()}, module)
@@ -154,14 +158,13 @@ def _like(example: Inputs, trial: Inputs) -> Inputs:
 
 
 def _arguments(model: Any, inputs: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """How the model takes these inputs: by position as far as it can, and then by keyword."""
+    """How the model takes these inputs: by position if they are its first parameters, and else by keyword."""
     if isinstance(model, ExportedProgram):
         values = iter(inputs.values())
         arguments, keywords = pytree.tree_map_only(torch.Tensor, lambda _: next(values), model.example_inputs)
         return arguments, keywords
-    order = [parameter.name for parameter in _parameters(model)]
-    order += [f"input_{index}" for index in range(len(order), len(inputs))]
-    return (tuple(inputs.values()), {}) if list(inputs) == order[: len(inputs)] else ((), inputs)
+    are_in_order = list(inputs) == _positional_names(model, len(inputs))
+    return (tuple(inputs.values()), {}) if are_in_order else ((), inputs)
 
 
 def _outputs_of(model: Any, module: torch.nn.Module, inputs: Inputs) -> dict[str, Any]:

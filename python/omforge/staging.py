@@ -24,7 +24,7 @@ class Staged(NamedTuple):
     scorer: Scorer
 
 
-def is_exported_program(model: object) -> bool:
+def is_pt2_file(model: object) -> bool:
     return is_path(model) and Path(model).suffix.lower() == ".pt2"
 
 
@@ -49,17 +49,13 @@ def staged(model: Any, flags: dict[str, Any], example: Any = None, metric: Metri
 
 
 def _model_file(model: Any, folder: Path, example: Any, items: list[Any], have_batch_axis: bool) -> Any:
-    if is_path(model) and not is_exported_program(model):
+    if is_path(model) and not is_pt2_file(model):
         return model
     if is_instance_of(model, "onnx", "ModelProto"):
         (folder / "model.onnx").write_bytes(model.SerializeToString())
         return folder / "model.onnx"
     is_module = is_instance_of(model, "torch.nn", "Module")
-    if (
-        not is_module
-        and not is_exported_program(model)
-        and not is_instance_of(model, "torch.export", "ExportedProgram")
-    ):
+    if not is_module and not is_pt2_file(model) and not is_instance_of(model, "torch.export", "ExportedProgram"):
         raise UsageError(
             f"a model is a path, an onnx.ModelProto, a torch.nn.Module or an exported program, not {type(model)}"
         )
