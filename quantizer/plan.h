@@ -45,7 +45,7 @@ struct LayerPlan {
 
   // Fitted to the calibration samples, and fitted again when a plan is read from a file.
   Tensor weights;  ///< In the format of `precision`. If unset, each weight is rounded to its nearest level.
-  std::vector<float> bias_correction;
+  std::vector<float> bias_correction;  ///< Fitted weights may rely on it.
 
   /// A layer in float has FP16 weights unless there is a reason for others: they lose next to nothing, at half the
   /// size.
@@ -81,6 +81,7 @@ struct QuantPlan {
   std::map<std::string, LayerPlan> layers;
   std::set<std::string> int8_products;  ///< The attention and the recurrent cells that multiply in 8 bits.
   bool compensated_rounding = false;
+  bool weighted_rounding = false;  ///< Its patches are drawn by sensitivity.
   bool bias_correction = false;
   bool skips_outliers = false;  ///< Nothing was fitted to the outlying_samples().
   CompressionPlan compression;  ///< Pruning and packed weights, which stages outside the recipe decide.

@@ -334,9 +334,9 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
   expect(file.is_object(), "an object", file);
   require(read_field(file, "version", as_number) == kPlanVersion, "it was written by a newer omforge");
   check_keys(file,
-             {"version", "graph", "compensated_rounding", "bias_correction", "skips_outliers", "layers", "tensors",
-              "gains", "offsets", "checksums", "form", "other_checksums", "kept_channels", "packing", "int8_products",
-              kSplitKey, "sum_levels"},
+             {"version", "graph", "compensated_rounding", "weighted_rounding", "bias_correction", "skips_outliers",
+              "layers", "tensors", "gains", "offsets", "checksums", "form", "other_checksums", "kept_channels",
+              "packing", "int8_products", kSplitKey, "sum_levels"},
              "key");
   require(read_field(file, "graph", as_text) == structure_fingerprint(graph),
           "it belongs to another model, or to other weights; calibrate this one and save its parameters");
@@ -351,6 +351,7 @@ QuantPlan read_plan(const Json& file, const Graph& graph) {
                  .tensors = read_section(file, "tensors", tensors, "tensor", as_tensor_plan),
                  .layers = read_section(file, "layers", layer_names(graph), "layer", as_layer_plan),
                  .compensated_rounding = read_field_or(file, "compensated_rounding", false, as_flag),
+                 .weighted_rounding = read_field_or(file, "weighted_rounding", false, as_flag),
                  .bias_correction = read_field_or(file, "bias_correction", false, as_flag),
                  .skips_outliers = read_field_or(file, "skips_outliers", false, as_flag)};
   if (file.contains("offsets")) plan.gains.offsets = read_section(file, "offsets", tensors, "tensor", as_numbers);
@@ -389,6 +390,7 @@ std::string plan_to_json(const QuantPlan& plan, const Graph& graph) {
   Json file{{"version", kPlanVersion},
             {"graph", structure_fingerprint(graph)},
             {"compensated_rounding", plan.compensated_rounding},
+            {"weighted_rounding", plan.weighted_rounding},
             {"bias_correction", plan.bias_correction},
             {"skips_outliers", plan.skips_outliers},
             {"layers", layers},

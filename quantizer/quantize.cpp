@@ -86,7 +86,7 @@ void refit(const Graph& graph, QuantPlan& plan, const Constraints& constraints, 
   FittingSamples fitting = split_samples(calibration).fitting;
   if (plan.skips_outliers) fitting = fitting.without(outlying_samples(graph, calibration, workers));
   if (plan.compensated_rounding && !fitting.empty()) {
-    CompensatedRounding(equalized, fitting, workers).fit(plan);
+    CompensatedRounding(equalized, fitting, workers, patch_choice(plan)).fit(plan);
     fit_per_token_weights(equalized, plan, fitting, workers);
   }
   round_remaining_weights(equalized, plan);

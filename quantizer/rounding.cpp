@@ -2,25 +2,20 @@
 
 #include <Eigen/Cholesky>
 #include <algorithm>
-#include <map>
 #include <numeric>
-#include <random>
 
-#include "calibration/runner.h"
 #include "quantizer/epsilons.h"
+#include "quantizer/sensitivity/profile.h"
 #include "quantizer/weights.h"
-#include "runtime-lite/patches.h"
 
-// A patch is the vector of inputs that one output of a layer is computed from. Their correlations are the Gram matrix,
-// the sum of x x' over many patches x, which is the Hessian of the squared error of the sums.
+// The correlations of a layer's inputs are the Gram matrix, the sum of x x' over many patches x, which is the Hessian
+// of the squared error of the sums.
 
 namespace omf {
 namespace {
 
 /// Correlations are only kept within blocks of at most this many inputs, since time grows with the cube of that.
 constexpr int64_t kInputsPerBlock = 320;
-/// Several times kInputsPerBlock, so that a Gram matrix is more than chance.
-constexpr int64_t kPatchesPerLayer = 2400;
 /// Each is a run of the model, and more of them would only draw the same number of patches from more places.
 constexpr size_t kMostRoundingSamples = 128;
 /// The patches of this many samples are in memory at once, and enter the Gram matrices in one product.
@@ -61,12 +56,11 @@ bool can_compensate(const Graph& graph, const Node& node) {
 /// The correlations of one layer's inputs, and the rounding of its weights that follows from them.
 class CompensatedRounding::LayerFit {
  public:
-  LayerFit(const Graph& graph, const Node& layer, size_t samples)
+  LayerFit(const Graph& graph, const Node& layer, bool bias_takes_mean)
       : node_(layer),
         geometry_(graph.geometry(layer)),
-        patches_(patches_of_all_groups(geometry_)),
-        patches_per_sample_(
-            std::min(geometry_.out_pixels(), ceil_div(kPatchesPerLayer, static_cast<int64_t>(samples)))) {
+        bias_takes_mean_(bias_takes_mean),
+        patch_sum_(Eigen::VectorXd::Zero(geometry_.taps() * geometry_.in_channels)) {
     const int64_t channels = geometry_.group_inputs();
     const int64_t blocks_per_group = std::min(channels, ceil_div(geometry_.depth(), kInputsPerBlock));
     for (int64_t group = 0; group < geometry_.groups; ++group) {
@@ -78,29 +72,42 @@ class CompensatedRounding::LayerFit {
 
   const Node& node() const { return node_; }
 
-  /// Some patches of the layer's input on one sample, one after the other: one at random from each stretch of pixels.
-  std::vector<float> draw_patches(const uint8_t* input, size_t seed) const {
-    std::minstd_rand random(seed + 1);
-    const int64_t pixels = geometry_.out_pixels();
-    const int64_t depth = patches_.depth();
-    std::vector<float> drawn(patches_per_sample_ * depth + kSlackBytes);
-    for (int64_t index = 0; index < patches_per_sample_; ++index) {
-      const auto pixel = static_cast<int64_t>((index * pixels + random() % pixels) / patches_per_sample_);
-      patches_.gather(input, sizeof(float), /*pad=*/0, /*group=*/0, pixel, /*count=*/1,
-                      reinterpret_cast<uint8_t*>(&drawn[index * depth]));
+  void add_patches(const std::vector<DrawnPatches>& batch) {
+    const int64_t depth = patch_sum_.size();
+    std::vector<float> scaled;  // By the root of their weight, since each enters the Gram matrix twice.
+    for (const DrawnPatches& drawn : batch) {
+      const int64_t count = std::ssize(drawn.values) / depth;
+      const Eigen::Map<const Matrix> patches(drawn.values.data(), depth, count);
+      if (bias_takes_mean_) patch_sum_ += drawn.weight * patches.cast<double>().rowwise().sum();
+      total_weight_ += drawn.weight * static_cast<double>(count);
+      total_squared_weight_ += drawn.weight * drawn.weight * drawn.repeats * static_cast<double>(count);
+      const size_t first = scaled.size();
+      scaled.resize(first + drawn.values.size());
+      Eigen::Map<Matrix>(scaled.data() + first, depth, count) = patches * static_cast<float>(std::sqrt(drawn.weight));
     }
-    drawn.resize(patches_per_sample_ * depth);
-    return drawn;
-  }
-
-  void add_patches(const std::vector<float>& patches) {
-    const int64_t count = std::ssize(patches) / patches_.depth();
-    const Eigen::Map<const Matrix> one_per_column(patches.data(), patches_.depth(), count);
+    const Eigen::Map<const Matrix> one_per_column(scaled.data(), depth, std::ssize(scaled) / depth);
     for (Block& block : blocks_) {
       const Matrix inputs = one_per_column(block.places_in_patch, Eigen::indexing::all);
       block.gram.selfadjointView<Eigen::Lower>().rankUpdate(inputs);
     }
-    patches_seen_ += count;
+  }
+
+  /// Per output channel, what the rounded weights leave out of the sums on average. Empty unless the bias takes that.
+  std::vector<float> mean_errors(const Tensor& weights, const Tensor& rounded) const {
+    if (!bias_takes_mean_ || !patch_sum_.allFinite() || !(total_weight_ > 0)) return {};
+    const std::vector<float> kept = rounded.to_floats();
+    std::vector<float> errors(geometry_.out_channels);
+    for (const Block& block : blocks_) {
+      const Eigen::VectorXd mean = mean_of(block);
+      for (int64_t own = 0; own < geometry_.group_outputs(); ++own) {
+        const int64_t channel = block.group * geometry_.group_outputs() + own;
+        for (int64_t input = 0; input < mean.size(); ++input) {
+          const int64_t place = channel * geometry_.depth() + block.places_in_weights[input];
+          errors[channel] += static_cast<float>((weights.data<float>()[place] - kept[place]) * mean[input]);
+        }
+      }
+    }
+    return errors;
   }
 
   /// `finest` are the scales at which each channel's largest weight takes the top level.
@@ -147,9 +154,14 @@ class CompensatedRounding::LayerFit {
     std::vector<float> losses;   ///< The squared error of the sums, in a unit that a channel's tries share.
   };
 
-  static Patches patches_of_all_groups(LayerGeometry geometry) {
-    geometry.groups = 1;
-    return Patches::of(geometry).front();
+  Eigen::VectorXd mean_of(const Block& block) const { return patch_sum_(block.places_in_patch) / total_weight_; }
+
+  /// The whole Gram matrix, without the part that the bias takes.
+  Eigen::MatrixXd hessian_of(const Block& block) const {
+    Eigen::MatrixXd hessian = Matrix(block.gram.selfadjointView<Eigen::Lower>()).cast<double>();
+    if (!bias_takes_mean_) return hessian;
+    const Eigen::VectorXd mean = mean_of(block);
+    return hessian - total_weight_ * mean * mean.transpose();
   }
 
   /// All taps of a channel share a block, as neighbouring pixels are the most alike.
@@ -165,9 +177,9 @@ class CompensatedRounding::LayerFit {
     block.gram.setZero(std::ssize(block.places_in_patch), std::ssize(block.places_in_patch));
   }
 
-  /// The Gram matrix in the given order, scaled to a mean diagonal of 1, and with that diagonal raised. This makes it
-  /// invertible, and keeps the fit from following correlations that only these patches have.
-  Eigen::MatrixXd damped_hessian(const Matrix& gram, const std::vector<int64_t>& order) const {
+  /// Scaled to a mean diagonal of 1, and with that diagonal raised. This makes it invertible, and keeps the fit from
+  /// following correlations that only these patches have.
+  Eigen::MatrixXd damped(Eigen::MatrixXd hessian) const {
     // Added to the diagonal in any case. It is half of GPTQ's, since the two terms below come on top.
     constexpr double kLeastDamping = 0.005;
     // The fewer patches there are per input, the more of the matrix is chance. With one each, every diagonal element
@@ -176,11 +188,12 @@ class CompensatedRounding::LayerFit {
     // and by this much of that share of the mean, which is for the inputs that were silent.
     constexpr double kShrinkageTowardMean = 0.1;
 
-    Eigen::MatrixXd hessian = Matrix(gram.selfadjointView<Eigen::Lower>())(order, order).cast<double>();
     const double mean = hessian.diagonal().mean();
-    if (!std::isnormal(mean) || !hessian.allFinite()) return Eigen::MatrixXd::Identity(hessian.rows(), hessian.cols());
-    const double shrinkage =
-        kShrinkageAtOnePatchPerInput * static_cast<double>(hessian.rows()) / static_cast<double>(patches_seen_);
+    const bool is_usable = std::isnormal(mean) && mean > 0 && hessian.allFinite();
+    if (!is_usable) return Eigen::MatrixXd::Identity(hessian.rows(), hessian.cols());
+    // Patches of unequal weight tell only as much as this many of equal weight would.
+    const double patches = total_weight_ * total_weight_ / total_squared_weight_;
+    const double shrinkage = kShrinkageAtOnePatchPerInput * static_cast<double>(hessian.rows()) / patches;
     hessian /= mean;
     hessian.diagonal() =
         hessian.diagonal().array() * (1 + shrinkage) + kLeastDamping + kShrinkageTowardMean * shrinkage;
@@ -194,10 +207,11 @@ class CompensatedRounding::LayerFit {
     // The strongest inputs go first, while the most others are left to make up for them.
     std::vector<int64_t> order(inputs);
     std::iota(order.begin(), order.end(), 0);
-    if (block.gram.allFinite()) {
-      std::ranges::stable_sort(order, std::greater(), [&](int64_t input) { return block.gram(input, input); });
+    const Eigen::MatrixXd hessian = hessian_of(block);
+    if (hessian.allFinite()) {
+      std::ranges::stable_sort(order, std::greater(), [&](int64_t input) { return hessian(input, input); });
     }
-    const Matrix feedback = error_feedback(damped_hessian(block.gram, order));
+    const Matrix feedback = error_feedback(damped(hessian(order, order)));
 
     Matrix errors(rows, inputs);
     for (int64_t turn = 0; turn < inputs; ++turn) {
@@ -222,41 +236,35 @@ class CompensatedRounding::LayerFit {
 
   const Node& node_;
   LayerGeometry geometry_;
-  Patches patches_;
-  int64_t patches_per_sample_;
-  int64_t patches_seen_ = 0;
+  bool bias_takes_mean_;
+  Eigen::VectorXd patch_sum_;  ///< Each patch times its weight.
+  double total_weight_ = 0, total_squared_weight_ = 0;
   std::vector<Block> blocks_;
 };
 
-CompensatedRounding::CompensatedRounding(const Graph& graph, const FittingSamples& samples, const Workers& workers)
+CompensatedRounding::CompensatedRounding(const Graph& graph, const FittingSamples& samples, const Workers& workers,
+                                         PatchChoice choice)
     : graph_(graph), workers_(workers) {
-  const SampleSet used = samples.spread(kMostRoundingSamples);
-  std::map<ValueId, std::vector<size_t>> layers_reading;
   const EpsilonPaths epsilons = find_epsilon_paths(graph);
+  std::vector<const Node*> nodes;
   for (const Node& node : graph.nodes) {
     if (!can_compensate(graph, node) || epsilons.non_negative_weights.contains(node.name)) continue;
-    layers_reading[node.inputs[Layer::kInput]].push_back(layers_.size());
-    layers_.push_back(std::make_unique<LayerFit>(graph, node, used.size()));
+    const bool bias_takes_mean = choice == PatchChoice::kBySensitivity && !epsilons.exact_biases.contains(node.name);
+    nodes.push_back(&node);
+    layers_.push_back(std::make_unique<LayerFit>(graph, node, bias_takes_mean));
   }
 
   // Threads first share the samples and then the layers, so the sums are made in one order however many there are.
-  GraphRunner runner(graph, workers.threads);
+  const SampleSet used = samples.spread(choice == PatchChoice::kEvenly ? kMostRoundingSamples : kMostProfileSamples);
+  PatchDrawer drawer(graph, nodes, used, choice, workers);
   for (size_t first = 0; first < used.size(); first += kSamplesPerBatch) {
     const size_t count = std::min(kSamplesPerBatch, used.size() - first);
-    std::vector patches(layers_.size(), std::vector<std::vector<float>>(count));  // As [layer][sample].
+    std::vector patches(layers_.size(), std::vector<DrawnPatches>(count));  // As [layer][sample].
     workers.for_each("", count, [&](size_t sample, int thread) {
-      runner.run(used, first + sample, thread, [&](ValueId id, const uint8_t* data) {
-        if (!layers_reading.contains(id)) return;
-        for (const size_t layer : layers_reading.at(id)) {
-          patches[layer][sample] = layers_[layer]->draw_patches(data, first + sample);
-        }
-      });
+      std::vector<DrawnPatches> drawn = drawer.draw(first + sample, thread);
+      for (size_t layer = 0; layer < drawn.size(); ++layer) patches[layer][sample] = std::move(drawn[layer]);
     });
-    workers.for_each("", layers_.size(), [&](size_t layer, int /*thread*/) {
-      std::vector<float> batch;
-      for (const std::vector<float>& drawn : patches[layer]) batch.insert(batch.end(), drawn.begin(), drawn.end());
-      layers_[layer]->add_patches(batch);
-    });
+    workers.for_each("", layers_.size(), [&](size_t layer, int) { layers_[layer]->add_patches(patches[layer]); });
     if (workers.progress) workers.progress("correlating inputs", first + count, used.size());
   }
 }
@@ -272,7 +280,9 @@ void CompensatedRounding::fit(QuantPlan& plan) const {
     const Tensor& weights = *graph_.constant(node.inputs[Layer::kWeights]);
     const WeightScheme scheme = weight_scheme(graph_, node, layer, plan.input_step(node, names));
     const std::vector<float> scales = weight_scales(weights, scheme);
-    if (all_finite(scales)) layer.weights = layers_[index]->round(weights, scales, scheme);
+    if (!all_finite(scales)) return;
+    layer.weights = layers_[index]->round(weights, scales, scheme);
+    layer.bias_correction = layers_[index]->mean_errors(weights, layer.weights);
   });
 }
 

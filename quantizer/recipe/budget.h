@@ -26,6 +26,8 @@ struct RecipeBudget {
   /// Reverted layers get FP16 weights for as long as those add no more than one byte to this many INT8 weights. That
   /// keeps the file under a third of the float model's size. Further layers compute in float from INT8 weights.
   int weights_per_extra_byte = 5;
+
+  double float_share_without_gate() const { return max_float_share.value_or(kDefaultFloatShare); }
 };
 
 }  // namespace omf

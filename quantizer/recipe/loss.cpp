@@ -99,7 +99,9 @@ Loss LossMeter::measure(Graph quantized) {
   };
   Loss loss{.worst = worst_of(losses.per_output()),
             .total = losses.total(),
-            .worst_cosine = 1 - worst_of(losses.cosine_losses())};
+            .worst_cosine = 1 - worst_of(losses.cosine_losses()),
+            .per_output = losses.per_output()};
+  loss.per_output.resize(model_outputs);
   if (!answers) return loss;
 
   // On a few dozen samples agreement moves in jumps, so it weighs the loss, and does not take its place.

@@ -40,6 +40,7 @@ struct Loss {
   double worst_cosine = 1;  ///< The lowest mean cosine of an output, for the report.
   double agreement = 1;     ///< Of the task's answers, if the task is known.
   std::optional<LabelledMetric> metric;  ///< If the samples have labels too.
+  std::vector<double> per_output;        ///< Of the model's own outputs.
 
   /// What is held against the recipe's target. Answers change in proportion to the size of an error, and a cosine with
   /// its square, so the share of changed answers is squared.

@@ -6,18 +6,15 @@
 #include <utility>
 
 #include "quantizer/recipe/trials.h"
-#include "quantizer/sensitivity/plan_losses.h"
 
 namespace omf {
 
-MixedPrecision::MixedPrecision(const Graph& original, const SensitivityProfile& profile,
-                               std::shared_ptr<const Analysis> analysis, const QuantPlan& plan,
-                               const RecipeBudget& budget)
+MixedPrecision::MixedPrecision(const PlanLosses& losses, std::shared_ptr<const Analysis> analysis,
+                               const QuantPlan& plan, const RecipeBudget& budget)
     : analysis_(std::move(analysis)) {
   // In multiply-accumulates: an element is written and read as a float, and quantized apart for the layers.
   constexpr double kEffortPerElement = 12;
   const Graph& graph = analysis_->graph();
-  const PlanLosses losses = predict_losses(original, profile, *analysis_, plan);
   const double total_effort = float_effort(graph);
   double all_products = 1;  // Never zero, since it is divided by.
   for (const Node& node : graph.nodes) all_products += static_cast<double>(graph.multiply_accumulates(node));

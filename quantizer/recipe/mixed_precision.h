@@ -6,7 +6,7 @@
 
 #include "quantizer/analysis.h"
 #include "quantizer/recipe/budget.h"
-#include "quantizer/sensitivity/profile.h"
+#include "quantizer/sensitivity/plan_losses.h"
 
 namespace omf {
 
@@ -14,10 +14,9 @@ namespace omf {
 /// remembers what it has reverted, so it belongs with one plan and is copied with it.
 class MixedPrecision {
  public:
-  /// Predicts the sensitivity of every part that `plan` quantizes. `profile` is that of `original`, the graph before
-  /// equalization.
-  MixedPrecision(const Graph& original, const SensitivityProfile& profile, std::shared_ptr<const Analysis> analysis,
-                 const QuantPlan& plan, const RecipeBudget& budget);
+  /// `losses` are those of the parts that `plan` quantizes.
+  MixedPrecision(const PlanLosses& losses, std::shared_ptr<const Analysis> analysis, const QuantPlan& plan,
+                 const RecipeBudget& budget);
 
   /// The sum of the sensitivities of the parts that are still quantized. Small losses about add up.
   double remaining_loss() const;

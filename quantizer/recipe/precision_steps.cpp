@@ -1,17 +1,83 @@
 // The steps that revert layers to float when no gate asks for it.
 
 #include <algorithm>
+#include <numeric>
 
 #include "quantizer/recipe/steps.h"
 #include "quantizer/rescue.h"
 
 namespace omf {
+namespace {
+
+PlanLosses predicted_losses(const RecipeContext& context, const Candidate& candidate) {
+  return predict_losses(context.graph, *candidate.profile, *candidate.analysis, candidate.plan);
+}
+
+PlanLosses predicted_losses_of_output(const RecipeContext& context, const Candidate& candidate, size_t output) {
+  Graph alone = context.graph;
+  alone.outputs = {context.graph.outputs[output]};
+  alone.remove_dead_nodes();
+  SensitivityProfile profile =
+      measure_profile(alone, candidate.analysis->original_statistics(), candidate.fitting, context.workers);
+  if (candidate.headroom) profile = profile.without_caution();
+  return predict_losses(context.graph, profile, *candidate.analysis, candidate.plan);
+}
+
+/// The worst output decides the verdict, and a budget spent on the sum over all outputs may go to those that pass
+/// anyway. So the worst few are predicted one by one, and each counts by the square of its measured loss.
+PlanLosses losses_of_worst_outputs(const RecipeContext& context, const Candidate& candidate) {
+  // Each takes a profile of its own.
+  constexpr size_t kMostOutputs = 3;
+  // The held-back samples alone are too few to rank the outputs.
+  LossMeter meter(context.graph, context.calibration.spread(kMostProfileSamples), context.options.constraints.soc,
+                  context.workers);
+  const std::vector<double> measured = meter.measure(candidate.quantized()).per_output;
+  std::vector<size_t> worst_first(measured.size());
+  std::iota(worst_first.begin(), worst_first.end(), 0);
+  std::ranges::stable_sort(worst_first, std::greater(), [&](size_t output) { return measured[output]; });
+
+  PlanLosses losses;
+  double weight_of_others = 0;
+  for (size_t rank = 0; rank < worst_first.size(); ++rank) {
+    const size_t output = worst_first[rank];
+    const double weight = measured[output] * measured[output];
+    if (rank < kMostOutputs && measured[output] > context.options.budget.target_loss) {
+      losses.add_scaled(predicted_losses_of_output(context, candidate, output), weight);
+    } else {
+      weight_of_others += weight;
+    }
+  }
+  losses.add_scaled(predicted_losses(context, candidate), weight_of_others);
+  return losses;
+}
+
+}  // namespace
+
+bool falls_short_despite_budget(const RecipeContext& context, const Candidate& candidate) {
+  // The target is a cautious one, so a near miss is not worth doubling the time of a conversion.
+  constexpr double kWideMiss = 1.5;
+  if (!falls_short(context, candidate)) return false;
+  // The answer must not change halfway through those steps, by a lucky measurement.
+  const bool has_taken_one = candidate.headroom.has_value();
+  if (has_taken_one || candidate.profile == nullptr || context.options.gates.are_on_task()) return true;
+  const RecipeBudget& budget = context.options.budget;
+  MixedPrecision precision(predicted_losses(context, candidate), candidate.analysis, candidate.plan, budget);
+  const double before = precision.remaining_loss();
+  QuantPlan plan = candidate.plan;
+  precision.revert_toward(plan, {.max_float_share = budget.float_share_without_gate(), .must_pay = true});
+  return candidate.loss.worst * precision.remaining_loss() >= kWideMiss * budget.target_loss * before;
+}
 
 void ensure_mixed_precision(const RecipeContext& context, Candidate& candidate) {
   if (candidate.mixed_precision) return;
   ensure_profile(context, candidate);
-  candidate.mixed_precision.emplace(context.graph, *candidate.profile, candidate.analysis, candidate.plan,
-                                    context.options.budget);
+  const QuantizeOptions& options = context.options;
+  const bool has_layers_to_choose = options.budget.max_float_share != 0;
+  const bool aims_at_worst_output = context.graph.outputs.size() > 1 && !options.gates.are_on_task() &&
+                                    has_layers_to_choose && falls_short(context, candidate);
+  const PlanLosses losses =
+      aims_at_worst_output ? losses_of_worst_outputs(context, candidate) : predicted_losses(context, candidate);
+  candidate.mixed_precision.emplace(losses, candidate.analysis, candidate.plan, options.budget);
 }
 
 std::optional<Proposal> propose_mixed_precision(const RecipeContext& context, const Candidate& best) {
@@ -20,7 +86,7 @@ std::optional<Proposal> propose_mixed_precision(const RecipeContext& context, co
   // A gate on the task says how much accuracy is wanted, so nothing is spent beyond what its own search needs.
   if (context.options.gates.are_on_task()) return std::nullopt;
   const RecipeBudget& budget = context.options.budget;
-  const double max_float_share = budget.max_float_share.value_or(RecipeBudget::kDefaultFloatShare);
+  const double max_float_share = budget.float_share_without_gate();
 
   Candidate mixed = best;
   ensure_mixed_precision(context, mixed);
@@ -44,7 +110,7 @@ std::optional<Proposal> propose_mixed_precision(const RecipeContext& context, co
   if (!changed && !mixed.budget_ended_search) return std::nullopt;
   if (!changed) return Proposal{.candidate = std::move(mixed), .keep = Keep::kNever, .loss = best.loss};
   if (!measured) fit_again(context, mixed);
-  return Proposal{.candidate = std::move(mixed), .loss = measured};
+  return Proposal{.candidate = std::move(mixed), .keep = Keep::kUnlessClearlyWorse, .loss = measured};
 }
 
 /// The guard that the named methods have too. It knows no cap, so it only gets what mixed precision has left.

@@ -1,12 +1,13 @@
 // The steps that choose ranges and equalization. Each makes a whole new plan, so they come first.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <map>
+#include <span>
 
 #include "calibration/statistics/outliers.h"
-#include "optimizer/rewriter.h"
 #include "quantizer/recipe/steps.h"
+#include "quantizer/recipe/verdicts.h"
 #include "quantizer/sensitivity/plan_losses.h"
 #include "quantizer/sensitivity/range_search.h"
 #include "quantizer/sensitivity/scale_search.h"
@@ -16,10 +17,6 @@ namespace {
 
 /// What the parameter file says of a range that was chosen by its predicted loss.
 constexpr const char* kLeastLossRule = "least loss";
-
-bool falls_short(const RecipeContext& context, const Candidate& candidate) {
-  return candidate.loss.worst > context.options.budget.target_loss;
-}
 
 /// Nothing before the step of weight rounding sets this but equalized().
 bool is_equalized(const Candidate& candidate) { return candidate.plan.compensated_rounding; }
@@ -33,8 +30,9 @@ Candidate with_plan(Candidate candidate, QuantPlan plan) {
 Candidate with_ranges_of_least_loss(const RecipeContext& context, const Candidate& candidate) {
   const Analysis& analysis = *candidate.analysis;
   const std::vector<std::string> names = tensor_names(analysis.graph());
+  const float widening = 1 + candidate.headroom.value_or(0) / static_cast<float>(candidate.profile->samples);
   const std::vector<Range> ranges =
-      choose_ranges(analysis.groups(), names, *candidate.profile, analysis.gains(), context.workers);
+      choose_ranges(analysis.groups(), names, *candidate.profile, analysis.gains(), widening, context.workers);
   std::set<std::string> harmless;
   for (size_t index = 0; index < ranges.size(); ++index) {
     const QuantizationGroup& group = analysis.groups()[index];
@@ -59,40 +57,6 @@ Candidate equalized(const RecipeContext& context, const Candidate& candidate, co
   Candidate changed = with_gains_of_least_loss(context, candidate, statistics);
   round_with_compensation(context, changed);
   return changed;
-}
-
-/// The float graph, clipped to a candidate's ranges but not rounded.
-Graph only_clipped(const Candidate& candidate) {
-  Graph graph = candidate.analysis->graph();
-  std::map<ValueId, Range> ranges;
-  for (const QuantizationGroup& group : candidate.analysis->groups()) {
-    if (!group.needs_range()) continue;
-    const Range range = candidate.plan.tensors.at(group.tensors.front()).range.with_zero();
-    for (const ValueId id : group.sources) ranges[id] = range;
-  }
-  const auto clipped = [&](Rewriter& rw, ValueId id, const Range& range) {
-    return rw.add(Unary{.function = {.kind = UnaryKind::kClip, .alpha = range.low, .beta = range.high}}, {id});
-  };
-  rewrite(graph, [&](Rewriter& rw, const Node& node) {
-    const bool has_range = node.outputs.size() == 1 && ranges.contains(node.output());
-    return has_range ? clipped(rw, rw.keep(node), ranges.at(node.output())) : kAbsent;
-  });
-  return graph;
-}
-
-/// On a few samples, what rounding loses is largely chance: two plans that are equally good can measure twice apart.
-/// So only clipping, which has no such chance in it, is measured for both. The change in rounding is predicted.
-bool gains_more_than_it_clips(const RecipeContext& context, const Candidate& tighter, const Candidate& best) {
-  // Held-back samples seldom show all that rare inputs lose to clipping.
-  constexpr double kWeightOfClipping = 1.5;
-  const auto predicted = [&](const Candidate& candidate) {
-    return predict_rounding_loss(*best.profile, *candidate.analysis, candidate.plan);
-  };
-  const double clipping_before = context.held_back.measure(only_clipped(best)).total;
-  const double clipping_after = context.held_back.measure(only_clipped(tighter)).total;
-  const double rounding_before = std::max(0.0, best.loss.total - clipping_before);
-  const double saved = rounding_before * (1 - predicted(tighter) / predicted(best));
-  return saved > kWeightOfClipping * std::max(0.0, clipping_after - clipping_before);
 }
 
 }  // namespace
@@ -129,18 +93,38 @@ std::optional<Proposal> propose_equalization(const RecipeContext& context, const
   return Proposal{.candidate = equalized(context, changed, best.analysis->original_statistics())};
 }
 
-/// Room for values beyond the samples costs resolution, and how much of it is needed depends on the model.
+/// Room for values beyond the samples costs resolution, and how much of it is needed depends on the model. So this
+/// takes out the room that was predicted, and puts back what the held-back samples ask for.
 std::optional<Proposal> propose_tighter_ranges(const RecipeContext& context, const Candidate& best) {
-  if (!falls_short(context, best) || best.profile == nullptr || context.samples.held_back.empty()) return std::nullopt;
+  // With 48 samples, these widen the ranges by a fiftieth to a sixth.
+  constexpr std::array kHeadrooms{1.0F, 2.0F, 4.0F, 8.0F};
+  const bool can_be_judged = best.profile != nullptr && !context.samples.held_back.empty();
+  if (!can_be_judged || !falls_short_despite_budget(context, best)) return std::nullopt;
   const Candidate bold{.fitting = best.fitting,
                        .skipped = best.skipped,
                        .profile = std::make_shared<SensitivityProfile>(best.profile->without_caution()),
-                       .has_tighter_ranges = true};
+                       .headroom = kHeadrooms.front()};
   Candidate tighter = with_gains_of_least_loss(context, bold, best.analysis->original_statistics());
-  if (is_equalized(best) && !gains_more_than_it_clips(context, tighter, best)) return std::nullopt;
+  if (!is_equalized(best)) {
+    // More than the ranges has changed, and only the whole loss can tell.
+    round_with_compensation(context, tighter);
+    return Proposal{.candidate = std::move(tighter)};
+  }
+
+  const RangeJudge judge(context, best);
+  double gain = judge.gain_of(tighter);
+  for (const float headroom : std::span(kHeadrooms).subspan(1)) {
+    Candidate roomier = tighter;
+    roomier.headroom = headroom;
+    roomier = with_ranges_of_least_loss(context, roomier);
+    const double gain_with_room = judge.gain_of(roomier);
+    if (gain_with_room <= gain) break;
+    gain = gain_with_room;
+    tighter = std::move(roomier);
+  }
+  if (!(gain > 0)) return std::nullopt;
   round_with_compensation(context, tighter);
-  // Without equalization before it, more than the ranges has changed, and only the whole loss can tell.
-  return Proposal{.candidate = std::move(tighter), .keep = is_equalized(best) ? Keep::kAlways : Keep::kIfBetter};
+  return Proposal{.candidate = std::move(tighter), .keep = Keep::kAlways};
 }
 
 /// Leaves the outliers out of all fitting, if the other samples gain clearly more by that than they lose.
@@ -182,24 +166,21 @@ std::optional<Proposal> propose_skipping_outliers(const RecipeContext& context, 
 }
 
 /// The held-back samples have chosen the kind of ranges by now. Where samples are few, they hold much of what is known
-/// about how far values go and which of them matter, so gains and ranges are fitted once more, to all. Weights and
-/// biases are still not fitted to them.
+/// about how far values go and which of them matter, so gains and ranges are fitted once more, to all. No
+/// samples are left to judge that on. Weights and biases are still not fitted to them.
 std::optional<Proposal> propose_ranges_from_all_samples(const RecipeContext& context, const Candidate& best) {
-  // With this many held back, the fitting samples are some twenty, and the others would add little.
-  constexpr size_t kEnoughHeldBack = 8;
-  const size_t held_back = context.samples.held_back.size();
-  const bool lacks_samples = held_back > 0 && held_back < kEnoughHeldBack;
-  if (!is_equalized(best) || !falls_short(context, best) || !lacks_samples) return std::nullopt;
+  const bool lacks_samples = !context.samples.held_back.empty() && best.fitting.size() < kMostProfileSamples;
+  if (!is_equalized(best) || !lacks_samples || !falls_short_despite_budget(context, best)) return std::nullopt;
 
   const FittingSamples all(context.calibration.without(best.skipped));
   const Statistics statistics = collect_statistics(context.graph, all, context.workers);
   SensitivityProfile profile = measure_profile(context.graph, statistics, all, context.workers);
-  if (best.has_tighter_ranges) profile = profile.without_caution();
+  if (best.headroom) profile = profile.without_caution();
   const Candidate informed{.fitting = best.fitting,
                            .skipped = best.skipped,
                            .profile = std::make_shared<SensitivityProfile>(std::move(profile)),
-                           .has_tighter_ranges = best.has_tighter_ranges};
-  return Proposal{.candidate = equalized(context, informed, statistics)};
+                           .headroom = best.headroom};
+  return Proposal{.candidate = equalized(context, informed, statistics), .keep = Keep::kAlways};
 }
 
 }  // namespace omf

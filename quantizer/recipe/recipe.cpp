@@ -1,6 +1,7 @@
 #include "quantizer/recipe/recipe.h"
 
 #include "quantizer/recipe/steps.h"
+#include "quantizer/recipe/verdicts.h"
 #include "support/text.h"
 
 namespace omf {
@@ -29,6 +30,7 @@ std::vector<Step> recipe_steps(const AccuracyGates& gates) {
       {.name = "scales per token", .propose = propose_some_scales_per_token},
       {.name = "INT8 products", .propose = propose_int8_products, .only_lowers_loss = false},
       rounding,
+      {.name = "weighted rounding", .propose = propose_weighted_rounding},
       // What rounding gains may have been hidden behind the layers that are now in float.
       {.name = "mixed precision", .propose = propose_mixed_precision, .follow_ups = {rounding}},
       {.name = "rescue", .propose = propose_rescue, .only_lowers_loss = false},
@@ -70,8 +72,7 @@ class Driver {
   void decide(const Step& step, Proposal proposal) {
     Candidate& candidate = proposal.candidate;
     candidate.loss = proposal.loss ? *proposal.loss : context_.held_back.measure(candidate.quantized());
-    const bool is_better = candidate.loss.total < best_.loss.total;
-    const bool kept = proposal.keep == Keep::kAlways || (proposal.keep == Keep::kIfBetter && is_better);
+    const bool kept = deserves_keeping(context_, candidate, best_, proposal.keep);
     log_.push_back({.name = step.name,
                     .cosine = candidate.loss.worst_cosine,
                     .float_share = float_share(context_.graph, candidate.plan),
@@ -81,7 +82,7 @@ class Driver {
       return;
     }
     // These hold whatever the plan, and a later step may want them again.
-    if (candidate.analysis == best_.analysis) best_.rounding = candidate.rounding;
+    if (best_.rounding == nullptr && candidate.analysis == best_.analysis) best_.rounding = candidate.rounding;
     if (best_.profile == nullptr && candidate.skipped.size() == best_.skipped.size()) best_.profile = candidate.profile;
     best_.budget_ended_search = candidate.budget_ended_search;
   }

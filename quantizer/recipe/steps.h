@@ -30,7 +30,9 @@ struct Candidate {
   SampleSet skipped;       ///< Outliers that it is not fitted to.
   std::shared_ptr<const Analysis> analysis;
   std::shared_ptr<const SensitivityProfile> profile;  ///< The first step that needs it makes it.
-  bool has_tighter_ranges = false;                    ///< Whether `profile` is without_caution().
+  /// Set if `profile` is without_caution(). All ranges are then widened alike instead: by this share, divided by the
+  /// number of samples, since the fewer there are, the further other inputs go beyond them.
+  std::optional<float> headroom;
   QuantPlan plan;
   Loss loss;  ///< On the held-back samples. The driver sets it.
 
@@ -46,9 +48,11 @@ struct Candidate {
 };
 
 enum class Keep : uint8_t {
-  kIfBetter,  ///< If its total loss on the held-back samples is lower.
-  kAlways,    ///< The step serves a goal other than that loss, or has weighed the proposal itself.
-  kNever,     ///< The step has found the proposal wanting. It is only recorded.
+  kIfBetter,            ///< If its total loss on the held-back samples is lower.
+  kUnlessClearlyWorse,  ///< The same, but on few samples the step is trusted, since it nearly always helps.
+  kIfClearlyBetter,     ///< The same, but on few samples the step is doubted.
+  kAlways,              ///< The step serves a goal other than that loss, or has weighed the proposal itself.
+  kNever,               ///< The step has found the proposal wanting. It is only recorded.
 };
 
 struct Proposal {
@@ -64,7 +68,7 @@ using Propose = std::optional<Proposal>(const RecipeContext& context, const Cand
 Propose propose_minmax_ranges, propose_range_rule, propose_equalization, propose_skipping_outliers,
     propose_tighter_ranges, propose_ranges_from_all_samples;
 // weight_steps.cpp
-Propose propose_compensated_rounding, propose_bias_correction;
+Propose propose_compensated_rounding, propose_weighted_rounding, propose_bias_correction;
 // precision_steps.cpp
 Propose propose_mixed_precision, propose_rescue;
 // sequence_steps.cpp
@@ -75,6 +79,14 @@ Propose propose_fewer_bits;
 Propose propose_meeting_the_gate;
 
 // What several steps do.
+
+inline bool falls_short(const RecipeContext& context, const Candidate& candidate) {
+  return candidate.loss.worst > context.options.budget.target_loss;
+}
+
+/// Whether it is predicted to fall short even after mixed precision. Only then are the costliest steps worth their
+/// time.
+bool falls_short_despite_budget(const RecipeContext& context, const Candidate& candidate);
 
 /// These give the candidate that member, unless it has it.
 void ensure_profile(const RecipeContext& context, Candidate& candidate);

@@ -3,6 +3,7 @@
 #include "quantizer/bias_correction.h"
 #include "quantizer/per_token.h"
 #include "quantizer/recipe/steps.h"
+#include "quantizer/recipe/verdicts.h"
 
 namespace omf {
 namespace {
@@ -26,8 +27,8 @@ void fit_again(const RecipeContext& context, Candidate& candidate) {
 
 void round_with_compensation(const RecipeContext& context, Candidate& candidate) {
   if (candidate.rounding == nullptr) {
-    candidate.rounding =
-        std::make_shared<CompensatedRounding>(candidate.analysis->graph(), candidate.fitting, context.workers);
+    candidate.rounding = std::make_shared<CompensatedRounding>(candidate.analysis->graph(), candidate.fitting,
+                                                               context.workers, patch_choice(candidate.plan));
   }
   candidate.plan.compensated_rounding = true;
   for (auto& [name, layer] : candidate.plan.layers) layer.weights = {};
@@ -41,12 +42,25 @@ std::optional<Proposal> propose_compensated_rounding(const RecipeContext& contex
   return Proposal{.candidate = std::move(changed)};
 }
 
+/// It takes a backward pass for each sample, so it is only for models that need it.
+std::optional<Proposal> propose_weighted_rounding(const RecipeContext& context, const Candidate& best) {
+  const bool applies = best.plan.compensated_rounding && !best.plan.has_scales_per_token();
+  if (!applies || !falls_short_despite_budget(context, best)) return std::nullopt;
+  Candidate changed = best;
+  changed.plan.weighted_rounding = true;
+  changed.rounding = nullptr;
+  round_with_compensation(context, changed);
+  const Keep keep = rule_for_new_weights(context, changed, best);
+  return Proposal{.candidate = std::move(changed), .keep = keep};
+}
+
 std::optional<Proposal> propose_bias_correction(const RecipeContext& context, const Candidate& best) {
   if (best.plan.bias_correction) return std::nullopt;
   Candidate changed = best;
   changed.plan.bias_correction = true;
   fit_again(context, changed);
-  return Proposal{.candidate = std::move(changed)};
+  // Means from few samples, and from values that were clipped where that is harmless, do harm as often as good.
+  return Proposal{.candidate = std::move(changed), .keep = Keep::kIfClearlyBetter};
 }
 
 }  // namespace omf

@@ -77,6 +77,19 @@ double finite_or_zero(double loss) { return std::isfinite(loss) ? loss : 0; }
 
 }  // namespace
 
+double PlanLosses::total() const {
+  double sum = 0;
+  for (const auto& [layer, loss] : of_layers) sum += loss;
+  for (const auto& [group, loss] : of_other_readers) sum += loss;
+  return sum;
+}
+
+void PlanLosses::add_scaled(const PlanLosses& other, double amount) {
+  const double factor = finite_or_zero(amount / other.total());
+  for (const auto& [layer, loss] : other.of_layers) of_layers[layer] += factor * loss;
+  for (const auto& [group, loss] : other.of_other_readers) of_other_readers[group] += factor * loss;
+}
+
 PlanLosses predict_losses(const Graph& original, const SensitivityProfile& profile, const Analysis& analysis,
                           const QuantPlan& plan) {
   PlanLosses losses;

@@ -15,6 +15,10 @@ struct PlanLosses {
   std::map<std::string, double> of_layers;
   /// Per group of the analysis that its producers round: what reaches the outputs through its other readers.
   std::map<size_t, double> of_other_readers;
+
+  double total() const;
+  /// Adds other losses, scaled so that they come to `amount` together.
+  void add_scaled(const PlanLosses& other, double amount);
 };
 
 /// `profile` is that of `original`, the graph before equalization.

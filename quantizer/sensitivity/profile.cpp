@@ -10,6 +10,7 @@
 #include "quantizer/logits.h"
 #include "quantizer/recipe/trials.h"
 #include "quantizer/sensitivity/backward_pass.h"
+#include "quantizer/sensitivity/probe.h"
 
 namespace omf {
 namespace {
@@ -27,25 +28,6 @@ template <class Number>
 void add_each(std::vector<Number>& totals, const std::vector<Number>& parts) {
   totals.resize(parts.size());
   std::ranges::transform(totals, parts, totals.begin(), std::plus());
-}
-
-/// Random signs, scaled so that their squared product with an error of `output` is on average the cosine's loss.
-Tensor random_probe(const Tensor& output, const TensorStats* usual, std::mt19937& random) {
-  // An output that is nearly silent on one sample must not outweigh all the others.
-  constexpr double kLeastShareOfUsualEnergy = 1e-4;
-  const std::vector<double> squares = sums_of_squares(output);
-  double energy = std::accumulate(squares.begin(), squares.end(), 0.0);
-  if (usual != nullptr) {
-    const auto values = static_cast<double>(usual->rows) * static_cast<double>(usual->channels());
-    const double usual_energy = std::accumulate(usual->squares.begin(), usual->squares.end(), 0.0) / values *
-                                static_cast<double>(output.elements());
-    // A lone value has no cosine, and is measured against its usual size.
-    energy = output.elements() == 1 ? usual_energy : std::max(energy, kLeastShareOfUsualEnergy * usual_energy);
-  }
-  const float size = energy > 0 ? static_cast<float>(1 / std::sqrt(2 * energy)) : 0;
-  std::vector<float> probe(output.elements());
-  for (float& value : probe) value = random() % 2 == 0 ? size : -size;
-  return Tensor::of_floats(output.shape(), probe);
 }
 
 /// What passes show of one tensor. All but the peaks are sums over the passes.
@@ -279,10 +261,8 @@ double share_for_room(size_t samples) {
 size_t samples_for_profile(const Graph& graph) {
   // In multiply-accumulates of the forward runs: some seconds on one core.
   constexpr double kEffortBudget = 5e10;
-  // A dozen samples show a tail roughly, and a few dozen well.
-  constexpr double kFewestSamples = 12;
-  constexpr double kMostSamples = 48;
-  return static_cast<size_t>(std::clamp(kEffortBudget / float_effort(graph), kFewestSamples, kMostSamples));
+  constexpr size_t kFewestSamples = 12;
+  return std::clamp(static_cast<size_t>(kEffortBudget / float_effort(graph)), kFewestSamples, kMostProfileSamples);
 }
 
 }  // namespace
@@ -323,7 +303,7 @@ SensitivityProfile measure_profile(const Graph& graph, const Statistics& statist
     }
   }
 
-  SensitivityProfile profile{.share_for_room = share_for_room(used.size())};
+  SensitivityProfile profile{.samples = used.size(), .share_for_room = share_for_room(used.size())};
   std::map<ValueId, Evidence> evidence;
   BackwardPass backward(Logits(graph).added_to(graph), workers);
   workers.in_order("measuring sensitivity", passes, [&](size_t pass, int thread) {

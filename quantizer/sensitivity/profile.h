@@ -24,6 +24,7 @@ struct LayerSensitivity {
 struct SensitivityProfile {
   std::map<std::string, TensorLoss> tensors;  ///< Those that bring values into a quantization group.
   std::map<std::string, LayerSensitivity> layers;
+  size_t samples = 0;  ///< How many it was measured on.
   /// Predictions know only what the samples showed. This share of the loss from rounding, split evenly among the
   /// groups, is given up for room beyond that: once for quiet channels, and once for whole ranges.
   double share_for_room = 0;
@@ -32,6 +33,9 @@ struct SensitivityProfile {
   /// independent. It leads to tighter ranges.
   SensitivityProfile without_caution() const;
 };
+
+/// A dozen samples show how far values go roughly, and this many well.
+constexpr size_t kMostProfileSamples = 48;
 
 /// `statistics` are the graph's own on `samples`.
 SensitivityProfile measure_profile(const Graph& graph, const Statistics& statistics, const FittingSamples& samples,

@@ -58,6 +58,18 @@ Range insured(const Range& range, const std::vector<ScaledChannel>& channels, do
   return std::isfinite(wider.width()) ? wider : range;
 }
 
+/// An end at which the channels have a hard limit is not moved beyond that.
+Range widened(const Range& range, const Range& observed, const std::vector<ScaledChannel>& channels, float widening) {
+  const auto moved = [&](float distance, float seen, bool is_high_end) {
+    const float if_open = distance * widening;
+    const float if_hard = std::min(if_open, std::max(distance, seen));
+    return std::lerp(if_hard, if_open, openness(channels, is_high_end));
+  };
+  const Range wider{.low = -moved(-range.low, -observed.low, /*is_high_end=*/false),
+                    .high = moved(range.high, observed.high, /*is_high_end=*/true)};
+  return std::isfinite(wider.width()) ? wider : range;
+}
+
 }  // namespace
 
 std::optional<std::vector<ScaledChannel>> channels_of(const QuantizationGroup& group,
@@ -98,7 +110,8 @@ Range range_of_least_loss(const std::vector<ScaledChannel>& channels) {
 }
 
 std::vector<Range> choose_ranges(const std::vector<QuantizationGroup>& groups, const std::vector<std::string>& names,
-                                 const SensitivityProfile& profile, const ChannelGains& gains, const Workers& workers) {
+                                 const SensitivityProfile& profile, const ChannelGains& gains, float widening,
+                                 const Workers& workers) {
   std::vector<Range> ranges(groups.size());
   std::vector<std::vector<ScaledChannel>> channels(groups.size());
   workers.for_each("choosing ranges", groups.size(), [&](size_t index, int /*thread*/) {
@@ -119,7 +132,8 @@ std::vector<Range> choose_ranges(const std::vector<QuantizationGroup>& groups, c
   for (size_t index = 0; index < groups.size(); ++index) {
     if (channels[index].empty()) continue;
     const Range wider = insured(ranges[index], channels[index], profile.share_for_room * total / count);
-    ranges[index] = within_hard_limits(wider, groups[index].observed, channels[index]);
+    ranges[index] = within_hard_limits(widened(wider, groups[index].observed, channels[index], widening),
+                                       groups[index].observed, channels[index]);
   }
   return ranges;
 }

@@ -46,10 +46,11 @@ double predicted_loss(const std::vector<ScaledChannel>& channels, const Range& r
 /// matter, or wider, where other inputs will go further and finer steps would gain little.
 Range range_of_least_loss(const std::vector<ScaledChannel>& channels);
 
-/// A range for each group that needs one: that of the least loss, with room to spare where that costs little. A group
-/// that the profile does not know keeps the range that was observed.
+/// A range for each group that needs one: that of the least loss, with room to spare where that costs little. Each is
+/// then `widening` times as wide. A group that the profile does not know keeps the range that was observed.
 std::vector<Range> choose_ranges(const std::vector<QuantizationGroup>& groups, const std::vector<std::string>& names,
-                                 const SensitivityProfile& profile, const ChannelGains& gains, const Workers& workers);
+                                 const SensitivityProfile& profile, const ChannelGains& gains, float widening,
+                                 const Workers& workers);
 
 /// Where between two positive limits a function with one valley is lowest, to within a few percent. It is a
 /// golden-section search on a logarithmic scale. Of equal values it prefers the higher place.
