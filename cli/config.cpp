@@ -6,6 +6,7 @@
 #include <set>
 
 #include "format/error.h"
+#include "support/json_error.h"
 #include "support/text.h"
 
 namespace omf {
@@ -37,8 +38,7 @@ Json read_settings_file(const std::string& path) {
   try {
     return Json::parse(text, check, true, true);
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    fail(path, " is not valid JSON:", message.substr(message.find(']') + 1));
+    fail_for_json(path, error);
   }
 }
 

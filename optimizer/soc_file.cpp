@@ -6,6 +6,7 @@
 
 #include "optimizer/soc.h"
 #include "runtime-lite/backend.h"
+#include "support/json_error.h"
 #include "support/text.h"
 
 namespace omf {
@@ -174,13 +175,11 @@ std::pair<Json, Soc> read_profile(const std::string& name_or_path) {
   const auto read = [](const Json& given) { return std::pair{resolved(given), parse_soc(resolved(given))}; };
   if (!lowercase(name_or_path).ends_with(".json")) return read(built_in(name_or_path));
   const std::string text = read_text_file(name_or_path);
-  return with_context(name_or_path, [&] {
-    try {
-      return read(Json::parse(text, nullptr, true, true));
-    } catch (const Json::exception& error) {
-      fail(error.what());
-    }
-  });
+  try {
+    return with_context(name_or_path, [&] { return read(Json::parse(text, nullptr, true, true)); });
+  } catch (const Json::exception& error) {
+    fail_for_json(name_or_path, error);
+  }
 }
 
 /// One fact to a line.

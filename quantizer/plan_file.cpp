@@ -8,6 +8,7 @@
 
 #include "quantizer/fingerprint.h"
 #include "quantizer/per_token.h"
+#include "support/json_error.h"
 #include "support/text.h"
 
 namespace omf {
@@ -416,14 +417,12 @@ bool plan_file_has_split_layers(const std::string& path) {
 
 QuantPlan read_plan_file(const std::string& path, const Graph& graph) {
   const std::string text = read_text_file(path);
-  return with_context(path, [&] {
-    try {
-      Json file = Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-      return read_plan(without_steps_of_attention(std::move(file), graph), graph);
-    } catch (const Json::exception& error) {
-      fail(error.what());
-    }
-  });
+  try {
+    Json file = Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    return with_context(path, [&] { return read_plan(without_steps_of_attention(std::move(file), graph), graph); });
+  } catch (const Json::exception& error) {
+    fail_for_json(path, error);
+  }
 }
 
 }  // namespace omf

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "calibration/labels/readers.h"
 #include "format/error.h"
+#include "support/json_error.h"
 #include "support/text.h"
 
 namespace omf {
@@ -30,12 +32,22 @@ std::string coco_text(const json& object, const char* key) {
 double coco_number(const json& object, const char* key) {
   return coco_member(object, key, &json::is_number, "a number");
 }
+/// A table library may have written 3 as 3.0.
+bool is_whole_number(const json& value) {
+  constexpr double kLargestExact = 0x1p53;
+  if (!value.is_number_float()) return value.is_number_integer();
+  const double number = value;
+  return number == std::floor(number) && std::fabs(number) <= kLargestExact;
+}
 /// The id of a picture may be a number or text.
 std::string coco_id(const json& object, const char* key) {
-  return coco_member(object, key, &json::is_primitive, "an id").dump();
+  const json& id = coco_member(object, key, &json::is_primitive, "an id");
+  return is_whole_number(id) ? std::to_string(id.get<int64_t>()) : id.dump();
 }
 int64_t coco_category(const json& object, const char* key) {
-  return coco_member(object, key, &json::is_number_integer, "a whole number");
+  const json& id = coco_member(object, key, &json::is_number, "a whole number");
+  require(is_whole_number(id), "'", key, "' is ", id.dump(), ", but must be a whole number");
+  return id;
 }
 
 /// The model's class for each category id. Ids have gaps, and models differ in whether they keep them.
@@ -118,13 +130,12 @@ Labels labels_of_coco(const json& file, const SampleSet& samples, const Task& ta
 
 Labels read_coco_file(const std::string& path, const SampleSet& samples, const Task& task) {
   const std::string text = read_text_file(path);
-  Labels labels = with_context(path, [&] {
-    try {
-      return labels_of_coco(json::parse(text), samples, task);
-    } catch (const json::exception& error) {
-      fail("it is not valid JSON: ", printable(error.what()));
-    }
-  });
+  Labels labels;
+  try {
+    labels = with_context(path, [&] { return labels_of_coco(json::parse(text), samples, task); });
+  } catch (const json::exception& error) {
+    fail_for_json(path, error);
+  }
   require_all_labelled(labels, path, samples, "list each picture under 'images', even one without objects");
   return labels;
 }

@@ -6,6 +6,7 @@
 
 #include "converter/choices.h"
 #include "format/error.h"
+#include "support/json_error.h"
 #include "support/text.h"
 
 namespace omf {
@@ -163,6 +164,8 @@ std::vector<JobResult> read_results(const std::string& path) {
     const Json root = Json::parse(text);
     for (const Json& entry : root.at("jobs"))
       results.push_back(with_context(path, [&] { return decode_result(entry); }));
+  } catch (const Json::parse_error& error) {
+    fail_for_json(path, error);
   } catch (const Json::exception&) {
     fail(path, " is not a batch summary; write one with --summary FILE.json");
   }

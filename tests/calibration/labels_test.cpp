@@ -145,6 +145,20 @@ TEST_CASE("COCO's categories become classes by name, by order or by id", "[calib
   CHECK_REFUSED(class_for(2, {}), "'images' is missing");
 }
 
+TEST_CASE("COCO's ids may be written with a decimal point", "[calibration]") {
+  const LabelledFolder data({"a.bin"});
+  const auto objects_with = [&](const std::string& category) {
+    data.folder.write("coco.json", R"({"images": [{"id": 7, "file_name": "a.bin", "width": 10, "height": 10}],
+        "categories": [{"id": 0, "name": "cat"}, {"id": 1.0, "name": "dog"}],
+        "annotations": [{"image_id": 7.0, "bbox": [1, 1, 2, 2], "category_id": )" +
+                                       category + "}]}");
+    return data.read<BoxLabels>("coco.json", Task(TaskKind::kDetect, detector_of(2))).at(0).objects;
+  };
+  CHECK(objects_with("1.0").at(0).class_index == 1);
+  CHECK_REFUSED(objects_with("0.5"), "'category_id' is 0.5, but must be a whole number");
+  CHECK_REFUSED(objects_with("1,"), "coco.json is not valid JSON: parse error at line 3");
+}
+
 TEST_CASE("A mask's values become classes", "[calibration]") {
   using Classes = std::vector<int32_t>;
   const MaskLabel palette{source_path("tests/data/masks/palette.png")};
