@@ -47,7 +47,9 @@ std::vector<int64_t> important_pixels(const std::vector<double>& importance, dou
 /// `pixels` ascend.
 double mean_repeats(const std::vector<int64_t>& pixels) {
   double sum = 0;
-  for (const int64_t pixel : pixels) sum += static_cast<double>(std::ranges::equal_range(pixels, pixel).size());
+  for (const int64_t pixel : pixels) {
+    sum += static_cast<double>(std::ranges::upper_bound(pixels, pixel) - std::ranges::lower_bound(pixels, pixel));
+  }
   return sum / static_cast<double>(pixels.size());
 }
 
