@@ -44,7 +44,15 @@ def test_two_threads_convert_together(model, images):
     assert first == second
 
 
-def test_ctrl_c_stops_a_conversion_and_leaves_nothing(model, images):
+@pytest.fixture
+def ctrl_c_enabled():
+    """A shell starts a background job with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_conversion_and_leaves_nothing(model, images, ctrl_c_enabled):
     interrupted = threading.Event()
     calls = []
 
