@@ -4,6 +4,7 @@
 
 #include "optimizer/graph.h"
 #include "quantizer/sample_uses.h"
+#include "support/workers.h"
 
 namespace omf {
 

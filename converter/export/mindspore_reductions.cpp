@@ -2,6 +2,7 @@
 #include <cfloat>
 
 #include "converter/export/mindspore_step.h"
+#include "optimizer/builder.h"
 
 namespace omf::ms {
 namespace {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "calibration/runner.h"
+
 namespace omf {
 namespace {
 
