@@ -39,7 +39,7 @@ class ProgramWriter {
     if (converts_scaled_port(program_, operation))
       unsupported("8-bit ports have no mapping to MindSpore Lite; convert with --input-type=fp32 --output-type=fp32");
     for (const Operation& part : unfuse_and_unroll(operation, tensors_)) {
-      const Step step{part, tensors_, ids_, w_};
+      const Step step{{part, tensors_}, ids_, w_};
       const auto results = std::visit([&](const auto& op) { return std::vector<Id>{write(step, op)}; }, part.op);
       for (size_t index = 0; index < results.size(); ++index)
         ids_[part.outputs[index]] = w_.encoded(results[index], tensors_[part.outputs[index]].type.encoding);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "converter/export/mindspore_writer.h"
+#include "converter/export/operation_view.h"
 
 // Convolutions, fully connected layers and reshapes run on int8. All else runs in float, between casts.
 
@@ -11,19 +12,13 @@ namespace omf::ms {
 
 using Id = Writer::Id;
 
-/// One operation that unfuse() has left, on its way into the file.
-struct Step {
-  const Operation& operation;
-  const std::vector<TensorSlot>& tensors;
+/// An operation on its way into the file.
+struct Step : OperationView {
   const std::map<TensorId, Id>& ids;
   Writer& w;
 
-  const TensorType& result() const { return tensors[operation.outputs[0]].type; }
   /// The result as it is held when it is not quantized.
   TensorType plain() const { return held_type(result().decoded()); }
-  const TensorSlot& slot(size_t operand) const { return tensors[operation.inputs[operand]]; }
-  const TensorType& type(size_t operand) const { return slot(operand).type; }
-  bool has(size_t operand) const { return operand < operation.inputs.size() && operation.inputs[operand] != kAbsent; }
 
   /// The operand as plain elements, or as int8 if it is computed and quantized.
   Id stored(size_t operand) const {

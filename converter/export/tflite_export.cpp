@@ -83,7 +83,7 @@ std::string omf::to_tflite(const Program& program, const std::string& notes) {
     writer.label(operation.name);
     try {
       for (const Operation& step : unfuse_and_unroll(operation, tensors))
-        litert::write_step({step, tensors, ids, writer});
+        litert::write_step({{step, tensors}, ids, writer});
     } catch (const Error&) {
       // Stand-ins, so that what follows can be checked too.
       for (const TensorId id : operation.outputs) ids[id] = writer.constant(Tensor::zeros(tensors[id].type));

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "converter/export/operation_view.h"
 #include "converter/export/tflite_writer.h"
 
 // An operation runs on int8 where LiteRT has a kernel that rounds no more often than ours. All else runs in float,
@@ -13,18 +14,12 @@ namespace omf::litert {
 
 using Id = Writer::Id;
 
-/// One operation that unfuse() has left, on its way into the file.
-struct Step {
-  const Operation& operation;
-  const std::vector<TensorSlot>& tensors;
+/// An operation on its way into the file.
+struct Step : OperationView {
   std::map<TensorId, Id>& ids;
   Writer& w;
 
-  const TensorType& result() const { return tensors[operation.outputs[0]].type; }
   FileType floats() const { return {.shape = result().shape}; }
-  const TensorSlot& slot(size_t operand) const { return tensors[operation.inputs[operand]]; }
-  const TensorType& type(size_t operand) const { return slot(operand).type; }
-  bool has(size_t operand) const { return operand < operation.inputs.size() && operation.inputs[operand] != kAbsent; }
   /// Whether the result and all operands are quantized.
   bool is_quantized() const;
 
