@@ -5,10 +5,10 @@
 #include <numeric>
 #include <random>
 
+#include "quantizer/fitting/patch_rows.h"
 #include "quantizer/logits.h"
 #include "quantizer/sensitivity/probe.h"
 #include "quantizer/weights.h"
-#include "runtime-lite/patches.h"
 
 namespace omf {
 namespace {
@@ -67,19 +67,6 @@ std::vector<double> importance_of_pixels(const Tensor& gradient_of_sums, const s
     importance[pixel] = sum;
   }
   return importance;
-}
-
-std::vector<float> gather_patches(LayerGeometry geometry, const uint8_t* input, const std::vector<int64_t>& pixels) {
-  geometry.groups = 1;
-  const Patches patches = Patches::of(geometry).front();
-  const int64_t depth = patches.depth();
-  std::vector<float> values(pixels.size() * depth + kSlackBytes);
-  for (size_t index = 0; index < pixels.size(); ++index) {
-    patches.gather(input, sizeof(float), /*pad=*/0, /*group=*/0, pixels[index], /*count=*/1,
-                   reinterpret_cast<uint8_t*>(&values[index * depth]));
-  }
-  values.resize(pixels.size() * depth);
-  return values;
 }
 
 std::map<ValueId, TensorStats> statistics_of_outputs(const Graph& graph, const SampleSet& samples,
@@ -154,19 +141,21 @@ std::vector<DrawnPatches> PatchDrawer::draw_by_sensitivity(size_t sample, int th
 void PatchDrawer::draw_from(ValueId id, const uint8_t* data, size_t sample, const Importances& importances,
                             std::vector<DrawnPatches>& drawn) const {
   if (!layers_reading_.contains(id)) return;
+  const auto* input = reinterpret_cast<const float*>(data);
   for (const size_t layer : layers_reading_.at(id)) {
-    const LayerGeometry geometry = graph_.geometry(*layers_[layer]);
+    LayerGeometry geometry = graph_.geometry(*layers_[layer]);
+    geometry.groups = 1;  // So that one patch holds the inputs of all groups.
     const int64_t count = std::min(geometry.out_pixels(), ceil_div(kPatchesPerLayer, std::ssize(samples_)));
     std::minstd_rand random(sample + 1);
     const double total = std::accumulate(importances[layer].begin(), importances[layer].end(), 0.0);
     if (!std::isnormal(total)) {
-      drawn[layer].values = gather_patches(geometry, data, even_pixels(geometry.out_pixels(), count, random));
+      drawn[layer].rows = patch_rows(geometry, input, even_pixels(geometry.out_pixels(), count, random));
       continue;
     }
     const std::vector<int64_t> pixels = important_pixels(importances[layer], total, count, random);
     // Samples differ a hundredfold in this total, in part by chance. With its root, one does not drown the others.
     drawn[layer] = {
-        .values = gather_patches(geometry, data, pixels), .weight = std::sqrt(total), .repeats = mean_repeats(pixels)};
+        .rows = patch_rows(geometry, input, pixels), .weight = std::sqrt(total), .repeats = mean_repeats(pixels)};
   }
 }
 

@@ -143,7 +143,7 @@ std::vector<Smoothing> fit_smoothing(const Graph& graph, const std::vector<const
   workers.for_each("drawing tokens", used.size(), [&](size_t sample, int thread) {
     runner.run(used, sample, thread, [&](ValueId id, const uint8_t* data) {
       if (!readers.contains(id)) return;
-      const Tensor input = Tensor::copy_of(graph.type(id), data);
+      const auto* input = reinterpret_cast<const float*>(data);
       for (auto [reader, end] = readers.equal_range(id); reader != end; ++reader) {
         const LayerGeometry geometry = graph.geometry(*layers[reader->second]);
         const int64_t tokens = geometry.out_pixels();

@@ -30,13 +30,13 @@ RowMatrix pixel_rows(const float* values, int64_t channels, const std::vector<in
   return rows;
 }
 
-RowMatrix patch_rows(const LayerGeometry& geometry, const Tensor& input, const std::vector<int64_t>& pixels) {
+RowMatrix patch_rows(const LayerGeometry& geometry, const float* input, const std::vector<int64_t>& pixels) {
   const Patches patches = Patches::of(geometry).front();
   RowMatrix rows(std::ssize(pixels), geometry.depth());
   std::vector<float> patch(geometry.depth() + kSlackBytes);
   float* out = rows.data();
   for (const int64_t pixel : pixels) {
-    patches.gather(input.data<uint8_t>(), sizeof(float), /*pad=*/0, /*group=*/0, pixel, /*count=*/1,
+    patches.gather(reinterpret_cast<const uint8_t*>(input), sizeof(float), /*pad=*/0, /*group=*/0, pixel, /*count=*/1,
                    reinterpret_cast<uint8_t*>(patch.data()));
     out = std::copy_n(patch.data(), geometry.depth(), out);
   }

@@ -17,6 +17,6 @@ std::vector<int64_t> draw_pixels(int64_t pixels, int64_t inputs, size_t sample, 
 RowMatrix pixel_rows(const float* values, int64_t channels, const std::vector<int64_t>& pixels);
 
 /// The patches of some output pixels of a layer that is neither grouped nor transposed.
-RowMatrix patch_rows(const LayerGeometry& geometry, const Tensor& input, const std::vector<int64_t>& pixels);
+RowMatrix patch_rows(const LayerGeometry& geometry, const float* input, const std::vector<int64_t>& pixels);
 
 }  // namespace omf

@@ -16,7 +16,7 @@ Moments patch_moments(const Graph& graph, const Node& layer, const LockstepRun& 
   for (size_t sample = 0; sample < run.sample_count(); ++sample) {
     const std::vector<int64_t> pixels =
         draw_pixels(geometry.out_pixels(), geometry.depth(), sample, run.sample_count());
-    moments.add(patch_rows(geometry, run.tensor(sample, layer.inputs[Layer::kInput]), pixels));
+    moments.add(patch_rows(geometry, run.tensor(sample, layer.inputs[Layer::kInput]).data<float>(), pixels));
   }
   moments.finish();
   return moments;

@@ -40,7 +40,7 @@ class ObservedLayer {
       const std::vector<int64_t> pixels = pixels_of(sample);
       const int64_t top = per_sample * static_cast<int64_t>(sample - first);
       rows.patches.middleRows(top, per_sample) =
-          patch_rows(geometry_, run_.tensor(sample, layer_.inputs[Layer::kInput]), pixels);
+          patch_rows(geometry_, run_.tensor(sample, layer_.inputs[Layer::kInput]).data<float>(), pixels);
       if (residual == kAbsent) continue;
       const Tensor added = run_.tensor(sample, residual).decoded();
       rows.sums.middleRows(top, per_sample) =

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <span>
 
 #include "optimizer/lower.h"
 #include "optimizer/partition.h"
@@ -94,14 +93,15 @@ Loss LossMeter::measure(Graph quantized) {
   if (task_) metrics.push_back(&answers.emplace(*task_, head_.get(), model_outputs));
   evaluator_.evaluate("measuring the loss", candidate, metrics);
 
-  const auto worst_of = [&](const std::vector<double>& all) {
-    return std::ranges::max(std::span(all).first(model_outputs));
+  const auto without_logits = [&](std::vector<double> all) {
+    all.resize(model_outputs);
+    return all;
   };
-  Loss loss{.worst = worst_of(losses.per_output()),
+  const std::vector<double> per_output = without_logits(losses.per_output());
+  Loss loss{.worst = std::ranges::max(per_output),
             .total = losses.total(),
-            .worst_cosine = 1 - worst_of(losses.cosine_losses()),
-            .per_output = losses.per_output()};
-  loss.per_output.resize(model_outputs);
+            .worst_cosine = 1 - std::ranges::max(without_logits(losses.cosine_losses())),
+            .per_output = per_output};
   if (!answers) return loss;
 
   // On a few dozen samples agreement moves in jumps, so it weighs the loss, and does not take its place.

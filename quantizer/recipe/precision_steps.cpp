@@ -17,9 +17,8 @@ PlanLosses predicted_losses_of_output(const RecipeContext& context, const Candid
   Graph alone = context.graph;
   alone.outputs = {context.graph.outputs[output]};
   alone.remove_dead_nodes();
-  SensitivityProfile profile =
-      measure_profile(alone, candidate.analysis->original_statistics(), candidate.fitting, context.workers);
-  if (candidate.headroom) profile = profile.without_caution();
+  const SensitivityProfile profile = measure_profile_like(candidate, alone, candidate.analysis->original_statistics(),
+                                                          candidate.fitting, context.workers);
   return predict_losses(context.graph, profile, *candidate.analysis, candidate.plan);
 }
 
@@ -57,9 +56,9 @@ bool falls_short_despite_budget(const RecipeContext& context, const Candidate& c
   // The target is a cautious one, so a near miss is not worth doubling the time of a conversion.
   constexpr double kWideMiss = 1.5;
   if (!falls_short(context, candidate)) return false;
-  // The answer must not change halfway through those steps, by a lucky measurement.
-  const bool has_taken_one = candidate.headroom.has_value();
-  if (has_taken_one || candidate.profile == nullptr || context.options.gates.are_on_task()) return true;
+  // Tighter ranges are the first of those steps. A lucky measurement after it must not call off the others.
+  if (candidate.has_tighter_ranges()) return true;
+  if (candidate.profile == nullptr || context.options.gates.are_on_task()) return true;
   const RecipeBudget& budget = context.options.budget;
   MixedPrecision precision(predicted_losses(context, candidate), candidate.analysis, candidate.plan, budget);
   const double before = precision.remaining_loss();

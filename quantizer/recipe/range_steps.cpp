@@ -61,6 +61,13 @@ Candidate equalized(const RecipeContext& context, const Candidate& candidate, co
 
 }  // namespace
 
+SensitivityProfile measure_profile_like(const Candidate& candidate, const Graph& graph, const Statistics& statistics,
+                                        const FittingSamples& samples, const Workers& workers) {
+  SensitivityProfile profile = measure_profile(graph, statistics, samples, workers);
+  if (candidate.has_tighter_ranges()) return profile.without_caution();
+  return profile;
+}
+
 void ensure_profile(const RecipeContext& context, Candidate& candidate) {
   if (candidate.profile != nullptr) return;
   candidate.profile = std::make_shared<SensitivityProfile>(
@@ -174,8 +181,7 @@ std::optional<Proposal> propose_ranges_from_all_samples(const RecipeContext& con
 
   const FittingSamples all(context.calibration.without(best.skipped));
   const Statistics statistics = collect_statistics(context.graph, all, context.workers);
-  SensitivityProfile profile = measure_profile(context.graph, statistics, all, context.workers);
-  if (best.headroom) profile = profile.without_caution();
+  SensitivityProfile profile = measure_profile_like(best, context.graph, statistics, all, context.workers);
   const Candidate informed{.fitting = best.fitting,
                            .skipped = best.skipped,
                            .profile = std::make_shared<SensitivityProfile>(std::move(profile)),

@@ -44,6 +44,7 @@ struct Candidate {
   bool used_gate_samples = false;
   bool budget_ended_search = false;
 
+  bool has_tighter_ranges() const { return headroom.has_value(); }
   Graph quantized() const { return apply_plan(analysis->graph(), plan); }
 };
 
@@ -87,6 +88,10 @@ inline bool falls_short(const RecipeContext& context, const Candidate& candidate
 /// Whether it is predicted to fall short even after mixed precision. Only then are the costliest steps worth their
 /// time.
 bool falls_short_despite_budget(const RecipeContext& context, const Candidate& candidate);
+
+/// A profile of another graph or of other samples, as cautious as the candidate's own.
+SensitivityProfile measure_profile_like(const Candidate& candidate, const Graph& graph, const Statistics& statistics,
+                                        const FittingSamples& samples, const Workers& workers);
 
 /// These give the candidate that member, unless it has it.
 void ensure_profile(const RecipeContext& context, Candidate& candidate);
