@@ -69,6 +69,13 @@ std::vector<double> importance_of_pixels(const Tensor& gradient_of_sums, const s
   return importance;
 }
 
+/// Each patch holds the inputs of all groups.
+std::vector<float> whole_patches(LayerGeometry geometry, const uint8_t* input, const std::vector<int64_t>& pixels) {
+  geometry.groups = 1;
+  const RowMatrix rows = patch_rows(geometry, reinterpret_cast<const float*>(input), pixels);
+  return {rows.data(), rows.data() + rows.size()};
+}
+
 std::map<ValueId, TensorStats> statistics_of_outputs(const Graph& graph, const SampleSet& samples,
                                                      const Workers& workers) {
   // Only their usual size is wanted.
@@ -141,21 +148,19 @@ std::vector<DrawnPatches> PatchDrawer::draw_by_sensitivity(size_t sample, int th
 void PatchDrawer::draw_from(ValueId id, const uint8_t* data, size_t sample, const Importances& importances,
                             std::vector<DrawnPatches>& drawn) const {
   if (!layers_reading_.contains(id)) return;
-  const auto* input = reinterpret_cast<const float*>(data);
   for (const size_t layer : layers_reading_.at(id)) {
-    LayerGeometry geometry = graph_.geometry(*layers_[layer]);
-    geometry.groups = 1;  // So that one patch holds the inputs of all groups.
+    const LayerGeometry geometry = graph_.geometry(*layers_[layer]);
     const int64_t count = std::min(geometry.out_pixels(), ceil_div(kPatchesPerLayer, std::ssize(samples_)));
     std::minstd_rand random(sample + 1);
     const double total = std::accumulate(importances[layer].begin(), importances[layer].end(), 0.0);
     if (!std::isnormal(total)) {
-      drawn[layer].rows = patch_rows(geometry, input, even_pixels(geometry.out_pixels(), count, random));
+      drawn[layer].values = whole_patches(geometry, data, even_pixels(geometry.out_pixels(), count, random));
       continue;
     }
     const std::vector<int64_t> pixels = important_pixels(importances[layer], total, count, random);
     // Samples differ a hundredfold in this total, in part by chance. With its root, one does not drown the others.
     drawn[layer] = {
-        .rows = patch_rows(geometry, input, pixels), .weight = std::sqrt(total), .repeats = mean_repeats(pixels)};
+        .values = whole_patches(geometry, data, pixels), .weight = std::sqrt(total), .repeats = mean_repeats(pixels)};
   }
 }
 

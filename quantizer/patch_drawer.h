@@ -6,7 +6,6 @@
 
 #include "calibration/runner.h"
 #include "calibration/statistics/statistics.h"
-#include "quantizer/fitting/linear_algebra.h"
 #include "quantizer/sensitivity/backward_pass.h"
 
 /// A patch is the vector of inputs that one pixel of a layer's result is computed from: all channels of its first tap,
@@ -22,9 +21,9 @@ enum class PatchChoice : uint8_t {
 
 /// Some patches of one layer on one sample.
 struct DrawnPatches {
-  RowMatrix rows;      ///< One per patch.
-  double weight = 1;   ///< Of each, beside those of other samples.
-  double repeats = 1;  ///< How often a patch is among them, on average over the patches.
+  std::vector<float> values;  ///< One patch after the other.
+  double weight = 1;          ///< Of each, beside those of other samples.
+  double repeats = 1;         ///< How often a patch is among them, on average over the patches.
 };
 
 /// Runs a float graph on samples, and draws patches of its layers. The same sample gives the same patches.

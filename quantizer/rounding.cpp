@@ -76,13 +76,13 @@ class CompensatedRounding::LayerFit {
     const int64_t depth = patch_sum_.size();
     std::vector<float> scaled;  // By the root of their weight, since each enters the Gram matrix twice.
     for (const DrawnPatches& drawn : batch) {
-      const int64_t count = drawn.rows.rows();
-      const Eigen::Map<const Matrix> patches(drawn.rows.data(), depth, count);
+      const int64_t count = std::ssize(drawn.values) / depth;
+      const Eigen::Map<const Matrix> patches(drawn.values.data(), depth, count);
       if (bias_takes_mean_) patch_sum_ += drawn.weight * patches.cast<double>().rowwise().sum();
       total_weight_ += drawn.weight * static_cast<double>(count);
       total_squared_weight_ += drawn.weight * drawn.weight * drawn.repeats * static_cast<double>(count);
       const size_t first = scaled.size();
-      scaled.resize(first + drawn.rows.size());
+      scaled.resize(first + drawn.values.size());
       Eigen::Map<Matrix>(scaled.data() + first, depth, count) = patches * static_cast<float>(std::sqrt(drawn.weight));
     }
     const Eigen::Map<const Matrix> one_per_column(scaled.data(), depth, std::ssize(scaled) / depth);
