@@ -28,7 +28,7 @@ Program summing_loop(int64_t max_trips, Program body = counting_body()) {
   return single_op_program(loop, {trip_count(0), truth(), trip_count(0)}, {}, 1);
 }
 
-TEST_CASE("A loop from a container makes its trips, up to its bound", "[session]") {
+TEST_CASE("A loop from a container makes its trips, up to its bound", "[session][container]") {
   const Model model = read_container(bytes_of(write_container({{summing_loop(100)}})));
   const Executable executable(model.programs.front());
   Session session(executable);

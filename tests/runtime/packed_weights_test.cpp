@@ -100,7 +100,7 @@ TEST_CASE("Layers with packed weights match the naive loop", "[kernels]") {
   }
 }
 
-TEST_CASE("A packed table is looked up by row, and stays packed in memory", "[kernels]") {
+TEST_CASE("A packed table is looked up by row, and stays packed in memory", "[kernels][container]") {
   Random random(42);
   const PackedAndPlain table = random_packed(random, {37, 11}, GENERATE(4, 8), 4);
   const Tensor picks = Tensor::of_ints({4}, {36, 0, -20, 16});
