@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
 
-    heading("Model", "Compute removed", "Weights, MB", "Top-1 before", "Top-1 after", "Same answer", "Cosine")
+    heading("Model", "Compute removed", "File / ONNX", "Top-1 before", "Top-1 after", "Same answer", "Cosine")
     for model in args.models:
         for share in args.shares:
             report = prune(model, share, args)
@@ -47,7 +47,7 @@ def main() -> None:
             row(
                 model.stem,
                 f"{report['pruning']['share']:.1%}",
-                f"{report['memory']['weight_bytes'] / 1e6:.1f}",
+                f"{report['size']['container_bytes'] / report['size']['model_bytes']:.0%}",
                 *(f"{figure:.1%}" for figure in (task["metric"]["before"], task["metric"]["after"], task["agreement"])),
                 f"{report['accuracy']['outputs'][0]['cosine_mean']:.4f}",
             )
